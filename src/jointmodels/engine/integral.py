@@ -1,0 +1,179 @@
+"""Each subject's likelihood integrated over nodes z in their frame, with its exact derivatives."""
+
+from jointmodels.engine.frames import frame_parts
+from jointmodels.engine.jit import inlined, kernel, routine
+from jointmodels.engine.lanes import Floats, Lanes, Strip, any_lane, carve, splat, strip, total, where
+from jointmodels.engine.layout import Layout, ParameterMap, Work
+from jointmodels.engine.linalg import copy, dot, factor_sum, fill, solve_lower, solve_upper, unwhiten
+from jointmodels.engine.parameters import clear_derivatives, expand, pull_back
+from jointmodels.engine.rows import (
+    add_coefficient_derivatives,
+    add_slot_derivatives,
+    conditional,
+    finish_slot_derivatives,
+    prepare_block,
+)
+from jointmodels.engine.special import exp, log
+
+# Weights are kept relative to a reference node, which changes when a later one is this much heavier in logs.
+_HEADROOM = 30.0
+
+
+@inlined
+def _enter_frame(layout: Layout, work: Work, frame: Strip) -> Lanes:
+    """Fill R and the centre a, so that b = R⁻ᵀ (a + z). Returns log det R."""
+    q, couplings = layout.n_effects, layout.couplings
+    _, h, curvature, cross = frame_parts(frame, q)
+    log_determinant = factor_sum(curvature, work.precision, q, work.factor)
+    copy(h, q, work.centre)
+    for k in range(len(couplings)):
+        work.centre[couplings[k, 1]] += cross[k] * work.slots[couplings[k, 0]]
+    solve_lower(work.factor, q, work.centre)
+    return log_determinant
+
+
+@inlined
+def _at_node(layout: Layout, block: int, work: Work, z: Strip) -> Lanes:
+    """The log joint density at a node. Leaves its derivative in z in `d_effects`."""
+    q = layout.n_effects
+    for i in range(q):
+        work.effects[i] = work.centre[i] + z[i]
+    solve_upper(work.factor, q, work.effects)
+    value = conditional(layout, block, work)
+    for i in range(q):
+        pull = dot(work.precision + i * q, work.effects, q)
+        value -= 0.5 * pull * work.effects[i]
+        work.d_effects[i] -= pull
+    solve_lower(work.factor, q, work.d_effects)
+    return value
+
+
+@inlined
+def _add_frame_derivatives(layout: Layout, work: Work, frame: Strip) -> None:
+    """The nodes move with the slots through C, and with the precision through R."""
+    q, couplings, centre, pull = layout.n_effects, layout.couplings, work.centre, work.vector
+    cross = frame_parts(frame, q)[3]
+    copy(work.d_nodes, q, pull)
+    solve_upper(work.factor, q, pull)
+    for k in range(len(couplings)):
+        work.d_slots[couplings[k, 0]] += cross[k] * pull[couplings[k, 1]]
+    for i in range(q):
+        pull[i] = work.d_nodes[i] + work.node_mean[i] + 0.5 * centre[i]
+        for j in range(i + 1):
+            work.d_factor[i * q + j] += pull[i] * centre[j] + centre[i] * pull[j]
+        work.d_factor[i * q + i] += 1.0
+    unwhiten(work.factor, q, work.d_factor)
+    for i in range(q):
+        for j in range(i + 1):
+            work.d_precision[i * q + j] -= 0.5 * work.d_factor[i * q + j]
+
+
+@inlined
+def _scale(values: Strip, n: int, factor: Lanes) -> None:
+    for i in range(n):
+        values[i] *= factor
+
+
+@routine
+def integrate_block(
+    layout: Layout,
+    block: int,
+    work: Work,
+    frame: Strip,
+    nodes: Strip,
+    log_weights: Strip,
+    n_nodes: int,
+    with_squares: bool,
+) -> Lanes:
+    """The log integral, short of -log det L. Adds its derivatives to `d_coefficients` and `d_precision`."""
+    q = layout.n_effects
+    n_sums = layout.n_slots + 2 * q * (q + 1) + prepare_block(layout, block, work)
+    log_determinant = _enter_frame(layout, work, frame)
+    fill(work.d_slots, n_sums, 0.0)
+    reference, mass = splat(0.0), splat(0.0)
+    for node in range(n_nodes):
+        z = nodes + node * q
+        value = _at_node(layout, block, work, z) + log_weights[node]
+        if node == 0:
+            reference = value
+        elif any_lane(value > reference + _HEADROOM):
+            raised = where(value > reference + _HEADROOM, value, reference)
+            shrink = exp(reference - raised)
+            _scale(work.d_slots, n_sums, shrink)
+            reference, mass = raised, mass * shrink
+        # A node of no weight may have enormous derivatives.
+        weight = where(value < reference - 500.0, 0.0, exp(value - reference))
+        mass += weight
+        add_slot_derivatives(layout, block, work, weight)
+        for i in range(q):
+            work.d_nodes[i] += weight * work.d_effects[i]
+            work.vector[i] = work.d_effects[i] + z[i]
+            weighted = weight * z[i]
+            work.node_mean[i] += weighted
+            for j in range(i + 1):
+                work.d_factor[i * q + j] += weighted * work.vector[j]
+            if with_squares:
+                for j in range(i + 1):
+                    work.node_square[i * q + j] += weighted * z[j]
+    if n_nodes > 1:
+        _scale(work.d_slots, n_sums, 1.0 / mass)
+    normalisers = finish_slot_derivatives(layout, block, work)
+    _add_frame_derivatives(layout, work, frame)
+    add_coefficient_derivatives(layout, block, work)
+    return reference + log(mass) + normalisers - log_determinant
+
+
+@routine
+def write_moments(q: int, work: Work, mean: Strip, covariance: Strip) -> None:
+    """The random effects' mean, and the lower triangle of their covariance, after `integrate_block`."""
+    for i in range(q):
+        mean[i] = work.centre[i] + work.node_mean[i]
+        for j in range(i + 1):
+            covariance[i * q + j] = work.node_square[i * q + j] - work.node_mean[i] * work.node_mean[j]
+    solve_upper(work.factor, q, mean)
+    unwhiten(work.factor, q, covariance)
+
+
+@kernel
+def integrate(
+    layout: Layout,
+    parameters: ParameterMap,
+    lengths: Work,
+    scratch: Floats,
+    thetas: Floats,
+    first_block: int,
+    last_block: int,
+    frames: Floats,
+    nodes: Floats,
+    log_weights: Floats,
+    totals: Floats,
+    scores: Floats,
+    moments: Floats,
+) -> None:
+    """Fill a row of `totals` with the log-likelihood and its gradient, for each row of `thetas`.
+
+    Unless it is empty, `scores` (blocks, 1 + p, WIDTH) gets those per subject instead, and likewise
+    `moments` (blocks, q + q², WIDTH) gets the random effects' moments. Both suit a single θ.
+    """
+    work, q, p = carve(scratch, lengths), layout.n_effects, parameters.size
+    for point in range(len(thetas)):
+        for i in range(p):
+            work.theta[i] = thetas[point, i]
+        log_determinant, summed = expand(parameters, work), splat(0.0)
+        clear_derivatives(parameters, work)
+        for block in range(first_block, last_block):
+            rule = block % len(nodes)
+            z, log_weight, frame = strip(nodes[rule]), strip(log_weights[rule]), strip(frames[block])
+            value = integrate_block(layout, block, work, frame, z, log_weight, nodes.shape[1], len(moments) > 0)
+            summed += value - log_determinant
+            if len(moments):
+                write_moments(q, work, strip(moments[block]), strip(moments[block]) + q)
+            if len(scores):
+                pull_back(parameters, work, 1)
+                clear_derivatives(parameters, work)
+                strip(scores[block])[0] = value - log_determinant
+                copy(work.d_theta, p, strip(scores[block]) + 1)
+        pull_back(parameters, work, last_block - first_block)
+        totals[point, 0] = total(summed)
+        for i in range(p):
+            totals[point, 1 + i] = total(work.d_theta[i])

@@ -1,0 +1,138 @@
+"""The marginal likelihood as Python sees it: the kernels, cut into tasks and summed in a fixed order."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from jointmodels.engine.frames import find_frames
+from jointmodels.engine.integral import integrate
+from jointmodels.engine.lanes import WIDTH, Floats, Integers, lane_zeros
+from jointmodels.engine.layout import Layout, ParameterMap, Work, frame_length, work_lengths
+from jointmodels.engine.nodes import Rule, finest_level, make_rule
+from jointmodels.engine.parameters import expand_draws
+from jointmodels.engine.prior import PriorTerms, log_prior
+from jointmodels.engine.workers import Workers
+
+# Work is counted in rows of a block times nodes, each some 10 ns. Tasks depend on it alone, never on
+# the number of threads, so that sums are taken in one order.
+_LEAST_TASK = 30_000
+_MOST_TASK = 3_000_000
+_TASKS_TO_BALANCE = 16
+_NOTHING = np.zeros((0, 0, WIDTH))
+
+
+def to_lanes(rows: Floats) -> Floats:
+    """(n, k) as (blocks, k, WIDTH), padded with zeros."""
+    n_blocks, k = -(-len(rows) // WIDTH), rows.shape[1]
+    padded = np.zeros((n_blocks * WIDTH, k))
+    padded[: len(rows)] = rows
+    return np.ascontiguousarray(padded.reshape(n_blocks, WIDTH, k).mT)
+
+
+def from_lanes(lanes: Floats) -> Floats:
+    return lanes.mT.reshape(len(lanes) * WIDTH, lanes.shape[1])
+
+
+def expand_parameters(parameters: ParameterMap, thetas: Floats) -> tuple[Floats, Floats]:
+    """The naturals (n, naturals), and the covariance's Cholesky factor (n, q, q), at each row of `thetas`."""
+    n, q, lanes = len(thetas), len(parameters.covariance), to_lanes(thetas)
+    naturals, roots = lane_zeros(len(lanes), len(parameters.naturals.offset)), lane_zeros(len(lanes), q * q)
+    expand_draws(parameters, lanes, naturals, roots)
+    return from_lanes(naturals)[:n], from_lanes(roots)[:n].reshape(n, q, q)
+
+
+def evaluate_prior(prior: PriorTerms, thetas: Floats) -> tuple[Floats, Floats]:
+    lanes = to_lanes(thetas)
+    out = np.empty((len(lanes), 1 + thetas.shape[1], WIDTH))
+    log_prior(prior, lanes, np.empty((len(prior.shapes), WIDTH)), out)
+    rows = from_lanes(out)[: len(thetas)]
+    return rows[:, 0], rows[:, 1:]
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    layout: Layout
+    parameters: ParameterMap
+    places: Integers  # each subject's block × WIDTH + lane
+    constants: Floats  # each subject's terms that are free of parameters
+    n_skewed: int
+    workers: Workers
+
+    @cached_property
+    def lengths(self) -> Work:
+        return work_lengths(self.layout, self.parameters)
+
+    @cached_property
+    def block_costs(self) -> Floats:
+        q = self.layout.n_effects
+        return self.layout.extents[:, :, 1].sum(axis=1) + 0.25 * q * q + 4.0
+
+    @property
+    def finest_level(self) -> int:
+        return finest_level(self.layout.n_effects)
+
+    def rule(self, level: int) -> Rule:
+        return make_rule(self.layout.n_effects, level, len(self.layout.extents), self.n_skewed)
+
+    def scratch(self) -> Floats:
+        return lane_zeros(sum(self.lengths))
+
+    def _spans(self, n_nodes: int, n_points: int = 1) -> list[tuple[int, int]]:
+        """Runs of blocks of about equal cost."""
+        cost = np.cumsum(self.block_costs) * (n_nodes + 3)
+        to_balance = min(cost[-1] // _LEAST_TASK, _TASKS_TO_BALANCE // n_points)
+        n_spans = int(max(1, to_balance, cost[-1] // _MOST_TASK))
+        cuts = np.searchsorted(cost, np.arange(1, n_spans) * cost[-1] / n_spans)
+        return list(pairwise(sorted({0, *cuts.tolist(), len(cost)})))
+
+    def frames(self, theta: Floats, start: Floats | None = None) -> Floats:
+        """The subjects' frames at θ. The search begins at the modes in `start`."""
+        layout, q = self.layout, self.layout.n_effects
+        frames = lane_zeros(len(layout.extents), frame_length(layout))
+        if start is not None:
+            frames[:, :q] = start[:, :q]
+
+        def run(span: tuple[int, int]) -> None:
+            find_frames(layout, self.parameters, self.lengths, self.scratch(), theta, *span, frames)
+
+        self.workers.each(run, self._spans(6 * (q + 1)))
+        return frames
+
+    def _integrate(self, thetas: Floats, frames: Floats, rule: Rule, scores: Floats, moments: Floats) -> Floats:
+        thetas, spans = np.ascontiguousarray(thetas), self._spans(rule.size, len(thetas))
+        point_cost = self.block_costs.sum() * (rule.size + 3)
+        batch = int(max(1, _LEAST_TASK // point_cost, min(len(thetas) // 8, _MOST_TASK // point_cost)))
+        totals = np.empty((len(spans), len(thetas), 1 + self.parameters.size))
+
+        def run(task: tuple[int, int]) -> None:
+            span, points = task[0], slice(task[1], task[1] + batch)
+            model = self.layout, self.parameters, self.lengths, self.scratch()
+            integrate(*model, thetas[points], *spans[span], frames, *rule, totals[span, points], scores, moments)
+            self.workers.progress.advance(len(thetas[points]) / len(spans))
+
+        self.workers.each(run, [(s, first) for s in range(len(spans)) for first in range(0, len(thetas), batch)])
+        with np.errstate(invalid="ignore", over="ignore"):
+            return totals.sum(axis=0)
+
+    def evaluate(self, thetas: Floats, frames: Floats, rule: Rule) -> tuple[Floats, Floats]:
+        """The log-likelihood and its gradient at each row of `thetas`."""
+        totals = self._integrate(thetas, frames, rule, _NOTHING, _NOTHING)
+        return totals[:, 0] + self.constants.sum(), totals[:, 1:]
+
+    def by_subject(self, theta: Floats, frames: Floats, rule: Rule) -> tuple[Floats, Floats]:
+        """Each subject's log-likelihood and score."""
+        scores = lane_zeros(len(frames), 1 + len(theta))
+        self._integrate(theta[None], frames, rule, scores, _NOTHING)
+        rows = from_lanes(scores)[self.places]
+        return rows[:, 0] + self.constants, rows[:, 1:]
+
+    def moments(self, theta: Floats, frames: Floats, rule: Rule) -> tuple[Floats, Floats]:
+        """The mean (n, q) and covariance (n, q, q) of each subject's random effects, given their data and θ."""
+        q = self.layout.n_effects
+        moments = lane_zeros(len(frames), q + q * q)
+        self._integrate(theta[None], frames, rule, _NOTHING, moments)
+        rows = from_lanes(moments)[self.places]
+        lower = rows[:, q:].reshape(len(rows), q, q)
+        return rows[:, :q], lower + np.tril(lower, -1).mT

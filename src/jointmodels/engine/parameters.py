@@ -1,0 +1,139 @@
+"""From θ to naturals, coefficients and the random effects' precision, and derivatives back again."""
+
+from jointmodels.engine.jit import inlined, kernel, routine
+from jointmodels.engine.lanes import Floats, Integers, Lanes, Strip, splat, strip, where
+from jointmodels.engine.layout import ParameterMap, SparseMap, Work
+from jointmodels.engine.linalg import fill
+from jointmodels.engine.special import exp, log
+
+
+@routine
+def apply_map(mapping: SparseMap, theta: Strip, out: Strip) -> None:
+    for target in range(len(mapping.offset)):
+        out[target] = mapping.offset[target]
+    for entry in range(len(mapping.links)):
+        source, power = theta[mapping.links[entry, 1]], mapping.shapes[entry, 1]
+        out[mapping.links[entry, 0]] += mapping.shapes[entry, 0] * (exp(power * source) if power else source)
+
+
+@routine
+def pull_back_map(mapping: SparseMap, theta: Strip, d_out: Strip, d_theta: Strip) -> None:
+    for entry in range(len(mapping.links)):
+        source, power = mapping.links[entry, 1], mapping.shapes[entry, 1]
+        change = mapping.shapes[entry, 0] * d_out[mapping.links[entry, 0]]
+        d_theta[source] += change * power * exp(power * theta[source]) if power else change
+
+
+@inlined
+def tanh_and_sech(x: Lanes) -> tuple[Lanes, Lanes]:
+    small = exp(-abs(x))
+    inverse = 1.0 / (1.0 + small * small)
+    return where(x < 0.0, -inverse, inverse) * (1.0 - small * small), 2.0 * small * inverse
+
+
+@routine
+def _covariance_root(places: Integers, theta: Strip, root: Strip) -> None:
+    """L from log SDs and the inverse hyperbolic tangents of partial correlations."""
+    q = len(places)
+    fill(root, q * q, 0.0)
+    for i in range(q):
+        remaining = exp(theta[places[i, i]])
+        for j in range(i):
+            if places[i, j] >= 0:
+                correlation, rest = tanh_and_sech(theta[places[i, j]])
+                root[i * q + j] = remaining * correlation
+                remaining *= rest
+        root[i * q + i] = remaining
+
+
+@routine
+def expand(parameters: ParameterMap, work: Work) -> Lanes:
+    """Fill the naturals, coefficients and precision from `work.theta`. Returns log det L."""
+    apply_map(parameters.naturals, work.theta, work.naturals)
+    for k in range(len(parameters.constants)):
+        product = splat(parameters.constants[k])
+        for f in range(parameters.factors.shape[1]):
+            if parameters.factors[k, f] >= 0:
+                product *= work.naturals[parameters.factors[k, f]]
+        work.coefficients[k] = product
+
+    q, root, inverse = len(parameters.covariance), work.root, work.inverse_root
+    _covariance_root(parameters.covariance, work.theta, root)
+    log_determinant = splat(0.0)
+    for i in range(q):
+        log_determinant += log(root[i * q + i])
+        inverse[i * q + i] = 1.0 / root[i * q + i]
+        for j in range(i):
+            entry = splat(0.0)
+            for k in range(j, i):
+                entry -= root[i * q + k] * inverse[k * q + j]
+            inverse[i * q + j] = entry * inverse[i * q + i]
+    for i in range(q):
+        for j in range(i + 1):
+            entry = splat(0.0)
+            for k in range(i, q):
+                entry += inverse[k * q + i] * inverse[k * q + j]
+            work.precision[i * q + j] = entry
+            work.precision[j * q + i] = entry
+    return log_determinant
+
+
+@routine
+def clear_derivatives(parameters: ParameterMap, work: Work) -> None:
+    fill(work.d_coefficients, len(parameters.constants), 0.0)
+    fill(work.d_precision, len(parameters.covariance) ** 2, 0.0)
+
+
+@routine
+def pull_back(parameters: ParameterMap, work: Work, n_blocks: int) -> None:
+    """Fill `d_theta` from the other derivatives, with -log det L for each of `n_blocks` blocks."""
+    fill(work.d_theta, parameters.size, 0.0)
+    fill(work.d_naturals, len(parameters.naturals.offset), 0.0)
+    factors = parameters.factors
+    for k in range(len(parameters.constants)):
+        for f in range(factors.shape[1]):
+            if factors[k, f] >= 0:
+                product = work.d_coefficients[k] * parameters.constants[k]
+                for other in range(factors.shape[1]):
+                    if other != f and factors[k, other] >= 0:
+                        product *= work.naturals[factors[k, other]]
+                work.d_naturals[factors[k, f]] += product
+    pull_back_map(parameters.naturals, work.theta, work.d_naturals, work.d_theta)
+    _pull_back_covariance(parameters.covariance, work, n_blocks)
+
+
+@inlined
+def _pull_back_covariance(places: Integers, work: Work, n_blocks: int) -> None:
+    """With G the derivative in the precision P, that in L is -2 P G L⁻ᵀ."""
+    q, half_way, d_row = len(places), work.matrix, work.vector
+    for i in range(q):
+        for j in range(q):
+            entry = splat(0.0)
+            for k in range(j + 1):
+                entry += work.d_precision[max(i, k) * q + min(i, k)] * work.inverse_root[j * q + k]
+            half_way[i * q + j] = entry
+    for i in range(q):
+        for j in range(i + 1):
+            entry = splat(0.0)
+            for k in range(q):
+                entry += work.precision[i * q + k] * half_way[k * q + j]
+            d_row[j] = -2.0 * entry
+        # Walk the row backwards. `later` is the derivative in the log of a factor common to what follows.
+        remaining = work.root[i * q + i]
+        later = d_row[i] * remaining - n_blocks
+        for j in range(i - 1, -1, -1):
+            if places[i, j] >= 0:
+                correlation, rest = tanh_and_sech(work.theta[places[i, j]])
+                work.d_theta[places[i, j]] += d_row[j] * remaining * rest - correlation * later
+                later += d_row[j] * work.root[i * q + j]
+                remaining /= rest
+        work.d_theta[places[i, i]] += later
+
+
+@kernel
+def expand_draws(parameters: ParameterMap, thetas: Floats, naturals: Floats, roots: Floats) -> None:
+    """Naturals and L for many values of θ, WIDTH at a time."""
+    for block in range(len(thetas)):
+        theta = strip(thetas[block])
+        apply_map(parameters.naturals, theta, strip(naturals[block]))
+        _covariance_root(parameters.covariance, theta, strip(roots[block]))

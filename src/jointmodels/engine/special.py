@@ -1,0 +1,95 @@
+"""Elementary and special functions of Lanes. The system's versions do not vectorise."""
+
+import math
+
+from jointmodels.engine.jit import inlined, routine
+from jointmodels.engine.lanes import (
+    Lanes,
+    any_lane,
+    exponent_as_low_bits,
+    low_bits_as_exponent,
+    splat,
+    where,
+)
+
+# log(2) in two parts, so that its product with a whole number is exact.
+_LOG2_HIGH = 0.693147180369123816490
+_LOG2_LOW = 1.90821492927058770002e-10
+# Adding this rounds to a whole number, and leaves that number plus 1023 in the lowest bits.
+_ROUNDER = 2.0**52 + 1023.0
+_LOG_LIMIT = 700.0
+_EXP_SERIES = tuple(1.0 / math.factorial(k) for k in range(12, -1, -1))
+_ATANH_SERIES = tuple(2.0 / k for k in range(19, 0, -2))
+_STIRLING_SERIES = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
+_DIGAMMA_SERIES = (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12)
+_STIRLING_SHIFT = 8
+_MOST_BETA_TERMS = 20_000
+
+
+@inlined
+def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
+    value = splat(coefficients[0])
+    for k in range(1, len(coefficients)):
+        value = value * x + coefficients[k]
+    return value
+
+
+@inlined
+def exp(x: Lanes) -> Lanes:
+    """Saturates beyond ±700, so that a padding row's zero weight never meets an infinity."""
+    x = where(x > _LOG_LIMIT, _LOG_LIMIT, x)
+    x = where(x < -_LOG_LIMIT, -_LOG_LIMIT, x)
+    rounded = x * (1.0 / math.log(2.0)) + _ROUNDER
+    twos = rounded - _ROUNDER
+    return _polynomial(_EXP_SERIES, x - twos * _LOG2_HIGH - twos * _LOG2_LOW) * low_bits_as_exponent(rounded)
+
+
+@inlined
+def log(x: Lanes) -> Lanes:
+    """For positive finite x. A NaN stays one."""
+    twos = exponent_as_low_bits(x * math.sqrt(2.0)) - _ROUNDER
+    mantissa = x * low_bits_as_exponent(_ROUNDER - twos)
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    return ratio * _polynomial(_ATANH_SERIES, ratio * ratio) + twos * _LOG2_LOW + twos * _LOG2_HIGH
+
+
+@routine
+def log_gamma(x: Lanes) -> tuple[Lanes, Lanes]:
+    """log Γ(x) and its derivative: Stirling's series at x + 8, stepped back by the recurrence."""
+    product, product_slope = x, splat(1.0)
+    for k in range(1, _STIRLING_SHIFT):
+        product_slope = product_slope * (x + k) + product
+        product = product * (x + k)
+    shifted = x + _STIRLING_SHIFT
+    log_shifted = log(shifted)
+    inverse = 1.0 / shifted
+    square = inverse * inverse
+    value = (shifted - 0.5) * log_shifted - shifted + 0.5 * math.log(2.0 * math.pi)
+    value += inverse * _polynomial(_STIRLING_SERIES, square) - log(product)
+    slope = log_shifted - 0.5 * inverse - square * _polynomial(_DIGAMMA_SERIES, square)
+    return value, slope - product_slope / product
+
+
+@routine
+def log_beta_series(x: Lanes, a: Lanes, b: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """log of S = Σ xⁿ (a+b)ₙ / (a+1)ₙ, with its derivatives in a and b.
+
+    The beta distribution function is S xᵃ (1-x)ᵇ / (a B(a, b)). No term is negative, so nothing cancels.
+    """
+    term, series, log_scale = splat(1.0), splat(1.0), splat(0.0)
+    rising_top, rising_bottom = splat(0.0), splat(0.0)
+    by_top, by_bottom = splat(0.0), splat(0.0)
+    for n in range(_MOST_BETA_TERMS):
+        top, over_bottom = a + b + n, 1.0 / (a + 1.0 + n)
+        term *= x * top * over_bottom
+        rising_top += 1.0 / top
+        rising_bottom += over_bottom
+        series += term
+        by_top += term * rising_top
+        by_bottom += term * rising_bottom
+        if not any_lane(term > 1e-17 * series):
+            return log(series) + log_scale, (by_top - by_bottom) / series, by_top / series
+        if any_lane(series > 1e200):
+            log_scale += log(series)
+            term, by_top, by_bottom, series = term / series, by_top / series, by_bottom / series, splat(1.0)
+    return splat(math.nan), splat(math.nan), splat(math.nan)
