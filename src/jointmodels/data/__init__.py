@@ -1,0 +1,1 @@
+"""Reading tables, matching them by id, and checking them against the model."""

@@ -1,0 +1,107 @@
+"""Checks across rows and outcomes, for data that are readable but cannot be meant."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jointmodels.data.columns import is_labels, is_truth, quoted_values, stray_text
+from jointmodels.data.expressions import Evaluator, name_ids
+from jointmodels.data.records import Floats, FollowUp, Measurements
+from jointmodels.data.sources import Sources
+from jointmodels.errors import DataError
+from jointmodels.spec.outcomes import Outcome
+from jointmodels.spec.structure import Structure
+from jointmodels.spec.syntax import Name
+
+# Months against years is 12, and days against weeks 7.
+_UNIT_RATIO = 5.0
+_LEAST_ROWS_OF_A_COPY = 20
+
+
+def later(first: Floats, second: Floats) -> NDArray[np.bool_]:
+    """Beyond the rounding of a time that was converted or saved."""
+    return np.asarray(first > second * (1 + 1e-6))
+
+
+def check_labels(outcome: Outcome, evaluator: Evaluator, sources: Sources) -> None:
+    """Text that would become a factor by accident. C() or a categorical column says that it is meant."""
+    for factor in outcome.right.factors:
+        if not isinstance(factor, Name) or factor.name == sources.time:
+            continue
+        column = evaluator.columns[factor.name]
+        if not is_labels(column) or is_truth(column) or sources.holders(factor.name)[0].is_categorical(factor.name):
+            continue
+        column, advice = column.remove_unused_categories(), f"If these are categories, write C({factor})."
+        if (stray := stray_text(column)) is not None:
+            problem = f"{factor} looks numeric, but holds the text {quoted_values(column, stray)}"
+            raise evaluator.fail(problem, stray, f"Make it plain numbers. {advice}")
+        if (twins := column.categories.str.lower().duplicated(keep=False)).any():
+            rows = twins[column.codes]
+            raise evaluator.fail(
+                f"{factor} has labels that differ only in case: {quoted_values(column, rows)}", rows, advice
+            )
+
+
+def terminal_times(structure: Structure, events: dict[str, FollowUp], ids: NDArray[Any]) -> Floats:
+    """When each subject had a terminal event, or infinity."""
+    ends = np.full(len(ids), np.inf)
+    terminal = [name for name, event in structure.events.items() if event.kind == "terminal"]
+    for name in terminal:
+        end = np.where(events[name].happened, events[name].time, np.inf)
+        for other_name, other in events.items():
+            clash, problem = later(other.time, end), f"follow-up for {other_name} runs past {name}"
+            if not clash.any() and other_name != name and other_name in terminal:
+                clash, problem = events[name].happened & other.happened, f"both {name} and {other_name} happen"
+            if clash.any():
+                raise DataError(
+                    f"{name}: {problem}, for {name_ids(ids, np.flatnonzero(clash))}, but a terminal event ends all "
+                    f'follow-up. If {name} does not, give it kind="nonterminal".'
+                )
+        ends = np.minimum(ends, end)
+    return ends
+
+
+def check_units(structure: Structure, visit_times: dict[str, Floats], events: dict[str, FollowUp]) -> None:
+    last_visit = {name: float(times.max()) for name, times in visit_times.items() if len(times)}
+    if not events or not last_visit:
+        return
+    advice = "Are they in different units? If not, pass check_units=False."
+    longest = max(float(event.time.max()) for event in events.values())
+    for name, last in last_visit.items():
+        if last > _UNIT_RATIO * longest:
+            raise DataError(
+                f"{name}: visits run to {structure.time} {last:g}, but follow-up only to {longest:g}. {advice}"
+            )
+    for event in structure.events.values():
+        end = float(events[event.name].time.max())
+        for marker in structure.followed(event):
+            times = visit_times[marker.name]
+            if structure.time in marker.right.columns and len(times) and np.ptp(times) > 0:
+                first, last = min(float(times.min()), 0.0), last_visit[marker.name]
+                if end - first > _UNIT_RATIO * (last - first):
+                    raise DataError(
+                        f"{event.name}: follow-up ({event.time}) runs to {end:g}, but {marker.name}'s visits end at "
+                        f"{structure.time} {last:g}, so its trend would be extrapolated far past them. {advice}"
+                    )
+
+
+def _are_copies(first: Measurements, second: Measurements) -> bool:
+    keys = [marker.subject + 1j * marker.time for marker in (first, second)]
+    match = np.searchsorted(keys[1], keys[0]) + np.arange(len(keys[0])) - np.searchsorted(keys[0], keys[0])
+    match = np.minimum(match, len(keys[1]) - 1)
+    shared = keys[1][match] == keys[0]
+    if shared.sum() < max(_LEAST_ROWS_OF_A_COPY, 0.5 * min(map(len, keys))):
+        return False
+    x, y = first.response[shared], second.response[match[shared]]
+    # One determines the other, in any units or transform, if they sort alike and tie alike.
+    order = np.argsort(x)
+    x_steps, y_steps = np.sign(np.diff(x[order])), np.sign(np.diff(y[order]))
+    return bool(x_steps.any() and ((x_steps == y_steps).all() or (x_steps == -y_steps).all()))
+
+
+def check_copies(markers: dict[str, Measurements]) -> None:
+    for first, second in combinations(markers, 2):
+        if _are_copies(markers[first], markers[second]):
+            raise DataError(f"The outcomes {first} and {second} are copies of each other. Keep one.")

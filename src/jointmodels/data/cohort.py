@@ -1,0 +1,221 @@
+"""From the user's tables to a cohort: which rows each outcome uses, and why others are refused."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jointmodels.data import checks
+from jointmodels.data.columns import Column, is_missing, sort_key
+from jointmodels.data.expressions import Evaluator, name_ids
+from jointmodels.data.records import Cohort, FollowUp, History, Measurements
+from jointmodels.data.responses import event_response, marker_response
+from jointmodels.data.sources import Sources, collapse, gather
+from jointmodels.data.tables import Table
+from jointmodels.errors import DataError, ModelError, counted, require_choice
+from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
+from jointmodels.spec.structure import Structure
+from jointmodels.spec.syntax import Name
+
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class DataRules:
+    missing: str = "error"
+    after_event: str = "error"
+    check_units: bool = True
+
+    def __post_init__(self) -> None:
+        require_choice("setting of missing=:", self.missing, ("error", "drop"))
+        require_choice("setting of after_event=:", self.after_event, ("error", "drop", "keep"))
+        if not isinstance(self.check_units, bool):
+            raise ModelError(f"check_units must be True or False, not {self.check_units!r}.")
+
+
+@dataclass
+class _Visits:
+    """A marker's columns on every row of its table, and the rows that it uses."""
+
+    table: Table
+    columns: dict[str, Column]
+    used: Flags
+    time: NDArray[np.float64] = field(init=False)
+
+
+class _Assembler:
+    def __init__(self, structure: Structure, sources: Sources, rules: DataRules) -> None:
+        self.structure, self.sources, self.rules = structure, sources, rules
+        self.n = len(sources.ids)
+        self.kept = np.ones(self.n, dtype=bool)
+        self.notes: list[str] = []
+
+    def covariates(self, outcome: Outcome) -> list[str]:
+        return sorted(set(outcome.right.columns) - {self.structure.time})
+
+    def evaluator(self, outcome: Outcome, columns: dict[str, Column], subject: Any, rows: Any) -> Evaluator:
+        chosen = {name: column[rows] for name, column in columns.items()}
+        return Evaluator(outcome.name, chosen, subject[rows], self.sources.ids, {})
+
+    def drop_subjects(self, outcome: Outcome, name: str, lacking: Flags, advice: str = "") -> None:
+        if (lacking := lacking & self.kept).any():
+            if self.rules.missing == "error":
+                who = name_ids(self.sources.ids, np.flatnonzero(lacking))
+                raise DataError(
+                    f"{outcome.name}: {name!r} is missing for {who}. Fill it in, {advice}or pass missing='drop' "
+                    "to leave those subjects out."
+                )
+            self.kept &= ~lacking
+            self.notes.append(f"Dropped {counted(int(lacking.sum()), 'subject')}, visits included, with no {name}.")
+
+    def drop_rows(self, marker: Longitudinal, visits: _Visits, name: str) -> None:
+        if (lacking := visits.used & is_missing(visits.columns[name])).any():
+            if self.rules.missing == "error":
+                who = name_ids(self.sources.ids, visits.table.subject[lacking])
+                raise DataError(
+                    f"{marker.name}: {name!r} is missing for {who} ({visits.table.rows(lacking)}). Fill it in, "
+                    "or pass missing='drop' to leave those rows out."
+                )
+            visits.used &= ~lacking
+            self.notes.append(f"Dropped {counted(int(lacking.sum()), 'measurement')} of {marker.name} with no {name}.")
+
+    def event_columns(self, event: Event) -> dict[str, Column]:
+        columns = {}
+        for name in dict.fromkeys([*event.response_columns, *self.covariates(event)]):
+            advice = "An event has one follow-up time and one status for each subject."
+            if name not in event.response_columns:
+                advice = (
+                    f"An event's covariates take one value for each subject. Model it as a Longitudinal outcome and "
+                    f"use value({name}); start-stop rows are not available in this version."
+                )
+            columns[name] = self.sources.per_subject(event.name, name, advice)
+            self.drop_subjects(event, name, is_missing(columns[name]))
+        return columns
+
+    def marker_columns(self, marker: Longitudinal) -> _Visits:
+        table = self.sources.table_of(marker)
+        names = [*marker.response_columns, self.structure.time, *self.covariates(marker)]
+        columns = {name: self.sources.per_visit(marker.name, name, table) for name in names}
+        return _Visits(table, columns, table.has_values(marker.response_columns))
+
+    def subject_values(self, marker: Longitudinal, visits: _Visits, name: str) -> tuple[Column, bool]:
+        """A covariate's value for each subject, and whether it changes between visits."""
+        if name not in visits.table or any(name in table for table in self.sources.subjects):
+            return self.sources.per_subject(marker.name, name, ""), False
+        values, conflicts = collapse(visits.columns[name], visits.table.subject, self.n)
+        if conflicts.any():
+            timed = ~is_missing(visits.columns[self.structure.time])
+            values = collapse(visits.columns[name][timed], visits.table.subject[timed], self.n)[0]
+        return values, bool(conflicts.any())
+
+    def require_trajectories(self, visits: dict[str, _Visits]) -> None:
+        """Whoever needs a marker between visits needs its covariates, measured or not."""
+        for outcome in self.structure.outcomes:
+            needed = np.ones(self.n, dtype=bool)
+            if isinstance(outcome, Longitudinal):
+                own = visits[outcome.name]
+                needed = np.bincount(own.table.subject[own.used], minlength=self.n) > 0
+            for marker in self.structure.followed(outcome):
+                for name in (name for name in self.covariates(marker) if name not in marker.hold):
+                    values, changes = self.subject_values(marker, visits[marker.name], name)
+                    advice = f"give it a value between visits with hold={{{name!r}: ...}}, " if changes else ""
+                    self.drop_subjects(marker, name, needed & is_missing(values), advice)
+
+    def follow_up(self, event: Event, columns: dict[str, Column]) -> FollowUp:
+        evaluator = self.evaluator(event, columns, np.arange(self.n), self.kept)
+        checks.check_labels(event, evaluator, self.sources)
+        time, happened = event_response(event, evaluator)
+        if at_zero := int((time == 0).sum()):
+            least = time[time > 0].min() / 2
+            self.notes.append(
+                f"{event.name}: follow-up is zero for {counted(at_zero, 'subject')}. An event at time zero counts at "
+                f"{least:.4g}, half the shortest other follow-up; censoring there adds nothing."
+            )
+            time = np.where(happened & (time == 0), least, time)
+        return FollowUp(time, happened, {name: evaluator.columns[name] for name in self.covariates(event)})
+
+    def select_rows(self, marker: Longitudinal, visits: _Visits) -> None:
+        table, clock = visits.table, self.structure.time
+        visits.used &= self.kept[table.subject]
+        for name in (clock, *self.covariates(marker)):
+            self.drop_rows(marker, visits, name)
+        timed = ~is_missing(visits.columns[clock])
+        visits.time = np.full(len(timed), np.nan)
+        visits.time[timed] = self.evaluator(marker, visits.columns, table.subject, timed).numbers(Name(clock))
+
+    def limit_to_follow_up(self, marker: Longitudinal, visits: _Visits, ends: NDArray[np.float64]) -> None:
+        late = visits.used & checks.later(visits.time, ends[visits.table.subject])
+        if not late.any():
+            return
+        count = counted(int(late.sum()), "measurement")
+        if self.rules.after_event == "error":
+            raise DataError(
+                f"{marker.name}: {count} after a terminal event, for "
+                f"{name_ids(self.sources.ids, visits.table.subject[late])} ({visits.table.rows(late)}). Pass "
+                "after_event='drop' to leave them out, or after_event='keep' if measurement really went on."
+            )
+        if self.rules.after_event == "drop":
+            visits.used &= ~late
+        verb = "Dropped" if self.rules.after_event == "drop" else "Kept"
+        self.notes.append(f"{verb} {count} of {marker.name} after a terminal event.")
+
+    def measurements(self, marker: Longitudinal, visits: _Visits) -> Measurements:
+        table, renumbered = visits.table, np.cumsum(self.kept) - 1
+        if not visits.used.any():
+            raise DataError(f"{marker.name}: {table.name} has no usable value of {marker.response}.")
+        by_subject, changing = {}, []
+        for name in self.covariates(marker):
+            values, changes = self.subject_values(marker, visits, name)
+            if changes or name in marker.hold:
+                changing.append(name)
+            else:
+                by_subject[name] = values[self.kept]
+        keys = [sort_key(visits.columns[name]) for name in reversed([*changing, *marker.response_columns])]
+        order = np.lexsort([*keys, visits.time, table.subject])
+        rows = order[visits.used[order]]
+        evaluator = self.evaluator(marker, visits.columns, table.subject, rows)
+        checks.check_labels(marker, evaluator, self.sources)
+        response, success = marker_response(marker, evaluator)
+
+        histories = {}
+        if marker.name in self.structure.needed_between_visits:
+            for name in (name for name in changing if name not in marker.hold):
+                known = ~is_missing(visits.columns[name]) & ~np.isnan(visits.time) & self.kept[table.subject]
+                at = order[known[order]]
+                histories[name] = History(renumbered[table.subject[at]], visits.time[at], visits.columns[name][at])
+        if histories:
+            self.notes.append(
+                f"{marker.name}: between visits, the last value of {', '.join(histories)} is carried forward, "
+                "and the first backward."
+            )
+        if success is not None:
+            self.notes.append(f"{marker.name}: the success is {success!r}.")
+        by_row = {name: evaluator.columns[name] for name in changing}
+        subject = renumbered[table.subject[rows]]
+        return Measurements(subject, visits.time[rows], response, by_row, by_subject, histories)
+
+
+def assemble_cohort(structure: Structure, visits: Any, subjects: Any, rules: DataRules) -> Cohort:
+    sources = gather(structure, visits, subjects)
+    assembler = _Assembler(structure, sources, rules)
+    marker_visits = {name: assembler.marker_columns(marker) for name, marker in structure.markers.items()}
+    event_columns = {name: assembler.event_columns(event) for name, event in structure.events.items()}
+    assembler.require_trajectories(marker_visits)
+    if assembler.kept.sum() < 2:
+        raise DataError(f"A model needs at least two subjects, but the data have {assembler.kept.sum()} usable.")
+    ids = sources.ids[assembler.kept]
+
+    events = {name: assembler.follow_up(event, event_columns[name]) for name, event in structure.events.items()}
+    ends = np.full(len(sources.ids), np.inf)
+    ends[assembler.kept] = checks.terminal_times(structure, events, ids)
+    for name, marker in structure.markers.items():
+        assembler.select_rows(marker, marker_visits[name])
+    if rules.check_units:
+        checks.check_units(structure, {name: v.time[v.used] for name, v in marker_visits.items()}, events)
+    markers = {}
+    for name, marker in structure.markers.items():
+        assembler.limit_to_follow_up(marker, marker_visits[name], ends)
+        markers[name] = assembler.measurements(marker, marker_visits[name])
+    checks.check_copies(markers)
+    return Cohort(ids, markers, events, list(dict.fromkeys(assembler.notes)))

@@ -1,0 +1,116 @@
+"""A column in one of two forms: floats, or a pandas Categorical for labels and truth values."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jointmodels.data.files import MISSING_TEXT
+from jointmodels.errors import DataError, first_few
+from jointmodels.spec.syntax import plain_name
+
+Column: TypeAlias = Any
+Indices: TypeAlias = NDArray[np.intp]
+
+_TRUTH = {"true": True, "false": False}
+_NUMBER_LIKE = r"[<>=≤≥~$€£−+-]*\s*[.,]?\d.*"
+# Text such as "1", "2", "3" in a frame was probably made text on purpose; many such values were not.
+_MOST_NUMBERED_LEVELS = 20
+
+
+def is_labels(column: Column) -> bool:
+    return isinstance(column, pd.Categorical)
+
+
+def is_truth(column: Column) -> bool:
+    return is_labels(column) and column.categories.dtype == bool
+
+
+def truth(values: Any, missing: Any) -> Column:
+    return pd.Categorical.from_codes(np.where(missing, -1, values).astype(np.int8), [False, True])
+
+
+def is_missing(column: Column) -> NDArray[np.bool_]:
+    return np.asarray(pd.isna(column))
+
+
+def sort_key(column: Column) -> NDArray[Any]:
+    return np.asarray(column.codes if is_labels(column) else column)
+
+
+def label_text(value: object) -> str:
+    """One spelling for 7, 7.0 and "7"."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return plain_name(value)
+
+
+def _parse_numbers(labels: Any) -> NDArray[np.float64]:
+    return np.asarray(pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce"), dtype=float)
+
+
+def _recode(codes: Indices, values: NDArray[Any], missing: Any) -> NDArray[Any]:
+    return np.append(values, missing)[codes]
+
+
+def to_column(series: pd.Series, name: str, from_file: bool) -> Column:
+    dtype = series.dtype
+    if pd.api.types.is_bool_dtype(dtype) and not isinstance(dtype, pd.CategoricalDtype):
+        return truth(series.fillna(False).to_numpy(dtype=bool), series.isna().to_numpy())
+    if pd.api.types.is_numeric_dtype(dtype):
+        return series.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    if dtype.kind in "mM":
+        raise DataError(f"The column {name!r} holds dates or durations. Convert it to a number, such as years.")
+    is_categorical = isinstance(dtype, pd.CategoricalDtype)
+    codes, values = (series.cat.codes.to_numpy(), series.cat.categories) if is_categorical else series.factorize()
+    labels = np.array([label_text(value) for value in values], dtype=object)
+    present = ~np.isin(labels, [""] if is_categorical else MISSING_TEXT)
+    levels = list(dict.fromkeys(labels[present]))
+    if levels and {level.lower() for level in levels} <= set(_TRUTH):
+        flags = np.array([_TRUTH.get(label.lower(), False) for label in labels])
+        return truth(_recode(codes, flags, False), ~_recode(codes, present, False))
+    if not is_categorical:
+        numbers = _parse_numbers(labels)
+        is_text = not from_file and all(isinstance(value, str) for value in values)
+        if not np.isnan(numbers[present]).any() and not (is_text and present.all() and levels):
+            return _recode(codes, numbers, np.nan)
+        levels.sort()
+    return pd.Categorical.from_codes(_recode(codes, pd.Index(levels, dtype=object).get_indexer(labels), -1), levels)
+
+
+def as_numbers(column: Column) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """The values as numbers, and where text stands in place of one."""
+    if not is_labels(column):
+        return column, np.zeros(np.shape(column), dtype=bool)
+    levels = np.array([0.0, 1.0]) if is_truth(column) else _parse_numbers(column.categories)
+    numbers = _recode(column.codes, levels, np.nan)
+    return numbers, np.isnan(numbers) & (column.codes >= 0)
+
+
+def stray_text(column: Column) -> NDArray[np.bool_] | None:
+    """If a text column looks like damaged numbers and not like labels, the rows that show it."""
+    levels = pd.Series(column.categories, dtype=object).astype(str)
+    is_number = ~np.isnan(_parse_numbers(levels))
+    decimals = levels.str.fullmatch(r"[-+]?\d*[.,]\d+").to_numpy(dtype=bool)
+    many = levels.str.fullmatch(_NUMBER_LIKE).sum() > _MOST_NUMBERED_LEVELS
+    if is_number.all():
+        return ~is_missing(column) if many or decimals.any() else None
+    if many or is_number.mean() > 0.5 or decimals.mean() > 0.5:
+        return _recode(column.codes, ~is_number, False)
+    return None
+
+
+def quoted_values(column: Column, rows: Any) -> str:
+    values = pd.unique(np.asarray(column[rows], dtype=object))
+    return first_few(repr(value) if isinstance(value, str) else label_text(value) for value in values)
+
+
+def differ(first: Column, second: Column) -> NDArray[np.bool_]:
+    """Where two columns both have a value, and disagree beyond the rounding of a saved file."""
+    (x, x_is_text), (y, y_is_text) = as_numbers(first), as_numbers(second)
+    if x_is_text.any() or y_is_text.any():
+        unequal = np.asarray(first, dtype=object) != np.asarray(second, dtype=object)
+    else:
+        unequal = ~np.isclose(x, y, rtol=1e-7, atol=0)
+    return np.asarray(unequal & ~is_missing(first) & ~is_missing(second))

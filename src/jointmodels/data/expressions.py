@@ -1,0 +1,180 @@
+"""The value of a formula's expression on some rows.
+
+A complex time carries an infinitesimal step, so its imaginary part gives exact slopes.
+"""
+
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jointmodels.data import splines
+from jointmodels.data.columns import (
+    Column,
+    Indices,
+    as_numbers,
+    is_labels,
+    is_missing,
+    is_truth,
+    label_text,
+    quoted_values,
+    truth,
+)
+from jointmodels.errors import DataError, ModelError, first_few, suggestion
+from jointmodels.spec.functions import ELEMENTWISE, bind, constant_value
+from jointmodels.spec.syntax import COMPARISONS, Call, Constant, Name, Node, column_names
+
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in ELEMENTWISE},
+    "abs": lambda x: x * np.sign(x.real),
+    "+": lambda x, y=0.0: x + y,
+    "-": lambda x, y=None: -x if y is None else x - y,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "^": operator.pow,
+    "pmin": lambda x, y: np.where(x.real > y.real, y, x),
+    "pmax": lambda x, y: np.where(x.real < y.real, y, x),
+}
+_COMPARE = dict(zip(COMPARISONS, map(vars(operator).get, ("eq", "ne", "lt", "le", "gt", "ge")), strict=True))
+
+
+def name_ids(ids: NDArray[Any], subjects: Indices) -> str:
+    distinct = np.unique(subjects)
+    return f"{'id' if len(distinct) == 1 else 'ids'} {first_few(map(label_text, ids[distinct]))}"
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Evaluates on rows without missing values. Knots and scalings are learnt once, then kept in `frozen`."""
+
+    outcome: str
+    columns: Mapping[str, Column]
+    subject: Indices
+    ids: NDArray[Any]
+    frozen: dict[str, Any]
+
+    def fail(self, problem: str, rows: Any, advice: str = "") -> DataError:
+        return DataError(f"{self.outcome}: {problem}, for {name_ids(self.ids, self.subject[rows])}. {advice}".strip())
+
+    def value(self, node: Node) -> Column:
+        """Labels, numbers or a matrix of numbers, all finite."""
+        with np.errstate(all="ignore"):
+            value = self._evaluate(node)
+        if not is_labels(value) and not np.isfinite(value).all():
+            bad = ~np.isfinite(value).reshape(len(value), -1).all(axis=1)
+            inputs = [f"{name} is {quoted_values(self._real(name), bad)}" for name in column_names(node)]
+            raise self.fail(f"{node} is not finite where {' and '.join(inputs)}", bad)
+        return value
+
+    def numbers(self, node: Node) -> NDArray[Any]:
+        value = self.value(node)
+        numbers, is_text = as_numbers(value)
+        if is_text.any():
+            raise self.fail(f"{node} must be numeric, but holds {quoted_values(value, is_text)}", is_text)
+        if numbers.ndim > 1:
+            raise ModelError(f"{self.outcome}: {node} has several columns, so it must be a term of its own.")
+        return numbers
+
+    def _real(self, name: str) -> Column:
+        column = self.columns[name]
+        return column if is_labels(column) else column.real
+
+    def _evaluate(self, node: Node) -> Column:
+        n = len(self.subject)
+        match node:
+            case Name(name):
+                return self.columns[name]
+            case Constant(str(text)):
+                return pd.Categorical.from_codes(np.zeros(n, dtype=int), [text])
+            case Constant(number):
+                return np.full(n, float(number))
+            case Call("(" | "I", (inner,)):
+                return self._evaluate(inner)
+            case Call(function, arguments) if function in _ARITHMETIC:
+                return _ARITHMETIC[function](*map(self.numbers, arguments))
+            case Call("%in%", (left, right)):
+                listed = constant_value(right)
+                items = listed if isinstance(listed, list) else [listed]
+                return truth(np.any([self._compare("==", left, Constant(item)) for item in items], axis=0), False)
+            case Call(symbol, (left, right)) if symbol in COMPARISONS:
+                return truth(self._compare(symbol, left, right), False)
+            case Call("!", (inner,)):
+                return truth(self.numbers(inner) == 0, False)
+            case Call("&" | "|" as symbol, arguments):
+                flags = [self.numbers(argument) != 0 for argument in arguments]
+                return truth(flags[0] & flags[1] if symbol == "&" else flags[0] | flags[1], False)
+        assert isinstance(node, Call)
+        (argument,), options = bind(node)
+        if node.function in ("C", "factor"):
+            return self._labels(argument, options)
+        return self._basis(node, self.numbers(argument), options)
+
+    def _compare(self, symbol: str, left: Node, right: Node) -> NDArray[np.bool_]:
+        compare: Any = _COMPARE[symbol]
+        first, second = self.value(left), self.value(right)
+        if any(isinstance(constant_value(side), float | bool) for side in (left, right)) or not (
+            as_numbers(first)[1].any() or as_numbers(second)[1].any()
+        ):
+            return np.asarray(compare(self.numbers(left).real, self.numbers(right).real))
+        if symbol not in ("==", "!="):
+            self.numbers(left), self.numbers(right)  # raises, naming the text
+        first, second = self._labels(left, {}), self._labels(right, {})
+        for column, side, other in ((first, left, right), (second, right, left)):
+            if isinstance(other, Constant):
+                self._check_spelling(side, str(other.value), list(map(str, column.categories)))
+        return np.asarray(compare(np.asarray(first, dtype=object), np.asarray(second, dtype=object)))
+
+    def _check_spelling(self, node: Node, label: str, levels: list[str]) -> None:
+        if self.frozen.setdefault(f"{node} == {label!r}", label in levels) is False:
+            raise DataError(f"{self.outcome}: {node} is never {label!r}. {suggestion(label, levels)}")
+        if variants := [level for level in levels if level != label and level.lower() == label.lower()]:
+            raise DataError(f"{self.outcome}: {node} has both {label!r} and {variants[0]!r}; use one spelling.")
+
+    def _labels(self, node: Node, options: dict[str, Any]) -> Column:
+        column = self.value(node)
+        if not is_labels(column):
+            codes, values = pd.factorize(self.numbers(node).real, sort=True)
+            column = pd.Categorical.from_codes(codes, list(map(label_text, values)))
+        if "ref" in options:
+            reference = options["ref"] if is_truth(column) else label_text(options["ref"])
+            if reference in column.categories:
+                others = [level for level in column.categories if level != reference]
+                column = column.reorder_categories([reference, *others])
+            if not self.frozen.setdefault(f"{node} == {reference!r}", bool((column == reference).any())):
+                levels = map(str, column[~is_missing(column)].unique())
+                raise DataError(f"{self.outcome}: {node} is never {reference!r}. {suggestion(reference, levels)}")
+        return column
+
+    def _basis(self, node: Call, x: NDArray[Any], options: dict[str, Any]) -> NDArray[Any]:
+        key, label = str(node), f"{self.outcome}'s {node}"
+
+        def frozen(learn: Callable[[], Any]) -> Any:
+            if key not in self.frozen:
+                self.frozen[key] = learn()
+            return self.frozen[key]
+
+        if node.function == "scale":
+            centre, spread = frozen(lambda: _scaling(x, options))
+            return np.asarray((x - centre) / spread)
+        if node.function == "poly":
+            degree = options.get("degree", 1)
+            if options.get("raw"):
+                return np.column_stack([x**power for power in range(1, degree + 1)])
+            return splines.orthogonal_polynomials(x, frozen(lambda: splines.polynomial_recurrence(label, x, degree)))
+        breaks = frozen(lambda: splines.choose_breaks(label, x, options, natural=node.function == "ns"))
+        intercept = options.get("intercept", False)
+        if node.function == "ns":
+            return splines.natural_splines(x, breaks, intercept)
+        return splines.b_splines(x, breaks, options.get("degree", 3))[:, 0 if intercept else 1 :]
+
+
+def _scaling(x: NDArray[Any], options: dict[str, Any]) -> list[float]:
+    centre, spread = options.get("center", True), options.get("scale", True)
+    centre = float(x.mean() if centre is True else centre)
+    if spread is True:
+        spread = np.sqrt(np.sum((x - centre) ** 2) / max(len(x) - 1, 1))
+    return [centre, float(spread) or 1.0]

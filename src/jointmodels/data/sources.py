@@ -1,0 +1,147 @@
+"""Finding a column among the tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jointmodels.data.columns import Column, differ, is_labels, is_missing
+from jointmodels.data.expressions import name_ids
+from jointmodels.data.tables import Table, make_table, match_ids
+from jointmodels.errors import DataError, suggestion
+from jointmodels.spec.outcomes import Longitudinal
+from jointmodels.spec.structure import Structure
+
+
+def collapse(column: Column, subject: NDArray[np.intp], n: int) -> tuple[Column, NDArray[np.bool_]]:
+    """One value per subject, missing where they have none, and the rows that disagree with it."""
+    present = np.flatnonzero(~is_missing(column))
+    if not is_labels(column):  # so that row order cannot choose between copies that differ by rounding
+        values = np.full(n, np.nan)
+        np.fmax.at(values, subject, column)
+    else:
+        row = np.full(n, -1)
+        row[subject[present]] = present
+        values = column.take(row, allow_fill=True)
+    return values, differ(column, values[subject])
+
+
+def _filled(first: Column, second: Column) -> Column:
+    gaps = is_missing(first) & ~is_missing(second)
+    if not gaps.any():
+        return first
+    if is_missing(first).all():
+        return second
+    if not is_labels(first) and not is_labels(second):
+        return np.where(gaps, second, first)
+    merged = np.where(gaps, np.asarray(second, dtype=object), np.asarray(first, dtype=object))
+    if is_labels(first) and set(merged[gaps]) <= set(first.categories):
+        return pd.Categorical(merged, first.categories)
+    return pd.Categorical(merged)
+
+
+@dataclass(frozen=True)
+class Sources:
+    ids: NDArray[Any]
+    visits: list[Table]
+    subjects: list[Table]
+    by_event: dict[str, Table]
+    time: str
+
+    def holders(self, name: str) -> list[Table]:
+        return [table for table in (*self.subjects, *self.visits) if name in table]
+
+    def _absent(self, outcome: str, name: str, tables: list[Table]) -> DataError:
+        columns = [column for table in tables for column in table.frame.columns]
+        where = " or ".join(dict.fromkeys(table.name for table in tables))
+        return DataError(f"{outcome}: there is no column {name!r} in {where}. {suggestion(name, columns)}")
+
+    def _refuse_copies(self, outcome: str, name: str, tables: tuple[Table, Table], subjects: Any) -> None:
+        if len(subjects):
+            raise DataError(
+                f"{outcome}: the column {name!r} is in both {tables[0].name} and {tables[1].name}, and the copies "
+                f"differ for {name_ids(self.ids, subjects)}. Rename or remove one."
+            )
+
+    def _collapsed(self, outcome: str, name: str, table: Table, advice: str) -> Column:
+        values, conflicts = collapse(table.column(name), table.subject, len(self.ids))
+        if conflicts.any():
+            who = name_ids(self.ids, table.subject[conflicts])
+            if any(table is other for other in self.subjects):
+                raise DataError(f"{outcome}: {table.name} has conflicting rows for {who}: {name!r} differs. {advice}")
+            raise DataError(f"{outcome}: {name!r} changes between the rows of {table.name} for {who}. {advice}")
+        return values
+
+    def per_subject(self, outcome: str, name: str, advice: str) -> Column:
+        """A column with one value for each subject, from whichever tables have it."""
+        tables = self.holders(name)
+        if not tables:
+            raise self._absent(outcome, name, [*self.subjects, *self.visits])
+        if outcome in self.by_event and name in (own := self.by_event[outcome]):
+            tables = [own, *(table for table in self.visits if name in table)]
+        values = self._collapsed(outcome, name, tables[0], advice)
+        # Visit times and follow-up may share a name: each table's has its own meaning.
+        for table in tables[1:] if name != self.time else []:
+            copy = table.column(name)
+            self._refuse_copies(outcome, name, (tables[0], table), table.subject[differ(copy, values[table.subject])])
+            values = _filled(values, self._collapsed(outcome, name, table, advice))
+        return values
+
+    def per_visit(self, outcome: str, name: str, table: Table) -> Column:
+        if name == self.time or (name in table and not any(name in other for other in self.subjects)):
+            return table.column(name)
+        advice = f"A covariate that changes must be in the same table as {outcome}, and in no other."
+        return self.per_subject(outcome, name, advice)[table.subject]
+
+    def table_of(self, marker: Longitudinal) -> Table:
+        tables = self.visits
+        for name in marker.response_columns:
+            if not (holders := [table for table in tables if name in table]):
+                raise self._absent(marker.name, name, tables)
+            tables = holders
+        if len(tables) > 1:
+            raise DataError(
+                f"{marker.name}: {marker.response} is in both {tables[0].name} and {tables[1].name}. "
+                "Stack the tables, or keep it in one."
+            )
+        return tables[0]
+
+
+def _subject_tables(structure: Structure, subjects: Any) -> tuple[list[Table], dict[str, Table]]:
+    if not isinstance(subjects, Mapping):
+        return ([] if subjects is None else [make_table(subjects, "subjects", structure.id)]), {}
+    for name in subjects:
+        if name not in structure.events:
+            raise DataError(
+                f"subjects has a table for {name!r}, which is no event. {suggestion(name, structure.events)}"
+            )
+    for name in structure.events:
+        if name not in subjects:
+            raise DataError(f"subjects has no table for the event {name!r}.")
+    tables = {name: make_table(subjects[name], f"subjects[{name!r}]", structure.id) for name in structure.events}
+    return list(tables.values()), tables
+
+
+def gather(structure: Structure, visits: Any, subjects: Any) -> Sources:
+    is_wide = subjects is visits or (isinstance(visits, str) and isinstance(subjects, str) and visits == subjects)
+    subject_tables, by_event = _subject_tables(structure, None if is_wide else subjects)
+    if isinstance(visits, list | tuple):
+        visit_tables = [make_table(table, f"visits[{i}]", structure.id) for i, table in enumerate(visits)]
+    else:
+        visit_tables = [] if visits is None else [make_table(visits, "visits", structure.id)]
+    if not visit_tables and (structure.markers or not subject_tables):
+        raise DataError(f"This model needs a table of {'visits' if structure.markers else 'subjects'}.")
+    ids = match_ids([*subject_tables, *visit_tables], structure.id)
+    if subject_tables:
+        known = np.zeros(len(ids), dtype=bool)
+        known[np.concatenate([table.subject for table in subject_tables])] = True
+        for table in visit_tables:
+            if len(strangers := table.subject[~known[table.subject]]):
+                raise DataError(
+                    f"{table.name} has {name_ids(ids, strangers)}, which {subject_tables[0].name} lacks: it has "
+                    f"{name_ids(ids, np.flatnonzero(known))}."
+                )
+    return Sources(ids, visit_tables, subject_tables, by_event, structure.time)

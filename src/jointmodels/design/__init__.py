@@ -1,0 +1,1 @@
+"""From a specification and a cohort to the arrays that the kernels take."""

@@ -1,0 +1,96 @@
+"""The random effects: their order in the kernels, their blocks, and their place in θ."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from jointmodels.design.identification import whitening
+from jointmodels.design.matrices import Columns
+from jointmodels.design.parameters import Ledger, Reported
+from jointmodels.design.predictors import Predictor
+from jointmodels.engine.lanes import Floats, Integers
+from jointmodels.errors import ModelError
+from jointmodels.spec.structure import Structure
+
+MOST_EFFECTS = 100
+_START_SD = (0.7, 0.3)  # an outcome's first effect and its others, in units of its spread
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """The user's effects run outcome by outcome. The kernels' are scaled, orthogonalised and reordered."""
+
+    names: list[tuple[str, str]]  # outcome and term of each of the user's effects
+    basis: Floats  # user's = basis @ kernels'
+    block_of: list[int]  # in the kernels' order, as are the next two
+    places: Integers
+    n_skewed: int
+
+
+def _groups(predictor: Predictor) -> list[int]:
+    """Fill the predictor's random columns, and number the sets among them that may correlate."""
+    groups: list[int] = []
+    for random in predictor.outcome.right.random:
+        for recipes in predictor.encoder.recipes(random.terms):
+            starts_group = not random.correlated or not groups or random.terms[0] == tuple(f for f, _ in recipes[0])
+            groups += [groups[-1] + starts_group if groups else 0] * len(recipes)
+            predictor.random += recipes
+    return groups
+
+
+def declare_covariance(
+    structure: Structure, predictors: dict[str, Predictor], columns: dict[str, Columns], ledger: Ledger
+) -> Covariance:
+    """An outcome's first set of random effects joins its block. Further sets, as from `||`, stand alone."""
+    markers = {name: structure.markers[name] for name in predictors if name in structure.markers}
+    groups = {name: _groups(predictors[name]) for name in markers}
+    names = [(name, label) for name in markers for label in predictors[name].effect_labels]
+    if (q := len(names)) > MOST_EFFECTS:
+        raise ModelError(f"A model may have at most {MOST_EFFECTS} random effects; this has {q}.")
+    block_of_outcome = {name: number for number, block in enumerate(structure.blocks) for name in block}
+    block_numbers: dict[object, int] = {}
+    block_of: list[int] = []
+    terms, starts = [], []
+    # Integration is most exact in the last dimensions, so the least Gaussian effects go there.
+    for name in sorted(
+        markers, key=lambda name: (markers[name].family.skewed, markers[name].family.name == "binomial")
+    ):
+        predictor, group, labels = predictors[name], np.array(groups[name]), predictors[name].effect_labels
+        matrix = columns[name].matrix(predictor.random)
+        whitening(name, "random effect", matrix, labels)
+        predictor.effects = list(range(len(block_of), len(block_of) + len(labels)))
+        predictor.effect_basis = np.zeros((len(labels),) * 2)
+        for number in np.unique(group):
+            inside = np.flatnonzero(group == number)
+            basis = whitening(name, "random effect", matrix[:, inside], [labels[i] for i in inside])
+            predictor.effect_basis[np.ix_(inside, inside)] = predictor.spread * basis
+        for i, label in enumerate(labels):
+            key = (name, group[i]) if group[i] else block_of_outcome[name]
+            block_of.append(block_numbers.setdefault(key, len(block_numbers)))
+            terms.append((name, label))
+            starts.append(np.log(_START_SD[i > 0]))
+
+    places = np.full((q, q), -1, dtype=np.int64)
+    for i, (name, label) in enumerate(terms):
+        places[i, i] = ledger.add_coordinate(name, f"sd({label})", "log sd", starts[i])
+        for j in (j for j in range(i) if block_of[j] == block_of[i]):
+            pair = sorted((terms[i], terms[j]), key=names.index)
+            places[i, j] = ledger.add_coordinate("correlation", _pair_label(*pair), "correlation")
+
+    basis = np.zeros((q, q))
+    for name in markers:
+        rows = [i for i, (outcome, _) in enumerate(names) if outcome == name]
+        basis[np.ix_(rows, predictors[name].effects)] = predictors[name].effect_basis
+    ledger.reported += [Reported(name, f"sd({label})", "sd", effects=(i,)) for i, (name, label) in enumerate(names)]
+    blocks = [block_of[terms.index(name)] for name in names]
+    ledger.reported += [
+        Reported("correlation", _pair_label(names[i], names[j]), "correlation", effects=(i, j))
+        for i, j in combinations(range(q), 2)
+        if blocks[i] == blocks[j]
+    ]
+    return Covariance(names, basis, block_of, places, sum(markers[name].family.skewed for name, _ in names))
+
+
+def _pair_label(*effects: tuple[str, str]) -> str:
+    return ", ".join(f"{outcome}:{term}" for outcome, term in effects)

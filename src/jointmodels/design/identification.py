@@ -1,0 +1,94 @@
+"""Refusing terms that the data cannot tell apart."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from jointmodels.design.matrices import Columns, dense_matrix
+from jointmodels.design.pieces import Piece, affine_form
+from jointmodels.design.predictors import Predictor, Trajectories
+from jointmodels.engine.lanes import Floats
+from jointmodels.errors import DataError, ModelError, first_few
+from jointmodels.spec.outcomes import Event
+
+_TOLERANCE = 1e-9
+_MOST_ROWS = 20_000
+
+
+def _triangle(matrix: Floats) -> Floats:
+    """R of the QR factorisation, square even with fewer rows than columns, per root mean square."""
+    triangle = np.zeros((matrix.shape[1],) * 2)
+    triangle[: len(matrix)] = np.linalg.qr(matrix, mode="r") / np.sqrt(len(matrix))
+    return triangle * np.where(np.diag(triangle) < 0, -1.0, 1.0)[:, None]
+
+
+def _first_dependent(triangle: Floats) -> tuple[int, list[int]] | None:
+    """The first column that earlier ones explain, and those."""
+    norms = np.linalg.norm(triangle, axis=0)
+    for j in np.flatnonzero(np.diag(triangle) <= _TOLERANCE * norms)[:1].tolist():
+        weights = solve_triangular(triangle[:j, :j], triangle[:j, j]) if j else np.empty(0)
+        return j, np.flatnonzero(np.abs(weights) * norms[:j] > 1e-6 * norms[j]).tolist()
+    return None
+
+
+def whitening(outcome: str, what: str, matrix: Floats, labels: list[str]) -> Floats:
+    """The upper triangular T that makes `matrix @ T` orthonormal in mean square."""
+    if not labels:
+        return np.empty((0, 0))
+    triangle = _triangle(matrix)
+    if dependent := _first_dependent(triangle):
+        label, others = labels[dependent[0]], [labels[i] for i in dependent[1]]
+        problem = "constant" if others in ([], ["Intercept"]) else f"collinear with {first_few(others, 8)}"
+        if dependent[0] >= len(matrix):
+            problem = f"one more than its {len(matrix)} rows can determine"
+        raise DataError(f"{outcome}: the {what} {label} is {problem}. Remove it.")
+    return np.asarray(solve_triangular(triangle, np.eye(len(labels))))
+
+
+def check_associations(trajectories: Trajectories, predictor: Predictor, block_of: list[int], n_naturals: int) -> None:
+    """Evaluate each association at arbitrary parameters, leave out what other parts absorb, and test the rank."""
+    outcome, rng = predictor.outcome, np.random.default_rng(0)
+    points, is_event = trajectories.observed_points(outcome), isinstance(outcome, Event)
+    if is_event:
+        subject = np.repeat(points.subject, 2 if len(points.subject) < _MOST_ROWS else 1)
+        end = trajectories.cohort.events[outcome.name].time[subject]
+        points = trajectories.points(outcome, subject, end * rng.uniform(0.01, 1.0, len(subject)))
+    columns, subject = Columns(predictor.encoder, points), points.subject
+    naturals, effects = rng.uniform(0.5, 1.5, n_naturals), rng.normal(size=(len(points.ids), len(block_of)))
+    own_random = columns.matrix(predictor.random)
+
+    def is_absorbed(piece: Piece) -> bool:
+        if piece.effect is None:
+            return is_event and piece.covariate.time_alone
+        partners = [i for i, effect in enumerate(predictor.effects) if block_of[effect] == block_of[piece.effect]]
+        if not partners:
+            return False
+        together = np.column_stack([own_random[:, partners], dense_matrix([piece.covariate], subject)])
+        return _first_dependent(_triangle(together)) is not None
+
+    def balanced(piece: Piece) -> Piece:
+        # Units must not let one piece drown the others.
+        size = np.abs(piece.covariate.dense(subject)).max() if piece.effect is None else 1.0
+        return Piece(piece.covariate, piece.naturals, piece.scale / (size or 1.0), piece.effect)
+
+    values, labels, has_random = [], [], []
+    for linked in predictor.linked:
+        labels += linked.labels
+        for source in trajectories.sources(linked, points):
+            for weight in map(columns, linked.weights):
+                pieces = [Piece(p.covariate * weight, p.naturals, p.scale, p.effect) for p in map(balanced, source)]
+                fixed, loadings = affine_form([p for p in pieces if not is_absorbed(p)], subject, naturals)
+                values.append(fixed + sum(loading * effects[subject, j] for j, loading in loadings.items()))
+                has_random.append(any(piece.effect is not None for piece in source))
+    labels = [*map(predictor.encoder.label, predictor.fixed), *labels]
+    if dependent := _first_dependent(_triangle(np.column_stack([columns.matrix(predictor.fixed), *values]))):
+        place, others = dependent[0], [labels[i] for i in dependent[1]]
+        place_among_associations = place - len(predictor.fixed)
+        if place_among_associations < 0:
+            return  # rare levels can vanish at the sampled times; `whitening` has judged the covariates
+        reason = f"it cannot be told apart from {first_few(others)}" if others else "it is always zero"
+        if not has_random[place_among_associations]:
+            absorber = "the baseline hazard" if is_event and not others else first_few(others) or "the intercept"
+            reason = f"no random effect, such as a random slope, enters it, so {absorber} absorbs it"
+        elif not is_event and all(i < len(predictor.fixed) for i in dependent[1]):
+            reason = "the correlation of the two outcomes' random effects absorbs it; see correlate="
+        raise ModelError(f"{outcome.name}: the association {labels[place]} cannot be identified: {reason}.")

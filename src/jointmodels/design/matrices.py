@@ -1,0 +1,161 @@
+"""Terms as design columns, with the levels, knots and scalings of the fitted data."""
+
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import product
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jointmodels.data.columns import Column, Indices, is_labels, quoted_values
+from jointmodels.data.expressions import Evaluator
+from jointmodels.errors import DataError
+from jointmodels.spec.syntax import Node, column_names
+from jointmodels.spec.terms import Term
+
+MOST_COLUMNS = 2_000
+Array: TypeAlias = NDArray[Any]
+
+
+def times(first: Array | None, second: Array | None) -> Array | None:
+    """A product in which None stands for ones."""
+    return second if first is None else first if second is None else first * second
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """A design column in two factors, so that what is constant within a subject is stored once."""
+
+    by_row: Array | None = None
+    by_subject: Array | None = None
+    time_alone: bool = True  # no other column of the data enters it
+
+    def __mul__(self, other: "Covariate") -> "Covariate":
+        return Covariate(
+            times(self.by_row, other.by_row),
+            times(self.by_subject, other.by_subject),
+            self.time_alone and other.time_alone,
+        )
+
+    def dense(self, subject: Indices) -> Array:
+        values = times(self.by_row, None if self.by_subject is None else self.by_subject[subject])
+        return np.ones(len(subject)) if values is None else values
+
+
+def dense_matrix(covariates: list[Covariate], subject: Indices) -> Array:
+    return np.array([covariate.dense(subject) for covariate in covariates]).reshape(len(covariates), len(subject)).T
+
+
+@dataclass(frozen=True)
+class Points:
+    """Where an outcome's formula is evaluated: subjects and times, with the covariates there."""
+
+    ids: Array
+    subject: Indices
+    time: Array
+    by_row: dict[str, Column]
+    by_subject: dict[str, Column]
+
+
+# One design column: for each factor of its term, the index of that factor's column.
+Recipe: TypeAlias = tuple[tuple[Node, int], ...]
+
+
+@dataclass
+class Encoder:
+    """Learns an outcome's factors from the first points it is given, and holds to them afterwards."""
+
+    outcome: str
+    clock: str
+    frozen: dict[str, Any] = field(default_factory=dict)
+    levels: dict[Node, list[Any]] = field(default_factory=dict)
+    labels: dict[Node, list[str]] = field(default_factory=dict)
+
+    def _evaluator(self, factor: Node, points: Points, rows: Any) -> Evaluator:
+        subject = points.subject[rows]
+        by_row = points.by_row | {self.clock: points.time}
+        columns = {
+            name: by_row[name][rows] if name in by_row else points.by_subject[name][subject]
+            for name in column_names(factor)
+        }
+        return Evaluator(self.outcome, columns, subject, points.ids, self.frozen)
+
+    def learn(self, factors: list[Node], points: Points) -> None:
+        for factor in factors:
+            value = self._evaluator(factor, points, slice(None)).value(factor)
+            if is_labels(value):
+                self.levels[factor] = names = list(value.remove_unused_categories().categories)
+                if len(names) < 2:
+                    raise DataError(f"{self.outcome}: {factor} is constant: always {names[0]!r}. Remove it.")
+            else:
+                names = list(range(1, value.shape[1] + 1)) if value.ndim > 1 and value.shape[1] > 1 else []
+            self.labels[factor] = [f"{factor}[{name}]" for name in names] or [str(factor)]
+
+    def recipes(self, terms: tuple[Term, ...]) -> list[list[Recipe]]:
+        """Each term's columns. As in R, a factor drops its first level where the rest of its term is present."""
+        present, columns, total = [set(term) for term in terms], [], 0
+        has_constant = () in terms
+        for place, term in enumerate(terms):
+            choices = []
+            for factor in term:
+                rest, contrast = set(term) - {factor}, False
+                if factor in self.levels:
+                    contrast = self._is_spanned(rest, present[:place]) if rest else has_constant
+                    has_constant |= not rest
+                choices.append([(factor, i) for i in range(contrast, len(self.labels[factor]))])
+            if (total := total + prod(map(len, choices))) > MOST_COLUMNS:
+                raise DataError(
+                    f"{self.outcome}: with {':'.join(map(str, term))} the formula has over {MOST_COLUMNS:,} columns."
+                )
+            columns.append([recipe[::-1] for recipe in product(*choices[::-1])])
+        return columns
+
+    def _is_spanned(self, rest: set[Node], earlier: list[set[Node]]) -> bool:
+        return any(rest <= term and term - rest <= self.levels.keys() for term in earlier)
+
+    def parts(self, recipe: Recipe) -> list[str]:
+        return [self.labels[factor][index] for factor, index in recipe]
+
+    def label(self, recipe: Recipe) -> str:
+        return ":".join(self.parts(recipe)) or "Intercept"
+
+    def factor_columns(self, factor: Node, points: Points) -> list[Covariate]:
+        names = column_names(factor)
+        varies = any(name == self.clock or name in points.by_row for name in names)
+        rows = slice(None) if varies else np.flatnonzero(np.diff(points.subject, prepend=-1))
+        evaluator = self._evaluator(factor, points, rows)
+        value = evaluator.value(factor)
+        if factor in self.levels:
+            codes = pd.Index(self.levels[factor]).get_indexer(value.categories)[value.codes]
+            if (unseen := codes < 0).any():
+                problem = f"{factor} is {quoted_values(value, unseen)}, which no measurement of {self.outcome} has"
+                raise evaluator.fail(problem, unseen)
+            matrix = (codes == np.arange(len(self.levels[factor]))[:, None]).astype(float)
+        else:
+            matrix = np.ascontiguousarray(value.reshape(len(value), len(self.labels[factor])).T)
+        if varies:
+            return [Covariate(by_row=column, time_alone=names == [self.clock]) for column in matrix]
+        by_subject = np.zeros((len(matrix), len(points.ids)))
+        by_subject[:, points.subject[rows]] = matrix
+        return [Covariate(by_subject=column, time_alone=False) for column in by_subject]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """An encoder at some points. Each factor is evaluated once."""
+
+    encoder: Encoder
+    points: Points
+    _factors: dict[Node, list[Covariate]] = field(default_factory=dict)
+
+    def __call__(self, recipe: Recipe) -> Covariate:
+        for factor, _ in recipe:
+            if factor not in self._factors:
+                self._factors[factor] = self.encoder.factor_columns(factor, self.points)
+        return reduce(Covariate.__mul__, (self._factors[factor][index] for factor, index in recipe), Covariate())
+
+    def matrix(self, recipes: list[Recipe]) -> Array:
+        return dense_matrix(list(map(self, recipes)), self.points.subject)

@@ -1,0 +1,90 @@
+"""The ledger of parameters: the internal vector θ, what it means in the user's units, and its prior.
+
+θ is centred, scaled and orthogonalised, so the default priors do not depend on units, on where a
+covariate is centred, or on the order of terms.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from jointmodels.engine.lanes import Floats
+from jointmodels.engine.layout import SparseMap
+
+
+class Link(NamedTuple):
+    """weight × exp(power × θ[source]), or weight × θ[source] where the power is 0."""
+
+    source: int
+    weight: float
+    power: float = 0.0
+
+
+@dataclass
+class Combination:
+    offset: float = 0.0
+    links: list[Link] = field(default_factory=list)
+
+
+def sparse_map(combinations: list[Combination]) -> SparseMap:
+    entries = [(target, *link) for target, combination in enumerate(combinations) for link in combination.links]
+    table = np.array(entries, dtype=float).reshape(len(entries), 4)
+    offsets = np.array([combination.offset for combination in combinations], dtype=float)
+    return SparseMap(offsets, table[:, :2].astype(np.int64), table[:, 2:].copy())
+
+
+class Coordinate(NamedTuple):
+    """An entry of θ. `role` chooses its default prior."""
+
+    outcome: str
+    term: str
+    role: str
+    start: float
+
+
+class Reported(NamedTuple):
+    """A row of the summary: a natural, or with `effects` an SD or a correlation of random effects."""
+
+    outcome: str
+    term: str
+    kind: str
+    natural: int = -1
+    effects: tuple[int, ...] = ()
+
+
+@dataclass
+class Ledger:
+    coordinates: list[Coordinate] = field(default_factory=list)
+    naturals: list[Combination] = field(default_factory=list)
+    reported: list[Reported] = field(default_factory=list)
+    smooths: dict[str, list[int]] = field(default_factory=dict)  # places in θ that share a smoothing SD
+
+    def add_coordinate(self, outcome: str, term: str, role: str, start: float = 0.0) -> int:
+        self.coordinates.append(Coordinate(outcome, term, role, start))
+        return len(self.coordinates) - 1
+
+    def add_natural(self, outcome: str, term: str, kind: str | None, value: Combination) -> int:
+        """`kind` is None for one that the summary leaves out."""
+        self.naturals.append(value)
+        if kind is not None:
+            self.reported.append(Reported(outcome, term, kind, len(self.naturals) - 1))
+        return len(self.naturals) - 1
+
+    def add_linear(
+        self, outcome: str, terms: list[str], kinds: list[str | None], matrix: Floats, starts: Floats
+    ) -> tuple[list[int], list[int]]:
+        """Coefficients equal to `matrix` times as many new coordinates. Returns the naturals, and those."""
+        places = [
+            self.add_coordinate(outcome, *entry)
+            for entry in zip(terms, ["coefficient"] * len(terms), starts, strict=True)
+        ]
+        naturals = [
+            self.add_natural(outcome, term, kind, Combination()) for term, kind in zip(terms, kinds, strict=True)
+        ]
+        self.add_links(naturals, matrix, places)
+        return naturals, places
+
+    def add_links(self, naturals: list[int], matrix: Floats, places: list[int]) -> None:
+        for row, column in zip(*np.nonzero(matrix), strict=True):
+            self.naturals[naturals[row]].links.append(Link(places[column], matrix[row, column]))

@@ -1,0 +1,1 @@
+"""What the user wrote, checked as far as it can be without data."""

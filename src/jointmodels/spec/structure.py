@@ -1,0 +1,124 @@
+"""How a model's outcomes fit together."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from jointmodels.errors import ModelError, require_choice, suggestion
+from jointmodels.spec.outcomes import Event, Longitudinal, Outcome, checked_name
+from jointmodels.spec.syntax import column_names
+from jointmodels.spec.terms import Term, term_label
+
+
+@dataclass(frozen=True)
+class Structure:
+    outcomes: tuple[Outcome, ...]
+    id: str
+    time: str
+    blocks: tuple[tuple[str, ...], ...]  # the outcomes whose random effects share a covariance
+
+    @cached_property
+    def markers(self) -> dict[str, Longitudinal]:
+        """The longitudinal outcomes, each after those that it takes a term from."""
+        markers = {outcome.name: outcome for outcome in self.outcomes if isinstance(outcome, Longitudinal)}
+        sources = {name: [a.source for a in marker.right.associations] for name, marker in markers.items()}
+        try:
+            return {name: markers[name] for name in TopologicalSorter(sources).static_order()}
+        except CycleError as cycle:
+            raise ModelError(f"Outcomes depend on each other in a cycle: {' → '.join(cycle.args[1])}.") from None
+
+    @cached_property
+    def events(self) -> dict[str, Event]:
+        return {outcome.name: outcome for outcome in self.outcomes if isinstance(outcome, Event)}
+
+    def followed(self, outcome: Outcome) -> list[Longitudinal]:
+        """The markers whose trajectories enter this outcome's predictor, directly or through others."""
+        direct = [self.markers[a.source] for a in outcome.right.associations if a.kind != "ranef"]
+        return list(dict.fromkeys(found for marker in direct for found in (marker, *self.followed(marker))))
+
+    @cached_property
+    def needed_between_visits(self) -> set[str]:
+        return {marker.name for outcome in self.outcomes for marker in self.followed(outcome)}
+
+    def is_time_alone(self, term: Term) -> bool:
+        return column_names(*term) == [self.time]
+
+
+def _check_outcome(structure: Structure, outcome: Outcome, marker_names: list[str]) -> None:
+    for group in outcome.right.random:
+        if group.group != structure.id:
+            raise ModelError(
+                f"{outcome.name}: random effects must be grouped by the model's id, {structure.id!r}, not by "
+                f"{group.group!r}. To adjust for it, add the fixed effect C({group.group})."
+            )
+    for association in outcome.right.associations:
+        if association.source not in marker_names:
+            raise ModelError(
+                f"{outcome.name}: {association.node} needs a longitudinal outcome named "
+                f"{association.source!r}. {suggestion(association.source, marker_names)}"
+            )
+
+
+def _check_event(structure: Structure, event: Event) -> None:
+    for column in set(event.response_columns) & set(event.right.columns) - {structure.time}:
+        if column in column_names(event.status) or column == column_names(event.time)[0]:
+            raise ModelError(
+                f"{event.name}: {column!r} is part of the outcome {event.response}, so it cannot be a "
+                f"covariate. For an effect that changes over time, use the running clock, {structure.time!r}."
+            )
+    interactions = [term for term in event.right.fixed if not structure.is_time_alone(term)]
+    interactions += [term for association in event.right.associations for term in association.weights]
+    for term in filter(structure.is_time_alone, event.right.fixed):
+        if not any(set(term) <= set(other) for other in interactions):
+            raise ModelError(
+                f"{event.name}: {term_label(term)} depends on the running clock alone, so the baseline hazard "
+                "absorbs it. Remove it, or let it interact with a covariate or an association."
+            )
+
+
+def _blocks(markers: list[Longitudinal], correlate: Any) -> list[list[str]]:
+    names = [marker.name for marker in markers if marker.right.random]
+    if correlate is True:
+        listed = [names]
+    elif correlate is False:
+        listed = []
+    elif isinstance(correlate, str):
+        require_choice("correlate", correlate, ["auto"])
+        listed = [[marker.name for marker in markers if marker.name in names and not marker.right.associations]]
+    elif isinstance(correlate, list | tuple) and all(isinstance(block, list | tuple) for block in correlate):
+        listed = [list(block) for block in correlate]
+    else:
+        raise ModelError(f"correlate must be 'auto', True, False or a list of lists of names, not {correlate!r}.")
+    mentioned = [name for block in listed for name in block]
+    for name in mentioned:
+        require_choice("outcome with random effects in correlate=:", name, names)
+        if mentioned.count(name) > 1:
+            raise ModelError(f"correlate= lists {name!r} more than once.")
+    return [block for block in listed if block] + [[name] for name in names if name not in mentioned]
+
+
+def make_structure(outcomes: Sequence[Any], id: object, time: object, correlate: Any) -> Structure:
+    if not outcomes:
+        raise ModelError("A model needs at least one Longitudinal or Event outcome.")
+    for outcome in outcomes:
+        if not isinstance(outcome, Longitudinal | Event):
+            raise ModelError(f"A model takes Longitudinal and Event outcomes, one per argument, not {outcome!r}.")
+    for name, count in Counter(outcome.name for outcome in outcomes).items():
+        if count > 1:
+            raise ModelError(f"{count} outcomes are named {name!r}; give each its own name=.")
+    markers = [outcome for outcome in outcomes if isinstance(outcome, Longitudinal)]
+    blocks = tuple(map(tuple, _blocks(markers, correlate)))
+    structure = Structure(tuple(outcomes), checked_name("id", id), checked_name("time", time), blocks)
+    if structure.id == structure.time:
+        raise ModelError(f"id and time must be different columns, but both are {id!r}.")
+    for outcome in outcomes:
+        _check_outcome(structure, outcome, [marker.name for marker in markers])
+    for event in structure.events.values():
+        _check_event(structure, event)
+    for marker in structure.markers.values():
+        if structure.time in marker.hold:
+            raise ModelError(f"{marker.name}: hold= is for covariates, and cannot stop the clock {time!r}.")
+    return structure

@@ -1,0 +1,200 @@
+"""The right side of a formula as terms, by the rules of R and lme4."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import TypeAlias
+
+from jointmodels.errors import ModelError
+from jointmodels.spec.functions import ASSOCIATIONS, check_expression
+from jointmodels.spec.syntax import Call, Constant, Name, Node, column_names, plain_name
+
+MOST_TERMS = 2_000
+
+Term: TypeAlias = tuple[Node, ...]  # a product of factors; () is the intercept
+
+
+@dataclass(frozen=True)
+class Association:
+    """Something of another outcome's, and the terms that multiply it."""
+
+    node: Call
+    source: str
+    component: str | None
+    weights: tuple[Term, ...]
+    places: tuple[int, ...]  # where it stands among each term's factors, for labels
+
+    @property
+    def kind(self) -> str:
+        return self.node.function
+
+
+@dataclass(frozen=True)
+class RandomTerms:
+    terms: tuple[Term, ...]
+    group: str
+    correlated: bool
+
+
+@dataclass(frozen=True)
+class RightSide:
+    fixed: tuple[Term, ...]
+    random: tuple[RandomTerms, ...]
+    associations: tuple[Association, ...]
+    offsets: tuple[Node, ...]
+
+    @property
+    def factors(self) -> list[Node]:
+        """Every expression of the data."""
+        terms = [*self.fixed, *(term for group in self.random for term in group.terms)]
+        terms += [term for association in self.associations for term in association.weights]
+        return list(dict.fromkeys([*(factor for term in terms for factor in term), *self.offsets]))
+
+    @property
+    def columns(self) -> list[str]:
+        return column_names(*self.factors)
+
+
+def term_label(term: Term) -> str:
+    return ":".join(map(str, term)) or "Intercept"
+
+
+def _distinct(terms: list[Term]) -> list[Term]:
+    by_factors: dict[frozenset[Node], Term] = {}
+    for term in terms:
+        by_factors.setdefault(frozenset(term), term)
+    return list(by_factors.values())
+
+
+def _limit(count: int) -> None:
+    if count > MOST_TERMS:
+        raise ModelError(f"A formula may expand to at most {MOST_TERMS:,} terms.")
+
+
+def _cross(left: list[Term], right: list[Term]) -> list[Term]:
+    _limit(len(left) * len(right))
+    return _distinct([tuple(dict.fromkeys(a + b)) for a, b in product(left, right)])
+
+
+def _summands(node: Node) -> list[tuple[bool, Node]]:
+    """Each item of a sum, and whether it is added. A loop, since sums can be long."""
+    items = []
+    while isinstance(node, Call) and node.function in ("+", "-"):
+        items.append((node.function == "+", node.arguments[-1]))
+        if len(node.arguments) == 1:
+            return items[::-1]
+        node = node.arguments[0]
+    return [(True, node), *reversed(items)]
+
+
+def _sum(node: Node, terms: list[Term]) -> list[Term]:
+    for added, item in _summands(node):
+        if item == Constant(0.0):
+            added, item = not added, Constant(1.0)
+        expanded = _expand(item)
+        if added:
+            terms = terms + expanded
+        else:
+            removed = set(map(frozenset, expanded))
+            if absent := removed - set(map(frozenset, terms)) - {frozenset()}:
+                raise ModelError(f"The formula removes {term_label(tuple(absent.pop()))}, which it lacks.")
+            terms = [term for term in terms if frozenset(term) not in removed]
+        _limit(len(terms))
+    return _distinct(terms)
+
+
+def _expand(node: Node) -> list[Term]:
+    match node:
+        case Constant(1.0):
+            return [()]
+        case Constant():
+            raise ModelError(f"{node} is not a term. Put arithmetic inside I(), and names in backticks.")
+        case Call("+" | "-", _):
+            return _sum(node, [])
+        case Call("(", (Call("|" | "||", (_, _)),)):
+            return [(node,)]
+        case Call("(", (inner,)):
+            return _expand(inner)
+        case Call(":", (left, right)):
+            return _cross(_expand(left), _expand(right))
+        case Call("*", (left, right)):
+            first, second = _expand(left), _expand(right)
+            return _distinct(first + second + _cross(first, second))
+        case Call("/", (left, right)):
+            first = _expand(left)
+            return first + _cross([tuple(factor for term in first for factor in term)], _expand(right))
+        case Call("^", (left, Constant(float(power)))) if power.is_integer() and power >= 1:
+            terms = base = _expand(left)
+            if len(base) == 1:
+                raise ModelError(f"In a formula {node} means only {left}. For the power, write I({node}).")
+            for _ in range(min(int(power), len(base)) - 1):
+                terms = _distinct(terms + _cross(terms, base))
+            return terms
+        case Call("|" | "||", _):
+            raise ModelError("Random effects go in brackets, as in y ~ time + (1 + time | id).")
+        case Call(function, _) if function in (*ASSOCIATIONS, "offset"):
+            return [(node,)]
+    check_expression(node)
+    if not column_names(node):
+        raise ModelError(f"The term {node} uses no column of the data.")
+    return [(node,)]
+
+
+def _terms_with_intercept(node: Node) -> list[Term]:
+    return sorted(_sum(node, [()]), key=len)
+
+
+def _random_terms(bar: Call) -> RandomTerms:
+    effects, group = bar.arguments
+    terms = _terms_with_intercept(effects)
+    for factor in (factor for term in terms for factor in term):
+        check_expression(factor)
+    if not terms:
+        raise ModelError(f"({bar}) has no random effect.")
+    return RandomTerms(tuple(terms), str(group), bar.function == "|")
+
+
+def _association(node: Call, terms: list[Term]) -> Association:
+    if node.keywords:
+        raise ModelError(f"In {node}: the argument {node.keywords[0][0]!r} is not available.")
+    names = []
+    for argument in node.arguments:
+        if isinstance(argument, Name):
+            names.append(argument.name)
+        elif isinstance(argument, Constant) and isinstance(argument.value, str):
+            names.append(plain_name(argument.value))
+        else:
+            name = (column_names(argument) or ["marker"])[0]
+            raise ModelError(f"{node} must name an outcome, as in {node.function}({name}).")
+    if not 1 <= len(names) <= (2 if node.function == "ranef" else 1):
+        raise ModelError(f"{node} has the wrong number of arguments.")
+    weights = tuple(tuple(factor for factor in term if factor != node) for term in terms)
+    places = tuple(term.index(node) for term in terms)
+    return Association(node, names[0], names[1] if len(names) > 1 else None, weights, places)
+
+
+def right_side(node: Node) -> RightSide:
+    fixed, random, offsets = [], [], []
+    linked: dict[Call, list[Term]] = {}
+    try:
+        terms = _terms_with_intercept(node)
+    except RecursionError:
+        raise ModelError("The formula has too many operators in a row.") from None
+    for term in terms:
+        special = [f for f in term if isinstance(f, Call) and f.function in (*ASSOCIATIONS, "offset", "(")]
+        if not special:
+            fixed.append(term)
+        elif len(special) == 1 and special[0].function in ASSOCIATIONS:
+            linked.setdefault(special[0], []).append(term)
+        elif len(term) > 1:
+            raise ModelError(f"In {term_label(term)}: {special[-1]} cannot be part of this interaction.")
+        else:
+            match special[0]:
+                case Call("(", (Call() as bar,)):
+                    random.append(_random_terms(bar))
+                case Call("offset", (amount,), ()):
+                    check_expression(amount)
+                    offsets.append(amount)
+                case call:
+                    raise ModelError(f"{call} takes one argument.")
+    associations = tuple(_association(call, uses) for call, uses in linked.items())
+    return RightSide(tuple(fixed), tuple(random), associations, tuple(offsets))
