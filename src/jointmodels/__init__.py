@@ -1,0 +1,10 @@
+"""Fast joint models of longitudinal and time-to-event data."""
+
+from jointmodels import datasets
+from jointmodels.errors import ConvergenceWarning, DataError, ModelError
+from jointmodels.fit import Fit
+from jointmodels.model import Model
+from jointmodels.spec.outcomes import Event, Longitudinal
+
+__version__ = "0.1.0"
+__all__ = ["ConvergenceWarning", "DataError", "Event", "Fit", "Longitudinal", "Model", "ModelError", "datasets"]

@@ -1,0 +1,3 @@
+from jointmodels.cli import main
+
+raise SystemExit(main())

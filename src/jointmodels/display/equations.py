@@ -1,0 +1,69 @@
+"""A model as equations."""
+
+from jointmodels.design import priors
+from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
+from jointmodels.spec.structure import Structure
+from jointmodels.spec.terms import Term, term_label
+
+_BASELINES = {
+    "spline": "log h0(t) is a penalised cubic spline",
+    "weibull": "h0(t) = shape t^(shape - 1)",
+    "exponential": "h0(t) = 1",
+}
+
+
+def _product(symbol: str, term: Term) -> str:
+    return f"{symbol} {term_label(term)}" if term else f"{symbol}0"
+
+
+def _predictor(structure: Structure, outcome: Outcome) -> str:
+    right, fixed = outcome.right, outcome.right.fixed
+    if isinstance(outcome, Event):
+        fixed = tuple(t for t in fixed if not structure.is_time_alone(t) and (t or outcome.baseline != "spline"))
+    parts = [_product("β", term) for term in fixed]
+    parts += [_product("b", term) for group in right.random for term in group.terms]
+    parts += [_product("α", (link.node, *weight)) for link in right.associations for weight in link.weights]
+    return " + ".join([*parts, *map(str, right.offsets)]) or "0"
+
+
+def _marker(structure: Structure, marker: Longitudinal) -> list[str]:
+    family = marker.family
+    location = "log median" if family.name == "lognormal" else "mean"
+    linked = location if family.link == "identity" or family.name == "lognormal" else f"{family.link}(mean)"
+    law = f"{family.name}({', '.join(filter(None, [location, family.parameter]))})"
+    if family.name == "beta":
+        law += f" on {marker.bounds[0]:g} to {marker.bounds[1]:g}, censored at the bounds"
+    lines = [f"{marker.name}: {marker.response} ~ {law}", f"    {linked} = {_predictor(structure, marker)}"]
+    return lines + [f"    between visits, {name} is held at {value!r}" for name, value in marker.hold.items()]
+
+
+def _event(structure: Structure, event: Event) -> list[str]:
+    return [
+        f"{event.name}: {event.response}, {event.kind}",
+        f"    hazard(t) = h0(t) exp({_predictor(structure, event)})",
+        f"    {_BASELINES[event.baseline]}",
+    ]
+
+
+def describe_priors() -> list[str]:
+    return [
+        "Default priors, on data scaled to a spread of 1:",
+        f"    coefficients normal(0, {priors.SCALE:g}); SDs half-t({priors.DEGREES_OF_FREEDOM:g}, {priors.SCALE:g}); "
+        f"correlations LKJ({priors.LKJ:g})",
+    ]
+
+
+def describe_model(structure: Structure) -> str:
+    lines = [f"Joint model, with subjects in {structure.id!r} and time t in {structure.time!r}", ""]
+    for outcome in structure.outcomes:
+        lines += _event(structure, outcome) if isinstance(outcome, Event) else _marker(structure, outcome)
+    lines.append("")
+    if structure.blocks:
+        blocks = "; ".join(", ".join(block) for block in structure.blocks)
+        sharing = "one covariance over" if len(structure.blocks) == 1 else "a covariance each for"
+        lines.append(f"Random effects b are normal, with {sharing}: {blocks}")
+        if any(
+            len(m.right.random) > 1 or not all(g.correlated for g in m.right.random) for m in structure.markers.values()
+        ):
+            lines.append("    those after || or in a second bracket are independent of the rest")
+    return "\n".join([*lines, *describe_priors()])

@@ -1,0 +1,30 @@
+"""Maximum marginal likelihood, with Wald intervals."""
+
+import numpy as np
+
+from jointmodels.design.design import Design
+from jointmodels.design.priors import barrier
+from jointmodels.engine.workers import Workers
+from jointmodels.inference.estimates import Wald
+from jointmodels.inference.mode import find_mode
+from jointmodels.inference.quadratic import Smooth
+from jointmodels.inference.result import Result, integral_account, mode_diagnostics, mode_problems, name_worst
+
+_FLAT = 10.0  # an SD on the internal scale, where real effects are of order 1
+_SINGULAR = 0.02
+
+
+def maximise_likelihood(design: Design, workers: Workers) -> Result:
+    smooths = [Smooth(places, None) for places in design.ledger.smooths.values()]
+    mode = find_mode(design, barrier(design.covariance), smooths, workers)
+    model, problems, account = mode.model, mode_problems(design, mode), f"Maximum likelihood; {integral_account(mode)}"
+    flatness = model.sd.copy()
+    _, roots = design.expand(model.theta[None])
+    # A variance of zero, or a correlation of one, is a proper maximum although θ is flat there.
+    if is_singular := bool((np.abs(np.diag(np.linalg.solve(design.covariance.basis, roots[0]))) < _SINGULAR).any()):
+        flatness[design.covariance.places[design.covariance.places >= 0]] = 0.0
+        account += ". The random effects' covariance is nearly singular, so its intervals are unreliable"
+    if names := name_worst(design, flatness, _FLAT):
+        problems.append(f"the likelihood is flat in {names}")
+    diagnostics = mode_diagnostics(mode) | {"singular": is_singular}
+    return Result("ml", mode, Wald(model.theta, model.covariance), account, problems, diagnostics)

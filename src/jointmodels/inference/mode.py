@@ -1,0 +1,133 @@
+"""The mode, with both integrals refined until it stops moving."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jointmodels.design.design import Design
+from jointmodels.design.priors import default_prior
+from jointmodels.engine.lanes import Floats
+from jointmodels.engine.nodes import axis_rule
+from jointmodels.engine.prior import PriorTerms
+from jointmodels.engine.workers import Workers
+from jointmodels.inference.ascent import approach, climb
+from jointmodels.inference.quadratic import Quadratic, Smooth
+from jointmodels.inference.target import Target
+
+# Errors are shifts of an estimate, in its SDs.
+_INTEGRATION_TOLERANCE = 0.03
+_TIME_TOLERANCE = 0.01
+_TILT_LIMIT = 0.15  # beyond this a rule's curvature is not trusted either
+_MOST_TIME_LEVEL = 3
+_MOST_HESSIANS = 6
+_ROUGH, _EXACT = 1e-2, 1e-8  # decrements
+_MOST_COST = 2e9  # rows of a block times nodes: some twenty seconds
+
+
+@dataclass(frozen=True)
+class Mode:
+    target: Target
+    model: Quadratic
+    finest_level: int  # the rule whose gradient the tilt matches
+    integration_error: Floats  # how far each coordinate moved between the last two rules
+    time_level: int
+    time_error: Floats
+
+    @property
+    def is_peak(self) -> bool:
+        return self.model.decrement < 1e-3 and self.model.least_curvature > -1e-3
+
+
+def _is_affordable(target: Target, level: int, evaluations: int = 1) -> bool:
+    likelihood = target.likelihood
+    if level > likelihood.finest_level:
+        return False
+    cost = evaluations * likelihood.block_costs.sum() * likelihood.rule(level).size
+    return bool(cost <= _MOST_COST * max(1, len(likelihood.places) / 10_000))
+
+
+def _refine_nodes(target: Target, model: Quadratic) -> tuple[Target, int, Floats]:
+    """Compare ever finer rules. Take the coarsest that a tilt can correct, with that tilt."""
+    target.likelihood.workers.progress.stage("Checking the integrals")
+    target = replace(target, tilt=np.zeros(len(model.theta)))
+    finest, error = target.level, np.zeros(len(model.theta))
+    gradients = {finest: target(model.theta)[1]}
+    if finest > 0 and not _is_affordable(target, finest + 1):
+        error = model.shift(gradients[finest] - replace(target, level=finest - 1)(model.theta)[1])
+    while _is_affordable(target, finest + 1):
+        finest += 1
+        gradients[finest] = replace(target, level=finest)(model.theta)[1]
+        error = model.shift(gradients[finest] - gradients[finest - 1])
+        if error.max() < _INTEGRATION_TOLERANCE:
+            break
+    # In a huge cohort a shift of many SDs is still too small to change the curvature.
+    limit = np.maximum(_TILT_LIMIT, 0.03 / model.sd)
+    level = target.level
+    while (model.shift(gradients[finest] - gradients[level]) > limit).any() and _is_affordable(
+        target, level + 1, len(model.theta)
+    ):
+        level += 1
+    return replace(target, level=level, tilt=gradients[finest] - gradients[level]), finest, error
+
+
+def _refine_time(design: Design, target: Target, model: Quadratic, level: int) -> tuple[Target | None, Floats]:
+    """The target with twice the nodes in time if that matters, and how much it does."""
+    if not design.structure.events:
+        return None, np.zeros(len(model.theta))
+    likelihood = design.likelihood(target.likelihood.workers, level + 1)
+    finer = replace(target, likelihood=likelihood, frames=likelihood.frames(target.origin))
+    # Subjects change seats between the layouts, so both need a rule that is the same for everyone.
+    rule = axis_rule(likelihood.layout.n_effects)
+    (value, gradient), (finer_value, finer_gradient) = (
+        each.likelihood.evaluate(model.theta[None], each.frames, rule) for each in (target, finer)
+    )
+    error = model.shift((finer_gradient - gradient)[0])
+    matters = error.max() > _TIME_TOLERANCE or abs(finer_value - value)[0] > 0.02 + 2e-5 * len(design.cohort.ids)
+    return finer if matters and level < _MOST_TIME_LEVEL else None, error
+
+
+def find_mode(design: Design, prior: PriorTerms, smooths: list[Smooth], workers: Workers) -> Mode:
+    theta, p = design.start, len(design.start)
+    workers.progress.stage("Preparing")
+    # The default prior keeps the first, long steps from the edges, where the surface is flat.
+    target = Target.at(design.likelihood(workers), default_prior(design.ledger, design.covariance), theta)
+    model = Quadratic(theta, np.zeros(p), np.eye(p), smooths, np.full(len(smooths), 0.3))
+    target, model = approach(target, model)
+    most_steps, time_level = 60 + 2 * p, 0
+    while True:
+        target, model = climb(target, model, _ROUGH, most_steps)
+        finer, time_error = _refine_time(design, target, model, time_level)
+        if finer is None:
+            break
+        target, time_level = finer, time_level + 1
+    target, model = climb(replace(target, prior=prior), model.resmoothed(), _ROUGH, most_steps)
+
+    for _ in range(_MOST_HESSIANS):
+        while True:
+            level, target = target.level, target.reframed(model.theta)
+            target, finest, error = _refine_nodes(target, model)
+            target, model = climb(target, model.resmoothed(), _ROUGH, most_steps)
+            if target.level == level:
+                break
+        measured_at = model.theta
+        curvature = target.curvature(measured_at)
+        for _ in range(3 if smooths else 1):
+            target, model = climb(target, replace(model, curvature=curvature).resmoothed(), _EXACT, most_steps)
+        model = replace(model, curvature=curvature)
+        mode = Mode(target, model, finest, error, time_level, time_error)
+        moved = np.abs(model.theta - measured_at)
+        if mode.is_peak and (moved < np.minimum(0.5 * model.sd, 0.05 + 0.02 * model.sd)).all():
+            break
+    return mode
+
+
+def log_likelihood(mode: Mode, theta: Floats) -> float:
+    """At any θ, with ever finer rules until it settles."""
+    target = mode.target.reframed(theta)
+    likelihood, level, values = target.likelihood, target.level, [np.inf]
+    while len(values) == 1 or _is_affordable(target, level):
+        values.append(float(likelihood.evaluate(theta[None], target.frames, likelihood.rule(level))[0][0]))
+        if abs(values[-1] - values[-2]) < 0.005 + 2e-6 * len(likelihood.places):
+            break
+        level += 1
+    return values[-1]

@@ -1,0 +1,55 @@
+"""What every method returns, and the faults that any of them can find at the mode."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jointmodels.design.design import Design
+from jointmodels.engine.lanes import Floats
+from jointmodels.errors import first_few
+from jointmodels.inference.estimates import Estimates
+from jointmodels.inference.mode import Mode
+
+_MOST_INTEGRAL_ERROR = 0.25  # in SDs
+
+
+@dataclass(frozen=True)
+class Result:
+    method: str
+    mode: Mode
+    estimates: Estimates
+    account: str  # one line on what ran and how accurate it is
+    problems: list[str]  # empty if it converged
+    diagnostics: dict[str, Any]
+
+
+def name_worst(design: Design, badness: Floats, limit: float) -> str:
+    """The coordinates beyond a limit, worst first."""
+    coordinates = [design.ledger.coordinates[i] for i in np.argsort(-badness) if not badness[i] <= limit]
+    return first_few(dict.fromkeys(f"({coordinate.outcome}, {coordinate.term})" for coordinate in coordinates))
+
+
+def mode_problems(design: Design, mode: Mode) -> list[str]:
+    problems = []
+    if not mode.is_peak:
+        unsettled = np.abs(mode.model.step) / mode.model.sd if mode.model.decrement > 1e-3 else mode.model.sd
+        problems.append(f"no peak was found; weakest: {name_worst(design, unsettled, 0.5 * unsettled.max())}")
+    for what, error in (("the random effects", mode.integration_error), ("time", mode.time_error)):
+        if names := name_worst(design, error, _MOST_INTEGRAL_ERROR):
+            problems.append(f"the integral over {what} is too rough for {names}")
+    return problems
+
+
+def mode_diagnostics(mode: Mode) -> dict[str, Any]:
+    return {
+        "distance_to_mode": float(np.sqrt(abs(mode.model.decrement))),
+        "nodes": mode.target.likelihood.rule(mode.finest_level).size,
+        "integration_error": float(mode.integration_error.max()),
+        "time_integration_error": float(mode.time_error.max()),
+    }
+
+
+def integral_account(mode: Mode) -> str:
+    error = max(mode.integration_error.max(), mode.time_error.max())
+    return f"finer integrals move no estimate by more than {max(error, 0.001):.1g} SD"

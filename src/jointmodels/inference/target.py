@@ -1,0 +1,65 @@
+"""The function that is maximised or sampled."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jointmodels.engine.lanes import Floats
+from jointmodels.engine.likelihood import Likelihood, evaluate_prior
+from jointmodels.engine.prior import PriorTerms
+
+_DIFFERENCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Target:
+    """The log-likelihood in fixed frames and with a fixed rule, plus the log prior of all but smooth terms.
+
+    `tilt` is what a finer rule adds to the gradient. It is nearly constant across the posterior,
+    so one costly evaluation corrects many cheap ones.
+    """
+
+    likelihood: Likelihood
+    prior: PriorTerms
+    frames: Floats
+    origin: Floats  # the θ of the frames
+    level: int
+    tilt: Floats
+
+    @classmethod
+    def at(cls, likelihood: Likelihood, prior: PriorTerms, theta: Floats, level: int = 0) -> "Target":
+        return cls(likelihood, prior, likelihood.frames(theta), theta, level, np.zeros(len(theta)))
+
+    def reframed(self, theta: Floats) -> "Target":
+        return replace(self, frames=self.likelihood.frames(theta, self.frames), origin=theta)
+
+    def many(self, thetas: Floats) -> tuple[Floats, Floats]:
+        """Values and gradients. A value is -inf where either is not finite."""
+        values, gradients = self.likelihood.evaluate(thetas, self.frames, self.likelihood.rule(self.level))
+        log_prior, prior_gradients = evaluate_prior(self.prior, thetas)
+        with np.errstate(all="ignore"):
+            values = values + log_prior + (thetas - self.origin) @ self.tilt
+            gradients = gradients + prior_gradients + self.tilt
+        finite = np.isfinite(values) & (np.abs(gradients) < 1e100).all(axis=1)
+        return np.where(finite, values, -np.inf), np.where(finite[:, None], gradients, 0.0)
+
+    def __call__(self, theta: Floats) -> tuple[float, Floats]:
+        values, gradients = self.many(theta[None])
+        return float(values[0]), gradients[0]
+
+    def curvature(self, theta: Floats) -> Floats:
+        """Minus the Hessian, by differencing the exact gradient."""
+        self.likelihood.workers.progress.stage("Measuring curvature", len(theta) + 1)
+        _, gradients = self.many(np.vstack([theta, theta + _DIFFERENCE * np.eye(len(theta))]))
+        change = (gradients[0] - gradients[1:]) / _DIFFERENCE
+        return np.asarray(0.5 * (change + change.T))
+
+    def score_curvature(self, theta: Floats) -> Floats:
+        """A cheap stand-in for the curvature: the spread of the subjects' scores."""
+        _, scores = self.likelihood.by_subject(theta, self.frames, self.likelihood.rule(self.level))
+        scores = np.clip(np.nan_to_num(scores), -1e50, 1e50)
+        scores -= scores.mean(axis=0)
+        product = scores.T @ scores
+        # With few subjects per parameter the product is near singular, so lean on its diagonal.
+        lean = min(1.0, len(theta) / len(scores)) ** 2 / 2
+        return np.asarray((1 - lean) * product + np.diag(lean * np.diag(product) + 0.5))
