@@ -1,0 +1,77 @@
+"""The numerical tests' only way into the library's internals."""
+
+from pathlib import Path
+
+import numba
+import numpy as np
+import pandas as pd
+
+from jointmodels.analysis.summary import reported_values, row_index
+from jointmodels.data.cohort import DataRules, assemble_cohort
+from jointmodels.design.baselines import Weibull
+from jointmodels.design.design import make_design
+from jointmodels.design.priors import default_prior, smoothing_log_prior
+from jointmodels.design.quadrature import follow_up_nodes
+from jointmodels.engine import jit, special
+from jointmodels.engine.integral import integrate
+from jointmodels.engine.lanes import strip
+from jointmodels.engine.layout import POOLED
+from jointmodels.engine.likelihood import evaluate_prior, from_lanes, to_lanes
+from jointmodels.engine.workers import Workers
+
+__all__ = ["ENGINE", "KERNEL", "Problem", "smoothing_log_prior", "source_digest", "special_functions", "weibull_nodes"]
+
+ENGINE, KERNEL, source_digest = Path(jit.__file__).parent, integrate, jit.source_digest
+_SPECIAL = ["exp", "log", "log_gamma", "digamma", "log_series", "series_by_a", "series_by_b"]
+
+
+@numba.njit(error_model="numpy")
+def _special(arguments, results):
+    for block in range(len(arguments)):
+        x, out = strip(arguments[block]), strip(results[block])
+        out[0], out[1] = special.exp(x[0]), special.log(x[0])
+        out[2], out[3] = special.log_gamma(x[0])
+        out[4], out[5], out[6] = special.log_beta_series(x[1], x[2], x[3])
+
+
+def special_functions(x=1.0, series=(0.0, 1.0, 1.0)):
+    """The kernels' functions of x, and their beta series at (x, a, b), as columns."""
+    rows = np.column_stack(np.broadcast_arrays(x, *series))
+    arguments = to_lanes(rows)
+    results = np.zeros((len(arguments), len(_SPECIAL), arguments.shape[2]))
+    _special(arguments, results)
+    return pd.DataFrame(from_lanes(results)[: len(rows)], columns=_SPECIAL)
+
+
+def weibull_nodes(ends, level):
+    """The subject, time and weight of each node of a Weibull hazard's rule."""
+    return follow_up_nodes(ends, np.empty(0), (np.empty(0, dtype=np.intp), np.empty(0)), Weibull.rule, level)
+
+
+class Problem:
+    """A model's likelihood and prior as functions of θ, in frames frozen at `theta`, a point near the start."""
+
+    def __init__(self, model, visits, subjects=None, level=0):
+        structure = model._structure
+        self._design = make_design(structure, assemble_cohort(structure, visits, subjects, DataRules()))
+        self._likelihood = self._design.likelihood(Workers(1))
+        self.theta = self._design.start + np.random.default_rng(0).normal(0, 0.1, len(self._design.start))
+        self._frames, self._rule = self._likelihood.frames(self.theta), self._likelihood.rule(level)
+
+    @property
+    def is_pooled(self):
+        return bool(self._likelihood.layout.parts[:, POOLED].any())
+
+    def parameters(self, thetas):
+        """The summary's rows as columns, at each θ."""
+        rows = self._design.reported
+        return pd.DataFrame(reported_values(self._design, rows, np.atleast_2d(thetas)), columns=row_index(rows))
+
+    def log_likelihood(self, thetas):
+        return self._likelihood.evaluate(np.atleast_2d(thetas), self._frames, self._rule)
+
+    def by_subject(self, theta):
+        return self._likelihood.by_subject(theta, self._frames, self._rule)
+
+    def log_prior(self, thetas):
+        return evaluate_prior(default_prior(self._design.ledger, self._design.covariance), np.atleast_2d(thetas))
