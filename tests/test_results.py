@@ -98,6 +98,33 @@ def test_hazard_ratios(fit):
     assert_allclose(ratios[quantiles], np.exp(fit.summary().loc[ratios.index, quantiles]), rtol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("terms", "row", "per"),
+    [
+        ("age * drug", "age:drug[placebo]", "1 unit of age × drug: placebo against penicillamine"),
+        ("age:drug", "age:drug[penicillamine]", "1 unit of age, where drug is penicillamine"),
+        ("age:drug", "age:drug[placebo]", "1 unit of age, where drug is placebo"),
+        ("sex + sex:drug", "sex[male]:drug[placebo]", "drug: placebo against penicillamine, where sex is male"),
+        ("value(bili) * sex", "value(bili):sex[male]", "1 unit of log(bili) × sex: male against female"),
+        ("value(bili):sex", "value(bili):sex[male]", "1 unit of log(bili), where sex is male"),
+    ],
+)
+def test_unit_of_an_interaction(terms, row, per):
+    model = model_of(jm.Longitudinal("log(bili) ~ year + (1 | id)"), jm.Event(f"{DEAD} ~ {terms}"))
+    assert model.fit(VISITS, SUBJECTS, method="ml").hazard_ratios().loc[("event", row), "per"] == per
+
+
+@pytest.mark.parametrize(
+    ("association", "direct"), [("value", [True, True]), ("slope", [True, False]), ("ranef", [False, False])]
+)
+def test_a_ratio_is_direct_only_if_its_covariate_has_another_path(association, direct):
+    model = model_of(
+        jm.Longitudinal("log(bili) ~ year * drug + age + (1 + year | id)"),
+        jm.Event(f"{DEAD} ~ drug + age + {association}(bili)"),
+    )
+    assert list(model.fit(VISITS, SUBJECTS, method="ml").hazard_ratios()["direct"].iloc[:2]) == direct
+
+
 def test_random_effects(fit):
     table = fit.random_effects()
     assert list(table.columns) == ["id", "outcome", "term", *COLUMNS]
@@ -166,7 +193,7 @@ def test_cumulative_baseline_hazard_is_the_integral_of_the_hazard(fit):
         assert at_end - at_start == pytest.approx(expected, rel=1e-5)
 
 
-@pytest.mark.parametrize("times", [[-1], [np.nan], [], "soon", [0]])
+@pytest.mark.parametrize("times", [[-1], [np.nan], [], "soon", [0], pd.to_timedelta([3], unit="D")])
 def test_baseline_hazard_refuses_bad_times(fit, times):
     with pytest.raises(jm.DataError, match="time"):
         fit.baseline_hazard(times)

@@ -15,19 +15,24 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError, ModelError
 from jointmodels.inference.estimates import COLUMNS, LOG, Estimates
 from jointmodels.spec.outcomes import Event, Longitudinal
+from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import column_names
 
 _DEFAULT_TIMES = 100
 _MOST_TIMES = 10_000
 
 
-def _covariate_units(encoder: Encoder, recipe: Recipe) -> list[str]:
-    return [
-        f"{factor}: {levels[index]} against {levels[0]}"
-        if (levels := encoder.levels.get(factor))
-        else f"1 unit of {encoder.labels[factor][index]}"
-        for factor, index in recipe
-    ]
+def _per(encoder: Encoder, recipe: Recipe, siblings: list[Recipe], *source_units: str) -> str:
+    """A factor whose first level has a column too, as in `age:drug` without `age`, picks a group and compares none."""
+    units, groups = list(source_units), []
+    for place, (factor, index) in enumerate(recipe):
+        if not (levels := encoder.levels.get(factor)):
+            units.append(f"1 unit of {encoder.labels[factor][index]}")
+        elif (*recipe[:place], (factor, 0), *recipe[place + 1 :]) in siblings:
+            groups.append(f"{factor} is {levels[index]}")
+        else:
+            units.append(f"{factor}: {levels[index]} against {levels[0]}")
+    return " × ".join(units) + (f", where {' and '.join(groups)}" if groups else "")
 
 
 def _source_unit(design: Design, linked: Linked, component: int) -> str:
@@ -42,23 +47,39 @@ def _source_unit(design: Design, linked: Linked, component: int) -> str:
     return f"1 unit of {scale}"
 
 
+def _linked_columns(structure: Structure, event: Event) -> set[str]:
+    """The covariates that reach a hazard through its markers. A slope keeps only the terms that change with time."""
+    names: set[str] = set()
+    for association in event.right.associations:
+        if association.kind == "ranef":
+            continue
+        source = structure.markers[association.source]
+        if association.kind == "slope" and not source.right.associations:
+            right = source.right
+            terms = [*right.fixed, *(term for group in right.random for term in group.terms)]
+            columns = [column_names(*term) for term in terms] + [column_names(offset) for offset in right.offsets]
+            names.update(*(each for each in columns if structure.time in each))
+        else:
+            names.update(*(marker.right.columns for marker in (source, *structure.followed(source))))
+    return names - {structure.time}
+
+
 def _meanings(design: Design, event: Event) -> dict[int, tuple[str, bool]]:
     """By natural: what the ratio is per, and whether its covariate also acts through a linked outcome."""
     predictor, encoder = design.predictors[event.name], design.predictors[event.name].encoder
-    linked_columns = {name for marker in design.structure.followed(event) for name in marker.right.columns}
-    linked_columns.discard(design.structure.time)
+    linked_columns = _linked_columns(design.structure, event)
     meanings = {}
     for recipe, natural in zip(predictor.fixed[1:], predictor.coefficients[1:], strict=True):
         is_direct = bool(linked_columns.intersection(column_names(*(factor for factor, _ in recipe))))
-        meanings[natural] = " × ".join(_covariate_units(encoder, recipe)), is_direct
+        meanings[natural] = _per(encoder, recipe, predictor.fixed), is_direct
     upstream = {
         marker.name for followed in design.structure.followed(event) for marker in design.structure.followed(followed)
     }
     for linked in predictor.linked:
         pairs = [(component, weight) for component in linked.components for weight in linked.weights]
         for (component, weight), natural in zip(pairs, linked.naturals, strict=True):
-            units = [_source_unit(design, linked, component), *_covariate_units(encoder, weight)]
-            meanings[natural] = " × ".join(units), linked.association.source in upstream
+            per = _per(encoder, weight, linked.weights, _source_unit(design, linked, component))
+            meanings[natural] = per, linked.association.source in upstream
     return meanings
 
 
@@ -105,6 +126,8 @@ def _event_table(
 
 def _checked_times(times: Any, event: Event, cumulative: bool) -> Floats:
     try:
+        if np.asarray(times).dtype.kind in "mM":  # NumPy would turn dates and durations into counts of ticks
+            raise TypeError
         checked = np.asarray(times, dtype=float).reshape(-1)
     except (TypeError, ValueError):
         raise DataError(f"times must be numbers, not {times!r}.") from None
