@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jointmodels.data.columns import is_labels, is_truth, quoted_values, stray_text
+from jointmodels.data.columns import is_labels, is_truth, quoted_values, spelling_key, stray_text
 from jointmodels.data.expressions import Evaluator, name_ids
 from jointmodels.data.records import Floats, FollowUp, Measurements
 from jointmodels.data.sources import Sources
@@ -30,37 +30,51 @@ def check_labels(outcome: Outcome, evaluator: Evaluator, sources: Sources) -> No
     for factor in outcome.right.factors:
         if not isinstance(factor, Name) or factor.name == sources.time:
             continue
-        column = evaluator.columns[factor.name]
-        if not is_labels(column) or is_truth(column) or sources.holders(factor.name)[0].is_categorical(factor.name):
+        column, tables = evaluator.columns[factor.name], sources.holders(factor.name)
+        if not is_labels(column) or is_truth(column) or tables[0].is_categorical(factor.name):
             continue
         column, advice = column.remove_unused_categories(), f"If these are categories, write C({factor})."
-        if (stray := stray_text(column)) is not None:
-            problem = f"{factor} looks numeric, but holds the text {quoted_values(column, stray)}"
-            raise evaluator.fail(problem, stray, f"Make it plain numbers. {advice}")
-        if (twins := column.categories.str.lower().duplicated(keep=False)).any():
+        for table in tables:  # every row, since text on an unused one also turns numbers into labels
+            whole = table.column(factor.name)
+            if is_labels(whole) and (stray := stray_text(whole)) is not None:
+                raise DataError(
+                    f"{outcome.name}: {factor} looks numeric, but holds the text {quoted_values(whole, stray)}, for "
+                    f"{name_ids(sources.ids, table.subject[stray])} ({table.rows(stray)}). Make it plain numbers. "
+                    f"{advice}"
+                )
+        if (twins := column.categories.astype(str).map(spelling_key).duplicated(keep=False)).any():
             rows = twins[column.codes]
             raise evaluator.fail(
-                f"{factor} has labels that differ only in case: {quoted_values(column, rows)}", rows, advice
+                f"{factor} has labels that differ only in case or punctuation: {quoted_values(column, rows)}",
+                rows,
+                advice,
             )
 
 
 def terminal_times(structure: Structure, events: dict[str, FollowUp], ids: NDArray[Any]) -> Floats:
     """When each subject had a terminal event, or infinity."""
-    ends = np.full(len(ids), np.inf)
-    terminal = [name for name, event in structure.events.items() if event.kind == "terminal"]
-    for name in terminal:
-        end = np.where(events[name].happened, events[name].time, np.inf)
-        for other_name, other in events.items():
-            clash, problem = later(other.time, end), f"follow-up for {other_name} runs past {name}"
-            if not clash.any() and other_name != name and other_name in terminal:
-                clash, problem = events[name].happened & other.happened, f"both {name} and {other_name} happen"
-            if clash.any():
-                raise DataError(
-                    f"{name}: {problem}, for {name_ids(ids, np.flatnonzero(clash))}, but a terminal event ends all "
-                    f'follow-up. If {name} does not, give it kind="nonterminal".'
-                )
-        ends = np.minimum(ends, end)
-    return ends
+    ends = {
+        name: np.where(events[name].happened, events[name].time, np.inf)
+        for name, event in structure.events.items()
+        if event.kind == "terminal"
+    }
+    # Overruns come first, since they show which of the two events is not terminal.
+    clashes = [
+        (name, f"follow-up for {other} runs past {name}", later(events[other].time, end))
+        for name, end in ends.items()
+        for other in events
+    ]
+    clashes += [
+        (name, f"both {name} and {other} happen", events[name].happened & events[other].happened)
+        for name, other in combinations(ends, 2)
+    ]
+    for name, problem, clash in clashes:
+        if clash.any():
+            raise DataError(
+                f"{name}: {problem}, for {name_ids(ids, np.flatnonzero(clash))}, but a terminal event ends all "
+                'follow-up. Give an event that does not kind="nonterminal".'
+            )
+    return np.asarray(np.min([np.full(len(ids), np.inf), *ends.values()], axis=0))
 
 
 def check_units(structure: Structure, visit_times: dict[str, Floats], events: dict[str, FollowUp]) -> None:

@@ -1,6 +1,6 @@
 """From the user's tables to a cohort: which rows each outcome uses, and why others are refused."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -126,14 +126,18 @@ class _Assembler:
         evaluator = self.evaluator(event, columns, np.arange(self.n), self.kept)
         checks.check_labels(event, evaluator, self.sources)
         time, happened = event_response(event, evaluator)
+        return FollowUp(time, happened, {name: evaluator.columns[name] for name in self.covariates(event)})
+
+    def lengthen_zeros(self, name: str, follow_up: FollowUp) -> FollowUp:
+        time = follow_up.time
         if at_zero := int((time == 0).sum()):
             least = time[time > 0].min() / 2
             self.notes.append(
-                f"{event.name}: follow-up is zero for {counted(at_zero, 'subject')}. An event at time zero counts at "
+                f"{name}: follow-up is zero for {counted(at_zero, 'subject')}. An event at time zero counts at "
                 f"{least:.4g}, half the shortest other follow-up; censoring there adds nothing."
             )
-            time = np.where(happened & (time == 0), least, time)
-        return FollowUp(time, happened, {name: evaluator.columns[name] for name in self.covariates(event)})
+            time = np.where(follow_up.happened & (time == 0), least, time)
+        return replace(follow_up, time=time)
 
     def select_rows(self, marker: Longitudinal, visits: _Visits) -> None:
         table, clock = visits.table, self.structure.time
@@ -209,6 +213,7 @@ def assemble_cohort(structure: Structure, visits: Any, subjects: Any, rules: Dat
     events = {name: assembler.follow_up(event, event_columns[name]) for name, event in structure.events.items()}
     ends = np.full(len(sources.ids), np.inf)
     ends[assembler.kept] = checks.terminal_times(structure, events, ids)
+    events = {name: assembler.lengthen_zeros(name, follow_up) for name, follow_up in events.items()}
     for name, marker in structure.markers.items():
         assembler.select_rows(marker, marker_visits[name])
     if rules.check_units:

@@ -1,5 +1,6 @@
 """A column in one of two forms: floats, or a pandas Categorical for labels and truth values."""
 
+import unicodedata
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,9 +42,15 @@ def sort_key(column: Column) -> NDArray[Any]:
 
 def label_text(value: object) -> str:
     """One spelling for 7, 7.0 and "7"."""
-    if isinstance(value, float | np.floating) and value.is_integer():
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e21:
         return str(int(value))
     return plain_name(value)
+
+
+def spelling_key(label: str) -> str:
+    """Equal for labels that differ only by a slip: case, width, spaces, unseen characters or a final stop."""
+    text = unicodedata.normalize("NFKC", label).casefold()
+    return "".join(c for c in text if c.isprintable() and not c.isspace()).rstrip(".,;")
 
 
 def _parse_numbers(labels: Any) -> NDArray[np.float64]:

@@ -22,11 +22,12 @@ from jointmodels.data.columns import (
     is_truth,
     label_text,
     quoted_values,
+    spelling_key,
     truth,
 )
 from jointmodels.errors import DataError, ModelError, first_few, suggestion
 from jointmodels.spec.functions import ELEMENTWISE, bind, constant_value
-from jointmodels.spec.syntax import COMPARISONS, Call, Constant, Name, Node, column_names
+from jointmodels.spec.syntax import COMPARISONS, Call, Constant, Name, Node, column_names, is_call
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ELEMENTWISE},
@@ -40,6 +41,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "pmax": lambda x, y: np.where(x.real < y.real, y, x),
 }
 _COMPARE = dict(zip(COMPARISONS, map(vars(operator).get, ("eq", "ne", "lt", "le", "gt", "ge")), strict=True))
+_LARGEST = 1e100  # so that sums of squares stay finite
 
 
 def name_ids(ids: NDArray[Any], subjects: Indices) -> str:
@@ -63,11 +65,14 @@ class Evaluator:
     def value(self, node: Node) -> Column:
         """Labels, numbers or a matrix of numbers, all finite."""
         with np.errstate(all="ignore"):
-            value = self._evaluate(node)
-        if not is_labels(value) and not np.isfinite(value).all():
-            bad = ~np.isfinite(value).reshape(len(value), -1).all(axis=1)
-            inputs = [f"{name} is {quoted_values(self._real(name), bad)}" for name in column_names(node)]
-            raise self.fail(f"{node} is not finite where {' and '.join(inputs)}", bad)
+            return self._finite(node, self._evaluate(node))
+
+    def _finite(self, node: Node, value: Column) -> Column:
+        if not is_labels(value) and not (usable := np.abs(value) < _LARGEST).all():
+            bad = ~usable.reshape(len(value), -1).all(axis=1)
+            inputs = " and ".join(f"{name} is {quoted_values(self._real(name), bad)}" for name in column_names(node))
+            problem = "too large" if np.isfinite(value).all() else "not finite"
+            raise self.fail(f"{node} is {problem}{' where ' if inputs else ''}{inputs}", bad)
         return value
 
     def numbers(self, node: Node) -> NDArray[Any]:
@@ -77,7 +82,7 @@ class Evaluator:
             raise self.fail(f"{node} must be numeric, but holds {quoted_values(value, is_text)}", is_text)
         if numbers.ndim > 1:
             raise ModelError(f"{self.outcome}: {node} has several columns, so it must be a term of its own.")
-        return numbers
+        return np.asarray(self._finite(node, numbers)) if is_labels(value) else numbers
 
     def _real(self, name: str) -> Column:
         column = self.columns[name]
@@ -126,13 +131,19 @@ class Evaluator:
         for column, side, other in ((first, left, right), (second, right, left)):
             if isinstance(other, Constant):
                 self._check_spelling(side, str(other.value), list(map(str, column.categories)))
-        return np.asarray(compare(np.asarray(first, dtype=object), np.asarray(second, dtype=object)))
+        return np.asarray(
+            compare(*(column.categories.astype(str).to_numpy()[column.codes] for column in (first, second)))
+        )
 
     def _check_spelling(self, node: Node, label: str, levels: list[str]) -> None:
         if self.frozen.setdefault(f"{node} == {label!r}", label in levels) is False:
             raise DataError(f"{self.outcome}: {node} is never {label!r}. {suggestion(label, levels)}")
-        if variants := [level for level in levels if level != label and level.lower() == label.lower()]:
-            raise DataError(f"{self.outcome}: {node} has both {label!r} and {variants[0]!r}; use one spelling.")
+        variants = [level for level in levels if level != label and spelling_key(level) == spelling_key(label)]
+        if variants and not is_call(node, "C", "factor"):
+            raise DataError(
+                f"{self.outcome}: {node} has both {label!r} and {variants[0]!r}. Use one spelling or, if they "
+                f"really differ, write C({node})."
+            )
 
     def _labels(self, node: Node, options: dict[str, Any]) -> Column:
         column = self.value(node)

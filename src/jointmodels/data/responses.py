@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from jointmodels.data.columns import as_numbers, is_labels, is_truth, label_text, quoted_values
+from jointmodels.data.columns import as_numbers, is_labels, is_truth, label_text, quoted_values, spelling_key
 from jointmodels.data.expressions import Evaluator
 from jointmodels.errors import DataError, first_few
 from jointmodels.spec.outcomes import Event, Longitudinal
@@ -17,7 +17,7 @@ def marker_response(marker: Longitudinal, evaluator: Evaluator) -> tuple[Floats,
     if marker.family.name == "binomial" and is_labels(value) and as_numbers(value)[1].any():
         value = value.remove_unused_categories()
         levels = list(value.categories)
-        if len(levels) > 2 or len({level.lower() for level in levels}) < len(levels):
+        if len(levels) > 2 or len(set(map(spelling_key, levels))) < len(levels):
             raise DataError(f"{marker.name}: a binomial outcome has two labels, not {first_few(map(repr, levels))}.")
         response, success = value.codes.astype(float), levels[-1]
     else:
@@ -43,7 +43,7 @@ def event_response(event: Event, evaluator: Evaluator) -> tuple[Floats, NDArray[
     if not time.any():
         raise DataError(f"{event.name}: the follow-up {event.time} is zero for every subject.")
     status = evaluator.value(event.status)
-    numbers, is_text = as_numbers(status)
+    numbers, is_text = as_numbers(status if is_labels(status) else evaluator.numbers(event.status))
     if not is_truth(status) and not np.isin(numbers, (0, 1)).all():
         codes = sorted(set(np.asarray(status) if is_text.any() else numbers))
         shown = [repr(code) if is_text.any() else label_text(code) for code in codes]

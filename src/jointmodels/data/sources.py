@@ -1,5 +1,6 @@
 """Finding a column among the tables."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -125,8 +126,14 @@ def _subject_tables(structure: Structure, subjects: Any) -> tuple[list[Table], d
     return list(tables.values()), tables
 
 
+def _is_same(first: Any, second: Any) -> bool:
+    if isinstance(first, str | os.PathLike) and isinstance(second, str | os.PathLike):
+        return os.path.abspath(first) == os.path.abspath(second)
+    return first is second
+
+
 def gather(structure: Structure, visits: Any, subjects: Any) -> Sources:
-    is_wide = subjects is visits or (isinstance(visits, str) and isinstance(subjects, str) and visits == subjects)
+    is_wide = any(_is_same(table, subjects) for table in (visits if isinstance(visits, list | tuple) else [visits]))
     subject_tables, by_event = _subject_tables(structure, None if is_wide else subjects)
     if isinstance(visits, list | tuple):
         visit_tables = [make_table(table, f"visits[{i}]", structure.id) for i, table in enumerate(visits)]

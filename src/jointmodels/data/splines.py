@@ -37,6 +37,11 @@ def choose_breaks(label: str, x: Array, options: dict[str, Any], natural: bool) 
     else:
         inside = x[(x >= boundary[0]) & (x <= boundary[1])]
         knots = list(np.quantile(inside if len(inside) else x, np.arange(1, n_knots + 1) / (n_knots + 1)))
+        # Many visits at baseline put a quantile on the boundary. R moves it an eighth of the way to the next knot.
+        for end in boundary:
+            if others := [knot for knot in knots if knot != end]:
+                nearest = others[int(np.argmin(np.abs(np.subtract(others, end))))]
+                knots = [end + (nearest - end) / 8 if knot == end else knot for knot in knots]
     breaks = [float(point) for point in (boundary[0], *knots, boundary[1])]
     if (np.diff(breaks) <= 0).any():
         raise DataError(

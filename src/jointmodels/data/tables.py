@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from jointmodels.data.columns import Column, Indices, is_missing, label_text, to_column
 from jointmodels.data.files import MISSING_TEXT, read_delimited
+from jointmodels.data.numerals import read_numbers
 from jointmodels.errors import DataError, first_few, suggestion
 from jointmodels.spec.syntax import plain_name
 
-_WHOLE_WITH_POINT = re.compile(r"(0|-?[1-9][0-9]*)[.,]0")
+_WHOLE_WITH_POINT = re.compile(r"(0|-?[1-9][0-9]*)[.,](0|00|0000+)")  # 7.000 may be seven thousand
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -23,9 +24,13 @@ _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 class Table:
     name: str
     frame: pd.DataFrame  # indexed by row or line number
-    from_file: bool
+    separator: str | None = None  # of a text file
     subject: Indices = field(init=False)  # each row's place among the sorted ids
     _columns: dict[str, Column] = field(default_factory=dict)
+
+    @property
+    def from_file(self) -> bool:
+        return self.separator is not None
 
     def __contains__(self, name: str) -> bool:
         return name in self.frame.columns
@@ -35,11 +40,17 @@ class Table:
             raise DataError(f"{self.name} has no column {name!r}. {suggestion(name, self.frame.columns)}")
         if list(self.frame.columns).count(name) > 1:
             raise DataError(f"{self.name} has more than one column named {name!r}.")
-        return self.frame[name]
+        series = self.frame[name]
+        if series.dtype.kind == "c" or (series.dtype.kind in "OV" and not all(map(pd.api.types.is_scalar, series))):
+            raise DataError(f"In {self.name}, each cell of {name!r} must be one real number or one label.")
+        return series
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
-            self._columns[name] = to_column(self.series(name), name, self.from_file)
+            series = self.series(name)
+            if self.separator:
+                series = read_numbers(series, self.frame, self.separator, self.name)
+            self._columns[name] = to_column(series, name, self.from_file)
         return self._columns[name]
 
     def has_values(self, names: list[str]) -> NDArray[np.bool_]:
@@ -49,10 +60,11 @@ class Table:
         return present
 
     def is_categorical(self, name: str) -> bool:
-        return name in self and isinstance(self.series(name).dtype, pd.CategoricalDtype)
+        return name in self and isinstance(self.frame[name].dtype, pd.CategoricalDtype)
 
     def rows(self, which: Any) -> str:
-        return f"{'lines' if self.from_file else 'rows'} {first_few(self.frame.index[which])} of {self.name}"
+        numbers, noun = self.frame.index[which], "line" if self.from_file else "row"
+        return f"{noun}{'s' if len(numbers) > 1 else ''} {first_few(numbers)} of {self.name}"
 
 
 def _from_polars(frame: Any) -> pd.DataFrame:
@@ -61,6 +73,8 @@ def _from_polars(frame: Any) -> pd.DataFrame:
     for series in frame.collect() if hasattr(frame, "collect") else frame:
         if categories := list(getattr(series.dtype, "categories", [])) if str(series.dtype)[:4] == "Enum" else []:
             columns[series.name] = pd.Categorical(series.to_list(), categories)
+        elif series.dtype.is_nested():
+            columns[series.name] = pd.Series(series.to_list(), dtype=object)
         else:
             exact = series.dtype.is_integer() and series.has_nulls()
             columns[series.name] = pd.array(series.to_list()) if exact else series.to_numpy()
@@ -69,15 +83,15 @@ def _from_polars(frame: Any) -> pd.DataFrame:
 
 def make_table(source: Any, role: str, id: str) -> Table:
     if isinstance(source, str | os.PathLike):
-        return Table(str(source), read_delimited(Path(source).expanduser(), id), from_file=True)
-    if type(source).__module__.startswith("polars") and hasattr(source, "columns"):
+        return Table(str(source), *read_delimited(Path(os.path.expanduser(source)), id))
+    if type(source).__module__.startswith("polars") and hasattr(source, "collect_schema"):
         source = _from_polars(source)
     if not isinstance(source, pd.DataFrame):
         raise DataError(f"{role} must be a pandas or polars data frame, or a path, not {type(source).__name__}.")
     in_index = [name for name in source.index.names if name is not None and name not in source.columns]
     frame = source.reset_index(in_index) if in_index else source
     frame = frame.set_axis(list(map(plain_name, frame.columns)), axis="columns").reset_index(drop=True)
-    return Table(role, frame, from_file=False)
+    return Table(role, frame)
 
 
 def _id_keys(values: Any) -> NDArray[Any]:

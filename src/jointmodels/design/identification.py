@@ -23,7 +23,7 @@ def _triangle(matrix: Floats) -> Floats:
 
 def _first_dependent(triangle: Floats) -> tuple[int, list[int]] | None:
     """The first column that earlier ones explain, and those."""
-    norms = np.linalg.norm(triangle, axis=0)
+    norms = np.hypot.reduce(triangle, axis=0)
     for j in np.flatnonzero(np.diag(triangle) <= _TOLERANCE * norms)[:1].tolist():
         weights = solve_triangular(triangle[:j, :j], triangle[:j, j]) if j else np.empty(0)
         return j, np.flatnonzero(np.abs(weights) * norms[:j] > 1e-6 * norms[j]).tolist()

@@ -1,0 +1,164 @@
+"""CSV files as people and spreadsheets save them."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jointmodels as jm
+
+MODEL = jm.Model(jm.Longitudinal("y ~ année + arm"), id="id", time="année")
+CLEAN = """\
+id,année,arm,y,note
+1,0,café,1.5,
+1,0.5,café,2.25,x
+2,0,thé,-3,x
+2,1.25,thé,1.234,x
+3,0,café,,x
+3,2,café,950,
+4,1,thé,7,x
+"""
+OBSERVED = [1.5, 2.25, -3, 1.234, 950, 7]
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def fit(tmp_path):
+    def fit_file(content, model=MODEL, **options):
+        path = tmp_path / "visits.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return model.fit(path, method="ml", **options)
+
+    return fit_file
+
+
+def with_y(values, separator=",", times=(0, 1, 0, 2, 1, 3)):
+    rows = zip("123456", map(str, times), "ababba", values, strict=True)
+    return "\n".join(map(separator.join, [("id", "année", "arm", "y"), *rows]))
+
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": GERMAN,
+    "semicolons and points": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": GERMAN.replace(";", "\t"),
+    "quoted decimal commas": re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "all quoted": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "blank rows": CLEAN.replace("\n", "\n\n,,,,\n  \n"),
+    "title": "Trial 7, by id and visit\n\n" + CLEAN,
+    "separator line": "sep=;\n" + GERMAN,
+    "spaces": CLEAN.replace(",", " , "),
+    "NA": CLEAN.replace("café,,", "café,NA,"),
+    "dot": GERMAN.replace("café;;", "café;.;"),
+    "trailing separators": re.sub(r"(?m)^\d.*", r"\g<0>,,", CLEAN),
+    "unnamed last column": CLEAN.replace("note\n", "note,\n"),
+    "row numbers": "\n".join(f"{i or ''},{line}" for i, line in enumerate(CLEAN.splitlines())),
+    "stacked files": CLEAN.replace("3,0,", CLEAN.splitlines()[0] + "\n3,0,"),
+    "typographic minus": CLEAN.replace("-", "−"),
+    "awkward unused text": CLEAN.replace(",x", ',"1,2"', 1).replace(",x", ',"a ""b"";\nc"', 1),
+    "ids with decimals": re.sub(r"(?m)^(\d),", r"\1.00,", CLEAN),
+}
+
+
+@pytest.mark.parametrize("content", SAME.values(), ids=SAME)
+def test_same_as_clean(fit, content):
+    result = fit(content)
+    rows = result.fitted().reset_index()
+    assert list(rows["observed"]) == OBSERVED
+    assert list(rows["time"]) == [0, 0.5, 0, 1.25, 2, 1]
+    assert list(rows["id"]) == [1, 1, 2, 2, 3, 4]
+    assert ("y", "arm[thé]") in result.summary().index
+
+
+POINTS = ["1.234", "950", "2.500", "12.000", "7", "3.001"]
+COMMAS = [value.replace(".", ",") for value in POINTS]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [with_y(POINTS), with_y(COMMAS, ";"), with_y(POINTS, ";", [0, 0.5] * 3), with_y(COMMAS, "\t", ["0", "0,5"] * 3)],
+)
+def test_three_decimals_follow_the_rest_of_the_file(fit, content):
+    assert list(fit(content).fitted()["observed"]) == list(map(float, POINTS))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        with_y(POINTS, ";"),
+        with_y(POINTS, ";", ["0", "0,5"] * 3),
+        with_y(POINTS, ",", ["0", '"0,5"'] * 3),
+        with_y(POINTS, "\t"),
+        with_y(COMMAS, "\t"),
+        with_y(COMMAS, ";", [0, 0.5] * 3),
+        with_y([f'"{value}"' for value in COMMAS]),
+    ],
+)
+def test_possible_thousands_are_not_guessed(fit, content):
+    with pytest.raises(jm.DataError, match=r"'y', '1[.,]234' \(line 2\) could be a decimal or thousands"):
+        fit(content)
+
+
+REFUSED = {
+    "both points and commas.*line 2.*line 3": GERMAN.replace("2,25", "2.25"),
+    "holds '1,950.5', for id 3": CLEAN.replace("950", '"1,950.5"'),
+    "holds '<0,1', for id 3": GERMAN.replace("950", "<0,1"),
+    "holds '#DIV/0!', for id 3": CLEAN.replace("950", "#DIV/0!"),
+    "line 3 has 6 cells.*decimal comma": CLEAN.replace("2.25", "2,25"),
+    "line 2 has 6 cells": CLEAN.replace("1.5", "1,5"),  # the extra cell is empty
+    "line 3 has 4 cells": CLEAN.replace("0.5,", ""),
+    "line 8 has 4 cells": CLEAN[:-3],
+    "line 9 has 1 cell .*notes below": CLEAN + "Exported on 1 May",
+    "line 9, with the id 'Total'": CLEAN + "Total,4.75,thé,958.984,",
+    "line 10, with the id 'Summe'": CLEAN + "\nSumme,4.75,thé,958.984,",
+    "the id 'Grand Total'": re.sub(r"(?m)^(\d)", r"P\1", CLEAN) + "Grand Total,4.75,thé,958.984,",
+    "missing in line 9": CLEAN + ",4.75,,958.984,",
+    "rounded the id on line 8": CLEAN.replace("4,1,", "1.23457E+15,1,"),
+    "line 3.*unclosed quote": CLEAN.replace(",x", ',"x', 1),
+    r"'année' is missing for id 4 \(line 11 ": "Title\n\n" + CLEAN.replace("4,1,", "\n4,,"),
+    "Did you mean 'ID'": CLEAN.replace("id", "ID"),
+    "commas, semicolons or tabs": CLEAN.replace(",", " "),
+    "more than one column named 'y'": CLEAN.replace("note", "y"),
+    "has no rows": CLEAN.splitlines()[0],
+    "is empty": "",
+    "visits.csv": bytes(range(256)) * 4,
+}
+
+
+@pytest.mark.parametrize(("cause", "content"), REFUSED.items(), ids=range(len(REFUSED)))
+def test_refused_with_the_cause(fit, cause, content):
+    with pytest.raises(jm.DataError, match=cause):
+        fit(content)
+
+
+def test_leading_zeros_make_another_id(fit):
+    assert set(fit(CLEAN.replace("\n4,", "\n003,")).fitted().reset_index()["id"]) == {"1", "2", "3", "003"}
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("~$lock.csv", "No such file"), ("a.xlsx", "as CSV"), (".", "Cannot read")]
+)
+def test_unreadable_paths(tmp_path, monkeypatch, name, cause):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(jm.DataError, match=cause):
+        MODEL.fit(name, method="ml")
+
+
+def test_a_saved_frame_gives_the_same_bits(tmp_path):
+    visits, subjects = jm.datasets.pbc()
+    visits.assign(spiders=visits.spiders.map({0: "FALSE", 1: "TRUE"})).to_csv(tmp_path / "visits.csv")
+    subjects.assign(id=subjects.id.astype(np.float64)).to_csv(tmp_path / "subjects.csv", sep=";", decimal=",")
+    model = jm.Model(
+        jm.Longitudinal("spiders ~ year + drug + age", "binomial"),
+        jm.Event("Surv(years, status == 'dead') ~ age", "weibull"),
+        id="id",
+        time="year",
+    )
+    from_files = model.fit(str(tmp_path / "visits.csv"), tmp_path / "subjects.csv", method="ml").summary()
+    pd.testing.assert_frame_equal(from_files, model.fit(visits, subjects, method="ml").summary(), check_exact=True)
