@@ -73,6 +73,7 @@ class Encoder:
     frozen: dict[str, Any] = field(default_factory=dict)
     levels: dict[Node, list[Any]] = field(default_factory=dict)
     labels: dict[Node, list[str]] = field(default_factory=dict)
+    reserved: set[str] = field(default_factory=set)  # rows of the summary that are not columns of the data
 
     def _evaluator(self, factor: Node, points: Points, rows: Any) -> Evaluator:
         subject = points.subject[rows]
@@ -120,7 +121,8 @@ class Encoder:
         return [self.labels[factor][index] for factor, index in recipe]
 
     def label(self, recipe: Recipe) -> str:
-        return ":".join(self.parts(recipe)) or "Intercept"
+        label = ":".join(self.parts(recipe))
+        return f"`{label}`" if label in self.reserved else label or "Intercept"
 
     def factor_columns(self, factor: Node, points: Points) -> list[Covariate]:
         names = column_names(factor)

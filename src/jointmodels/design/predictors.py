@@ -48,6 +48,13 @@ class Predictor:
     centre: float = 0.0  # rough location and spread on the link scale
     spread: float = 1.0
 
+    def __post_init__(self) -> None:
+        if isinstance(self.outcome, Event):
+            parameter = "shape" if self.outcome.baseline == "weibull" else None
+        else:
+            parameter = self.outcome.family.parameter
+        self.encoder.reserved = {"Intercept", parameter or "Intercept"}
+
     @property
     def effect_labels(self) -> list[str]:
         return [self.encoder.label(recipe) for recipe in self.random]

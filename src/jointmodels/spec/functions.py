@@ -33,7 +33,7 @@ def constant_value(node: Node) -> Any:
             return -value
         case Call("c", items, ()):
             values = [constant_value(item) for item in items]
-            return None if None in values else values
+            return values if values and all(isinstance(value, float | str | bool) for value in values) else None
     return None
 
 

@@ -31,9 +31,9 @@ def checked_name(what: str, name: object) -> str:
 
 
 def _outcome_name(name: object) -> str:
-    if name in RESERVED_NAMES:
+    if (plain := checked_name("An outcome's name", name)) in RESERVED_NAMES:
         raise ModelError(f"{name!r} is reserved for rows of the results; give the outcome another name=.")
-    return checked_name("An outcome's name", name)
+    return plain
 
 
 def _is_number(value: object) -> bool:
@@ -131,7 +131,7 @@ class Event:
         match left:
             case Call("Surv", (time, status), ()) | Call("Surv", (time,), (("event", status),)):
                 self.time, self.status = time, status
-            case Call("Surv", (), (("time", time), ("event", status))):
+            case Call("Surv", (), (("time", time), ("event", status)) | (("event", status), ("time", time))):
                 self.time, self.status = time, status
             case _:
                 raise ModelError(f"{self.name}: the left side must be Surv(time, event), not {left}.")

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from jointmodels.errors import ModelError, require_choice, suggestion
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome, checked_name
 from jointmodels.spec.syntax import column_names
-from jointmodels.spec.terms import Term, term_label
+from jointmodels.spec.terms import Term, distinct_terms, term_label
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,15 @@ def _check_event(structure: Structure, event: Event) -> None:
             )
 
 
+def _with_time_margins(event: Event, time: str) -> Event:
+    """The baseline stands in for `year` in `drug:year`. Listing that margin gives `drug` its contrasts."""
+    fixed = event.right.fixed
+    margins = [tuple(factor for factor in term if column_names(factor) == [time]) for term in fixed]
+    event = copy(event)
+    event.right = replace(event.right, fixed=tuple(sorted(distinct_terms([*fixed, *margins]), key=len)))
+    return event
+
+
 def _blocks(markers: list[Longitudinal], correlate: Any) -> list[list[str]]:
     names = [marker.name for marker in markers if marker.right.random]
     if correlate is True:
@@ -111,7 +121,9 @@ def make_structure(outcomes: Sequence[Any], id: object, time: object, correlate:
             raise ModelError(f"{count} outcomes are named {name!r}; give each its own name=.")
     markers = [outcome for outcome in outcomes if isinstance(outcome, Longitudinal)]
     blocks = tuple(map(tuple, _blocks(markers, correlate)))
-    structure = Structure(tuple(outcomes), checked_name("id", id), checked_name("time", time), blocks)
+    id, time = checked_name("id", id), checked_name("time", time)
+    outcomes = [_with_time_margins(outcome, time) if isinstance(outcome, Event) else outcome for outcome in outcomes]
+    structure = Structure(tuple(outcomes), id, time, blocks)
     if structure.id == structure.time:
         raise ModelError(f"id and time must be different columns, but both are {id!r}.")
     for outcome in outcomes:

@@ -10,6 +10,7 @@ from jointmodels.errors import ModelError
 
 MOST_CHARACTERS = 20_000
 MOST_DEPTH = 60
+MOST_CHAIN = 150
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ class _Parser:
         start = 0
         while start < len(text):
             if not (match := _TOKEN.match(text, start)):
-                self.fail(f"cannot read {text[start:].strip()[:20]!r}; put an awkward name in backticks")
+                if (rest := text[start:].strip())[0] in "'\"`\u2018\u2019\u201c\u201d":
+                    self.fail(f"the quote at {rest[:20]!r} must be straight, and closed")
+                self.fail(f"cannot read {rest[:20]!r}; put an awkward name in backticks")
             kind = str(match.lastgroup)
             self.tokens.append((kind, _SYNONYMS.get(match[kind], match[kind])))
             start = match.end()
@@ -162,7 +165,33 @@ def parse_formula(text: str) -> tuple[Node, Node]:
         parser.unexpected("an operator")
     if not (isinstance(tree, Call) and tree.function == "~") or parser.tokens.count(("symbol", "~")) != 1:
         parser.fail("it needs one '~', between the outcome and its terms")
-    return tree.arguments[0], tree.arguments[1]
+    left, right = tree.arguments
+    # Only the outermost sum is read by a loop. Whatever else is this long would overflow the stack.
+    level = [left, *(item for _, item in summands(right))]
+    for _ in range(MOST_CHAIN):
+        level = [child for node in level for child in _children(node)]
+    if level:
+        parser.fail(f"a term has more than {MOST_CHAIN} operators in a row")
+    return left, right
+
+
+def summands(node: Node) -> list[tuple[bool, Node]]:
+    """Each item of a sum, and whether it is added."""
+    items = []
+    while isinstance(node, Call) and node.function in ("+", "-") and len(node.arguments) == 2:
+        items.append((node.function == "+", node.arguments[1]))
+        node = node.arguments[0]
+    return [_without_signs(*item) for item in [(True, node), *reversed(items)]]
+
+
+def _without_signs(added: bool, node: Node) -> tuple[bool, Node]:
+    while isinstance(node, Call) and node.function in ("+", "-") and len(node.arguments) == 1:
+        added, node = added == (node.function == "+"), node.arguments[0]
+    return added, node
+
+
+def _children(node: Node) -> list[Node]:
+    return [*node.arguments, *(value for _, value in node.keywords)] if isinstance(node, Call) else []
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -170,8 +199,7 @@ def walk(node: Node) -> Iterator[Node]:
     while pending:
         node = pending.pop()
         yield node
-        if isinstance(node, Call):
-            pending += reversed([*node.arguments, *(value for _, value in node.keywords)])
+        pending += reversed(_children(node))
 
 
 def column_names(*nodes: Node) -> list[str]:

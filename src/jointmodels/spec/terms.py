@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from jointmodels.errors import ModelError
 from jointmodels.spec.functions import ASSOCIATIONS, check_expression
-from jointmodels.spec.syntax import Call, Constant, Name, Node, column_names, plain_name
+from jointmodels.spec.syntax import COMPARISONS, Call, Constant, Name, Node, column_names, plain_name, summands
 
 MOST_TERMS = 2_000
 
@@ -58,7 +58,7 @@ def term_label(term: Term) -> str:
     return ":".join(map(str, term)) or "Intercept"
 
 
-def _distinct(terms: list[Term]) -> list[Term]:
+def distinct_terms(terms: list[Term]) -> list[Term]:
     by_factors: dict[frozenset[Node], Term] = {}
     for term in terms:
         by_factors.setdefault(frozenset(term), term)
@@ -72,34 +72,26 @@ def _limit(count: int) -> None:
 
 def _cross(left: list[Term], right: list[Term]) -> list[Term]:
     _limit(len(left) * len(right))
-    return _distinct([tuple(dict.fromkeys(a + b)) for a, b in product(left, right)])
+    return distinct_terms([tuple(dict.fromkeys(a + b)) for a, b in product(left, right)])
 
 
-def _summands(node: Node) -> list[tuple[bool, Node]]:
-    """Each item of a sum, and whether it is added. A loop, since sums can be long."""
-    items = []
-    while isinstance(node, Call) and node.function in ("+", "-"):
-        items.append((node.function == "+", node.arguments[-1]))
-        if len(node.arguments) == 1:
-            return items[::-1]
-        node = node.arguments[0]
-    return [(True, node), *reversed(items)]
-
-
-def _sum(node: Node, terms: list[Term]) -> list[Term]:
-    for added, item in _summands(node):
+def _sum(node: Node, outermost: bool) -> list[Term]:
+    terms: list[Term] = [()] if outermost else []
+    for added, item in summands(node):
         if item == Constant(0.0):
             added, item = not added, Constant(1.0)
         expanded = _expand(item)
         if added:
             terms = terms + expanded
         else:
+            if () in expanded and not outermost:
+                raise ModelError(f"In {node}: remove the intercept outside brackets and products, as in y ~ 0 + x.")
             removed = set(map(frozenset, expanded))
             if absent := removed - set(map(frozenset, terms)) - {frozenset()}:
                 raise ModelError(f"The formula removes {term_label(tuple(absent.pop()))}, which it lacks.")
             terms = [term for term in terms if frozenset(term) not in removed]
         _limit(len(terms))
-    return _distinct(terms)
+    return distinct_terms(terms)
 
 
 def _expand(node: Node) -> list[Term]:
@@ -109,7 +101,7 @@ def _expand(node: Node) -> list[Term]:
         case Constant():
             raise ModelError(f"{node} is not a term. Put arithmetic inside I(), and names in backticks.")
         case Call("+" | "-", _):
-            return _sum(node, [])
+            return _sum(node, outermost=False)
         case Call("(", (Call("|" | "||", (_, _)),)):
             return [(node,)]
         case Call("(", (inner,)):
@@ -118,7 +110,7 @@ def _expand(node: Node) -> list[Term]:
             return _cross(_expand(left), _expand(right))
         case Call("*", (left, right)):
             first, second = _expand(left), _expand(right)
-            return _distinct(first + second + _cross(first, second))
+            return distinct_terms(first + second + _cross(first, second))
         case Call("/", (left, right)):
             first = _expand(left)
             return first + _cross([tuple(factor for term in first for factor in term)], _expand(right))
@@ -127,7 +119,7 @@ def _expand(node: Node) -> list[Term]:
             if len(base) == 1:
                 raise ModelError(f"In a formula {node} means only {left}. For the power, write I({node}).")
             for _ in range(min(int(power), len(base)) - 1):
-                terms = _distinct(terms + _cross(terms, base))
+                terms = distinct_terms(terms + _cross(terms, base))
             return terms
         case Call("|" | "||", _):
             raise ModelError("Random effects go in brackets, as in y ~ time + (1 + time | id).")
@@ -140,7 +132,14 @@ def _expand(node: Node) -> list[Term]:
 
 
 def _terms_with_intercept(node: Node) -> list[Term]:
-    return sorted(_sum(node, [()]), key=len)
+    # These bind more loosely than +, so that `age > 50 + year` would be one term.
+    loose = [node]
+    while loose:
+        if isinstance(part := loose.pop(), Call) and part.function in (*COMPARISONS, "&", "!"):
+            if any(len(summands(side)) > 1 for side in part.arguments):
+                raise ModelError("A comparison among other terms goes in brackets, as in y ~ time + (age > 50).")
+            loose += part.arguments
+    return sorted(_sum(node, outermost=True), key=len)
 
 
 def _random_terms(bar: Call) -> RandomTerms:
@@ -175,11 +174,7 @@ def _association(node: Call, terms: list[Term]) -> Association:
 def right_side(node: Node) -> RightSide:
     fixed, random, offsets = [], [], []
     linked: dict[Call, list[Term]] = {}
-    try:
-        terms = _terms_with_intercept(node)
-    except RecursionError:
-        raise ModelError("The formula has too many operators in a row.") from None
-    for term in terms:
+    for term in _terms_with_intercept(node):
         special = [f for f in term if isinstance(f, Call) and f.function in (*ASSOCIATIONS, "offset", "(")]
         if not special:
             fixed.append(term)
