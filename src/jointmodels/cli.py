@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -54,6 +55,14 @@ def _fit(arguments: argparse.Namespace) -> jm.Fit:
     return fit
 
 
+def _in_model_file(message: str) -> str:
+    """The library's advice is a Python argument, which here is a line of TOML."""
+    if not (option := re.search(r"(missing|after_event)='drop'|(check_units)=False", message)):
+        return ""
+    line = f'{option[1]} = "drop"' if option[1] else f"{option[2]} = false"
+    return f"\nIn the model file, that is a line above the first [[heading]]: {line}"
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="jointmodels", description=jm.__doc__)
     parser.add_argument("--version", action="version", version=jm.__version__)
@@ -90,7 +99,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(action="ignore", category=jm.ConvergenceWarning):
             fit = arguments.run(arguments)
     except (jm.DataError, jm.ModelError, OSError) as error:
-        print(f"jointmodels: {error}", file=sys.stderr)
+        print(f"jointmodels: {error}{_in_model_file(str(error))}", file=sys.stderr)
         return _REFUSED
     except KeyboardInterrupt:
         print("jointmodels: interrupted.", file=sys.stderr)

@@ -7,7 +7,7 @@ from typing import Any
 
 from jointmodels.errors import ModelError, suggestion
 from jointmodels.model import Model
-from jointmodels.spec.outcomes import Event, Longitudinal
+from jointmodels.spec.outcomes import Event, Longitudinal, refuse_unknown
 
 _OUTCOMES = {"longitudinal": Longitudinal, "event": Event}
 _MODEL_KEYS = set(signature(Model).parameters) - {"outcomes", "unknown"}
@@ -36,6 +36,7 @@ def read_model(path: Path) -> tuple[Model, dict[str, Any]]:
         for table in tables:
             if misplaced := sorted(table.keys() & (_MODEL_KEYS | _FIT_KEYS)):
                 raise ModelError(f"In {path}, {misplaced[0]!r} must come before the first [[heading]].")
+            refuse_unknown(kind, f"In {path}, [[{key}]]", dict.fromkeys(table.keys() - signature(kind).parameters))
             outcomes.append(kind(**{"formula": None} | table))
     model = Model(*outcomes, **{key: document[key] for key in _MODEL_KEYS & document.keys()})
     return model, {key: document[key] for key in _FIT_KEYS & document.keys()}

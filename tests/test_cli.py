@@ -1,0 +1,166 @@
+"""The `jointmodels` command."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import jointmodels as jm
+from jointmodels.cli import main
+
+MARKER = "log(bili) ~ year + (1 | id)"
+DEATH = "Surv(years, status == 'dead') ~ drug + value(bili)"
+MODEL = f"""\
+id = "id"
+time = "year"
+method = "ml"
+
+[[longitudinal]]
+formula = "{MARKER}"
+
+[[event]]
+name = "death"
+baseline = "weibull"
+formula = "{DEATH}"
+"""
+FIT = ["fit", "model.toml", "--visits", "visits.csv", "--subjects", "subjects.csv"]
+VISITS, SUBJECTS = (table[table.id <= 60] for table in jm.datasets.pbc())
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    VISITS.to_csv("visits.csv", index=False)
+    SUBJECTS.to_csv("subjects.csv", index=False)
+    write_model(MODEL)
+
+
+def write_model(text):
+    Path("model.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def summary(*arguments):
+    assert main([*arguments, "--summary", "out.csv"]) == 0
+    return pd.read_csv("out.csv", index_col=[0, 1])
+
+
+def test_demo(capsys):
+    assert main(["demo"]) == 0
+    out = capsys.readouterr().out
+    assert "312 subjects" in out
+    assert "death: 140 events" in out
+
+
+@pytest.mark.parametrize(("arguments", "method"), [([], "ml"), (["--method", "laplace"], "laplace")])
+def test_fit_matches_the_library(capsys, arguments, method):
+    model = jm.Model(jm.Longitudinal(MARKER), jm.Event(DEATH, "weibull", "death"), id="id", time="year")
+    fit = model.fit(VISITS, SUBJECTS, method=method)
+    pd.testing.assert_frame_equal(summary(*FIT, *arguments), fit.summary(), rtol=1e-10, atol=0, check_index_type=False)
+    assert capsys.readouterr().out == f"{fit}\n"
+
+
+def test_layouts_of_files():
+    write_model(MODEL.replace("~ year", "~ stage + year"))
+    VISITS.merge(SUBJECTS).to_csv("wide.csv")
+    VISITS[["id", "year", "chol"]].to_csv("other.csv")
+    expected = summary(*FIT)
+    for arguments in (
+        ["--visits", "wide.csv"],
+        ["--visits", "wide.csv", "--subjects", "wide.csv"],
+        ["--visits", "other.csv", *FIT[2:]],
+    ):
+        pd.testing.assert_frame_equal(summary(*FIT[:2], *arguments), expected)
+
+
+def test_a_model_file_from_notepad():
+    expected = summary(*FIT)
+    write_model(MODEL.replace("\n", "\r\n").encode("utf-8-sig"))
+    pd.testing.assert_frame_equal(summary(*FIT), expected)
+
+
+def test_advice_works_when_pasted_into_the_model_file(capsys):
+    SUBJECTS.assign(drug=SUBJECTS.drug.where(SUBJECTS.id > 1)).to_csv("subjects.csv")
+    assert main(FIT) == 1
+    write_model(capsys.readouterr().err.split("[[heading]]: ")[1] + MODEL)
+    assert main(FIT) == 0
+    assert "Dropped 1 subject" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (MODEL.replace('"year"', "year"), "line 2"),
+        (MODEL.replace("time =", "tiem ="), "Did you mean 'time'"),
+        (MODEL.replace("[[event]]", "[[events]]"), "Did you mean 'event'"),
+        (MODEL.replace("baseline", "basline"), "Did you mean 'baseline'"),
+        (MODEL.replace("[[event]]", "[event]"), "double brackets"),
+        (MODEL.replace(f'formula = "{MARKER}"', ""), "needs a formula"),
+        (MODEL.replace(f'"{MARKER}"', "3"), "must be text"),
+        (MODEL.replace('id = "id"', ""), "id must be a name"),
+        (MODEL.replace("log(", "system("), "cannot call 'system'"),
+        (MODEL + 'missing = "drop"', "before the first"),
+        (MODEL + "self = 1", "no argument 'self'"),
+        ("threads = 0\n" + MODEL, "threads must be"),
+        (MODEL.encode("utf-16"), "UTF-8"),
+        ("", "at least one"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_model_files(capsys, text, cause):
+    write_model(text)
+    assert main(FIT) == 1
+    out, err = capsys.readouterr()
+    assert cause in err
+    assert not out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["fit", "absent.toml"], "Cannot read absent.toml"),
+        ([*FIT[:3], "absent.csv"], "Cannot read absent.csv"),
+        (FIT[:2], "needs a table of visits"),
+        ([*FIT, "--method", "laplase"], "Did you mean 'laplace'"),
+        ([*FIT, "--summary", "absent/out.csv"], "folder does not exist"),
+        ([*FIT, "--summary", "./visits.csv"], "one of the input files"),
+    ],
+)
+def test_bad_arguments_stop_before_fitting(capsys, arguments, cause):
+    assert main(arguments) == 1
+    out, err = capsys.readouterr()
+    assert cause in err
+    assert not out
+
+
+@pytest.mark.parametrize(("arguments", "code", "cause"), [(FIT[:4], 1, "no column 'years'"), ([], 2, "usage:")])
+def test_the_process_exits_without_a_traceback(arguments, code, cause):
+    command = [sys.executable, "-m", "jointmodels", *arguments]
+    process = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert process.returncode == code
+    assert cause in process.stderr
+    assert "Traceback" not in process.stderr
+
+
+def test_a_fit_that_does_not_converge(capsys):
+    SUBJECTS.assign(drug=SUBJECTS.status == "dead").to_csv("subjects.csv")  # separates the events
+    assert main(FIT) == 3
+    assert "did not converge" in capsys.readouterr().err
+
+
+def test_interruption(monkeypatch, capsys):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(jm.Model, "fit", interrupt)
+    assert main(FIT) == 130
+    assert "interrupted" in capsys.readouterr().err
+
+
+def test_text_that_a_spreadsheet_would_run_stays_text():
+    SUBJECTS.rename(columns={"age": "@SUM(A1)"}).to_csv("subjects.csv")
+    write_model(MODEL.replace('"death"', '"=1+1"').replace("drug", "`@SUM(A1)`"))
+    table = summary(*FIT)
+    assert ("'=1+1", "'@SUM(A1)") in table.index
+    assert table.loc[("'=1+1", "Intercept"), "estimate"] < 0  # a negative number stays a number
