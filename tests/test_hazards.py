@@ -114,3 +114,17 @@ def test_joint_likelihood_agrees_with_brute_force():
     assert fit.log_likelihood == pytest.approx(expected[:, 0].sum(), abs=0.02)
     effects = fit.random_effects()
     assert (np.abs(effects["estimate"] - expected[:, 1:].ravel()) < 0.01 * effects["sd"]).all()
+
+
+def test_follow_up_is_cut_where_a_covariate_changes():
+    """The hazard is then constant on each piece, so its integral should be exact."""
+    visits, subjects = tangled_cohort()
+    event = jm.Event("Surv(stop, event) ~ value(y)", baseline="exponential")
+    fit = jm.Model(jm.Longitudinal("y ~ dose"), event, id="id", time="t").fit(visits, subjects, method="ml")
+    estimates, rows = fit.summary()["estimate"], visits.merge(subjects, on="id")
+    value = estimates["y", "Intercept"] + estimates["y", "dose"] * rows["dose"]
+    eta = estimates["event", "Intercept"] + estimates["event", "value(y)"] * value
+    following = rows.groupby("id")["t"].shift(-1)
+    expected = eta[following.isna() & rows["event"]].sum() - np.exp(eta) @ (following.fillna(rows["stop"]) - rows["t"])
+    expected += stats.norm.logpdf(rows["y"], value, estimates["y", "sigma"]).sum()
+    assert fit.log_likelihood == pytest.approx(expected, abs=1e-8)
