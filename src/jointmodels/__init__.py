@@ -1,10 +1,21 @@
 """Fast joint models of longitudinal and time-to-event data."""
 
-from jointmodels import datasets
+from jointmodels import datasets, priors
 from jointmodels.errors import ConvergenceWarning, DataError, ModelError
-from jointmodels.fit import Fit
+from jointmodels.fit import Fit, compare
 from jointmodels.model import Model
 from jointmodels.spec.outcomes import Event, Longitudinal
 
 __version__ = "0.1.0"
-__all__ = ["ConvergenceWarning", "DataError", "Event", "Fit", "Longitudinal", "Model", "ModelError", "datasets"]
+__all__ = [
+    "ConvergenceWarning",
+    "DataError",
+    "Event",
+    "Fit",
+    "Longitudinal",
+    "Model",
+    "ModelError",
+    "compare",
+    "datasets",
+    "priors",
+]

@@ -7,16 +7,16 @@ from typing import Any
 from jointmodels.data.cohort import DataRules, assemble_cohort
 from jointmodels.design.design import make_design
 from jointmodels.display.equations import describe_model
-from jointmodels.display.progress import reporting
-from jointmodels.engine.workers import Progress, Workers, available_cores
+from jointmodels.display.progress import working
+from jointmodels.engine.workers import Workers, available_cores
 from jointmodels.errors import ConvergenceWarning, ModelError, require_choice
 from jointmodels.fit import Fit
-from jointmodels.inference.laplace import approximate
-from jointmodels.inference.likelihood_fit import maximise_likelihood
+from jointmodels.inference.methods import METHODS, Settings, estimate
 from jointmodels.spec.outcomes import Event, Longitudinal, refuse_unknown
+from jointmodels.spec.priors import choose_priors
 from jointmodels.spec.structure import make_structure
 
-_METHODS = {"auto": approximate, "laplace": approximate, "ml": maximise_likelihood}
+_LEAST_DRAWS = 20
 
 
 def _whole_number(name: str, value: Any, least: int) -> int:
@@ -29,7 +29,8 @@ class Model:
     """Longitudinal outcomes and events, joined by random effects and association terms.
 
     `id` and `time` name columns. `correlate` says whose random effects share a covariance: "auto", True
-    (all), False (each outcome alone), or lists of outcome names.
+    (all), False (each outcome alone), or lists of outcome names. `priors` is "inla", or a mapping from
+    parameters to `jm.priors` objects.
     """
 
     def __init__(
@@ -39,11 +40,13 @@ class Model:
         time: str | None = None,
         correlate: str | bool | list[list[str]] = "auto",
         errors: str = "auto",
+        priors: Any = None,
         **unknown: Any,
     ) -> None:
         refuse_unknown(Model, "Model", unknown)
         require_choice("setting of errors=:", errors, ("auto", "independent"))
         self._structure = make_structure(outcomes, id, time, correlate)
+        self._priors = choose_priors(priors, [outcome.name for outcome in outcomes])
 
     def fit(
         self,
@@ -54,6 +57,8 @@ class Model:
         threads: int | None = None,
         progress: bool | None = None,
         *,
+        chains: int | None = None,
+        draws: int | None = None,
         missing: str = "error",
         after_event: str = "error",
         check_units: bool = True,
@@ -61,25 +66,35 @@ class Model:
     ) -> Fit:
         """Fit to pandas or polars frames, or to CSV files. No table is modified.
 
-        `method` is "auto", "laplace" or "ml". `missing="drop"` leaves out rows that lack a covariate, time
+        `method` is "laplace", "mcmc" (4 `chains` of 1,000 `draws` unless told), "ml", or "auto": Laplace if that
+        passes its test, and otherwise as much sampling as accuracy needs.
+
+        `missing="drop"` leaves out rows that lack a covariate, time
         or status. `after_event` is "drop" or "keep", for measurements after a terminal event.
         `check_units=False` allows visits and follow-up whose spans differ greatly.
         """
         refuse_unknown(self.fit, "fit()", unknown)
-        require_choice("method", method, _METHODS)
-        _whole_number("seed", seed, 0)
+        require_choice("method", method, METHODS)
+        if method != "mcmc" and (chains is not None or draws is not None):
+            raise ModelError(f"chains= and draws= are for method='mcmc', not {method!r}.")
+        settings = Settings(
+            method,
+            _whole_number("seed", seed, 0),
+            None if chains is None else _whole_number("chains", chains, 1),
+            None if draws is None else _whole_number("draws", draws, _LEAST_DRAWS),
+        )
         threads = available_cores() if threads is None else _whole_number("threads", threads, 1)
         if not isinstance(progress, bool | None):
             raise ModelError(f"progress must be True, False or None, not {progress!r}.")
         rules, workers = DataRules(missing, after_event, check_units), Workers(threads)
-        with workers.running(), reporting(progress) as workers.progress:
-            design = make_design(self._structure, assemble_cohort(self._structure, visits, subjects, rules))
-            result = _METHODS[method](design, workers)
-        workers.progress = Progress()
+        with working(workers, progress):
+            cohort = assemble_cohort(self._structure, visits, subjects, rules)
+            design = make_design(self._structure, cohort, self._priors.as_written(self._structure.blocks))
+            result = estimate(design, self._priors, settings, workers)
         if result.problems:
             message = f"The fit did not converge: {'; '.join(result.problems)}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return Fit(design, result)
+        return Fit(design, result, self._priors, progress)
 
     def __repr__(self) -> str:
-        return describe_model(self._structure)
+        return describe_model(self._structure, self._priors)

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jointmodels.analysis.summary import check_level, reported_values, row_index
+from jointmodels.analysis.summary import check_level
 from jointmodels.design.design import Design
 from jointmodels.design.matrices import Covariate, Encoder, Recipe
 from jointmodels.design.pieces import Piece
 from jointmodels.design.predictors import Linked, Predictor
 from jointmodels.design.quadrature import follow_up_nodes
+from jointmodels.design.reporting import reported_values, row_index
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError, ModelError
 from jointmodels.inference.estimates import COLUMNS, LOG, Estimates

@@ -1,15 +1,15 @@
 """The table of parameters."""
 
-import numpy as np
+from functools import partial
+
 import pandas as pd
 
 from jointmodels.design.design import Design
-from jointmodels.design.parameters import Reported
-from jointmodels.engine.lanes import Floats
+from jointmodels.design.reporting import as_variance, reported_values, row_index
 from jointmodels.errors import ModelError
 from jointmodels.inference.estimates import COLUMNS, FISHER, LINEAR, LOG, Estimates
 
-_SCALES = {"family": LOG, "sd": LOG, "correlation": FISHER}
+_SCALES = {"family": LOG, "sd": LOG, "variance": LOG, "correlation": FISHER}
 
 
 def check_level(level: float) -> None:
@@ -17,31 +17,12 @@ def check_level(level: float) -> None:
         raise ModelError(f"level must lie between 0 and 1, as in 0.95, not {level!r}.")
 
 
-def row_index(rows: list[Reported]) -> pd.MultiIndex:
-    return pd.MultiIndex.from_arrays(
-        [[row.outcome for row in rows], [row.term for row in rows]], names=["outcome", "term"]
-    )
-
-
-def reported_values(design: Design, rows: list[Reported], thetas: Floats) -> Floats:
-    naturals, roots = design.expand(thetas)
-    covariance = roots @ roots.mT
-    sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-    values = np.empty((len(rows), len(thetas)))
-    for value, row in zip(values, rows, strict=True):
-        match row.effects:
-            case (i,):
-                value[:] = sd[:, i]
-            case (i, j):
-                value[:] = covariance[:, i, j] / (sd[:, i] * sd[:, j])
-            case _:
-                value[:] = naturals[:, row.natural]
-    return values.T
-
-
-def summary(design: Design, estimates: Estimates, level: float) -> pd.DataFrame:
+def summary(design: Design, estimates: Estimates, level: float, modes: bool, variances: bool) -> pd.DataFrame:
     check_level(level)
-    rows = design.reported
-    scales = [_SCALES.get(row.kind, LINEAR) for row in rows]
-    values = estimates.summarise(lambda thetas: reported_values(design, rows, thetas), scales, level)
-    return pd.DataFrame(values, row_index(rows), COLUMNS).assign(kind=[row.kind for row in rows])
+    rows = list(map(as_variance, design.reported)) if variances else design.reported
+    function = partial(reported_values, design, rows)
+    values = estimates.summarise(function, [_SCALES.get(row.kind, LINEAR) for row in rows], level)
+    table = pd.DataFrame(values, row_index(rows), COLUMNS)
+    if modes:
+        table["mode"] = estimates.modes(function)
+    return table.assign(kind=[row.kind for row in rows])

@@ -57,7 +57,7 @@ class Weibull:
         log_typical = float(np.log(follow_up.time.mean()))
         ledger.naturals[intercept].offset += log_typical
         ledger.naturals[intercept].links.append(Link(place, -log_typical, 1.0))
-        shape = ledger.add_natural(name, "shape", "family", Combination(links=[Link(place, 1.0, 1.0)]))
+        shape = ledger.add_natural(name, "shape", "family", Combination(links=[Link(place, 1.0, 1.0)]), place)
         return cls(shape, ledger.add_natural(name, "log(shape)", None, Combination(links=[Link(place, 1.0)])))
 
     def pieces(self, time: Floats) -> list[Piece]:

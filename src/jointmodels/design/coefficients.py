@@ -111,7 +111,7 @@ def declare_marker(
         place = ledger.add_coordinate(marker.name, family.parameter, "log sd", np.log(_START_NOISE))
         noise = family.noise_unit(predictor.spread)
         value = Combination(links=[Link(place, noise**family.parameter_power, family.parameter_power)])
-        predictor.parameter = ledger.add_natural(marker.name, family.parameter, "family", value)
+        predictor.parameter = ledger.add_natural(marker.name, family.parameter, "family", value, place)
 
 
 def declare_event(

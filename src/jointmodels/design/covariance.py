@@ -1,5 +1,6 @@
 """The random effects: their order in the kernels, their blocks, and their place in θ."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -23,6 +24,7 @@ class Covariance:
 
     names: list[tuple[str, str]]  # outcome and term of each of the user's effects
     basis: Floats  # user's = basis @ kernels'
+    order: list[int]  # the user's effect that each of the kernels' stands for
     block_of: list[int]  # in the kernels' order, as are the next two
     places: Integers
     n_skewed: int
@@ -40,7 +42,11 @@ def _groups(predictor: Predictor) -> list[int]:
 
 
 def declare_covariance(
-    structure: Structure, predictors: dict[str, Predictor], columns: dict[str, Columns], ledger: Ledger
+    structure: Structure,
+    predictors: dict[str, Predictor],
+    columns: dict[str, Columns],
+    ledger: Ledger,
+    as_written: Collection[str],
 ) -> Covariance:
     """An outcome's first set of random effects joins its block. Further sets, as from `||`, stand alone."""
     markers = {name: structure.markers[name] for name in predictors if name in structure.markers}
@@ -61,8 +67,9 @@ def declare_covariance(
         whitening(name, "random effect", matrix, labels)
         predictor.effects = list(range(len(block_of), len(block_of) + len(labels)))
         predictor.effect_basis = np.zeros((len(labels),) * 2)
-        for number in np.unique(group):
-            inside = np.flatnonzero(group == number)
+        whitened_together = np.arange(len(labels)) if name in as_written else group
+        for number in np.unique(whitened_together):
+            inside = np.flatnonzero(whitened_together == number)
             basis = whitening(name, "random effect", matrix[:, inside], [labels[i] for i in inside])
             predictor.effect_basis[np.ix_(inside, inside)] = predictor.spread * basis
         for i, label in enumerate(labels):
@@ -82,14 +89,22 @@ def declare_covariance(
     for name in markers:
         rows = [i for i, (outcome, _) in enumerate(names) if outcome == name]
         basis[np.ix_(rows, predictors[name].effects)] = predictors[name].effect_basis
-    ledger.reported += [Reported(name, f"sd({label})", "sd", effects=(i,)) for i, (name, label) in enumerate(names)]
-    blocks = [block_of[terms.index(name)] for name in names]
+    at = [terms.index(name) for name in names]
+    for i, (name, label) in enumerate(names):
+        ledger.reported.append(Reported(name, f"sd({label})", "sd", int(places[at[i], at[i]]), effects=(i,)))
     ledger.reported += [
-        Reported("correlation", _pair_label(names[i], names[j]), "correlation", effects=(i, j))
+        Reported("correlation", _pair_label(names[i], names[j]), "correlation", place, effects=(i, j))
         for i, j in combinations(range(q), 2)
-        if blocks[i] == blocks[j]
+        if (place := int(max(places[at[i], at[j]], places[at[j], at[i]]))) >= 0
     ]
-    return Covariance(names, basis, block_of, places, sum(markers[name].family.skewed for name, _ in names))
+    return Covariance(
+        names,
+        basis,
+        list(map(names.index, terms)),
+        block_of,
+        places,
+        sum(markers[name].family.skewed for name, _ in names),
+    )
 
 
 def _pair_label(*effects: tuple[str, str]) -> str:

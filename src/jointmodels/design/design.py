@@ -1,5 +1,6 @@
 """A model joined to its data."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -69,7 +70,8 @@ class Design:
         return Likelihood(packed.layout, parameters, packed.places, packed.subject_constants, n_skewed, workers)
 
 
-def make_design(structure: Structure, cohort: Cohort) -> Design:
+def make_design(structure: Structure, cohort: Cohort, as_written: Collection[str] = ()) -> Design:
+    """The random effects of the outcomes in `as_written` are scaled, but not orthogonalised."""
     predictors = {o.name: Predictor(o, Encoder(o.name, structure.time)) for o in structure.outcomes}
     trajectories, ledger, columns, working = Trajectories(predictors, cohort), Ledger(), {}, {}
     for name, predictor in predictors.items():
@@ -82,7 +84,7 @@ def make_design(structure: Structure, cohort: Cohort) -> Design:
         response, _ = unit_response(marker, cohort.markers[name].response)
         working[name] = marker.family.on_link_scale(response) - offset_of(predictors[name], columns[name])
         locate_marker(predictors[name], marker, working[name])
-    covariance = declare_covariance(structure, predictors, columns, ledger)
+    covariance = declare_covariance(structure, predictors, columns, ledger, as_written)
     for name, marker in structure.markers.items():
         declare_marker(trajectories, marker, columns[name], ledger, working[name])
     for name, event in structure.events.items():

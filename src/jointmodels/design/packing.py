@@ -70,8 +70,7 @@ def _pack_rows(parts: list[Part], columns: list[list[Floats]], n: int) -> tuple[
     rows = lane_zeros(int(sizes.sum()))
     for k, part in enumerate(parts):
         block, lane = np.divmod(places[part.subject], WIDTH)
-        row = np.arange(len(part.subject)) - (np.cumsum(counts[k]) - counts[k])[part.subject]
-        at, stride = (starts[block, k] + row) * WIDTH + lane, n_rows[block, k] * WIDTH
+        at, stride = (starts[block, k] + part.ranks) * WIDTH + lane, n_rows[block, k] * WIDTH
         for values in (*part.responses, *columns[k]):
             rows.reshape(-1)[at] = values
             at += stride

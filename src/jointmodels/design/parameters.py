@@ -49,6 +49,7 @@ class Reported(NamedTuple):
     outcome: str
     term: str
     kind: str
+    place: int  # the coordinate that is its own
     natural: int = -1
     effects: tuple[int, ...] = ()
 
@@ -64,11 +65,11 @@ class Ledger:
         self.coordinates.append(Coordinate(outcome, term, role, start))
         return len(self.coordinates) - 1
 
-    def add_natural(self, outcome: str, term: str, kind: str | None, value: Combination) -> int:
+    def add_natural(self, outcome: str, term: str, kind: str | None, value: Combination, place: int = -1) -> int:
         """`kind` is None for one that the summary leaves out."""
         self.naturals.append(value)
         if kind is not None:
-            self.reported.append(Reported(outcome, term, kind, len(self.naturals) - 1))
+            self.reported.append(Reported(outcome, term, kind, place, len(self.naturals) - 1))
         return len(self.naturals) - 1
 
     def add_linear(
@@ -80,7 +81,8 @@ class Ledger:
             for entry in zip(terms, ["coefficient"] * len(terms), starts, strict=True)
         ]
         naturals = [
-            self.add_natural(outcome, term, kind, Combination()) for term, kind in zip(terms, kinds, strict=True)
+            self.add_natural(outcome, term, kind, Combination(), place)
+            for term, kind, place in zip(terms, kinds, places, strict=True)
         ]
         self.add_links(naturals, matrix, places)
         return naturals, places

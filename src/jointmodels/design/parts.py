@@ -26,6 +26,13 @@ class Part:
     pieces: list[Piece]
     parameter: int | None = None
     constants: Floats | float = 0.0
+    measurements: Indices | None = None  # which of a marker's rows these are; a hazard has none
+
+    @property
+    def ranks(self) -> Indices:
+        """Each row's place among its subject's."""
+        counts = np.bincount(self.subject)
+        return np.arange(len(self.subject)) - (np.cumsum(counts) - counts)[self.subject]
 
 
 def unit_response(marker: Longitudinal, response: Floats) -> tuple[Floats, NDArray[np.bool_]]:
@@ -54,7 +61,16 @@ def marker_parts(trajectories: Trajectories, marker: Longitudinal) -> list[Part]
         by_row = {name: column[rows] for name, column in points.by_row.items()}
         chosen = replace(points, subject=points.subject[rows], time=points.time[rows], by_row=by_row)
         pieces, weight = trajectories.pieces(predictor, chosen), np.ones(len(chosen.subject))
-        return Part(marker.name, density, chosen.subject, [weight, *responses], pieces, predictor.parameter, constants)
+        return Part(
+            marker.name,
+            density,
+            chosen.subject,
+            [weight, *responses],
+            pieces,
+            predictor.parameter,
+            constants,
+            np.flatnonzero(rows),
+        )
 
     constants = family.constant(y[~censored]) - np.log(marker.bounds[1] - marker.bounds[0])
     parts = [part(Density[family.density], ~censored, family.responses(y[~censored]), constants)]

@@ -2,6 +2,7 @@
 
 from jointmodels.design import priors
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
+from jointmodels.spec.priors import EVERY, PriorChoices
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.terms import Term, term_label
 
@@ -45,15 +46,27 @@ def _event(structure: Structure, event: Event) -> list[str]:
     ]
 
 
-def describe_priors() -> list[str]:
-    return [
-        "Default priors, on data scaled to a spread of 1:",
-        f"    coefficients normal(0, {priors.SCALE:g}); SDs half-t({priors.DEGREES_OF_FREEDOM:g}, {priors.SCALE:g}); "
-        f"correlations LKJ({priors.LKJ:g})",
-    ]
+def describe_priors(structure: Structure, choices: PriorChoices) -> list[str]:
+    if choices.preset == "inla":
+        lines = [
+            "Priors, as INLAjoint's, in the data's units:",
+            "    coefficients normal(0, 10), or normal(0, 1) for ranef(); covariances Wishart(q + 1, identity);",
+            "    residual precisions gamma(1, 5e-05); smoothing SDs PC(0.5, 0.01)",
+        ]
+    else:
+        laws = [f"coefficients normal(0, {priors.COEFFICIENT.sd:g})"]
+        laws += [f"SDs half-t({priors.SD.df:g}, {priors.SD.scale:g})"] * bool(structure.markers)
+        laws += [f"correlations LKJ({priors.CORRELATION.shape:g})"] * bool(structure.blocks)
+        baselines = {event.baseline for event in structure.events.values()}
+        laws += [f"log Weibull shapes normal(0, {priors.LOG_SHAPE.sd:g})"] * ("weibull" in baselines)
+        laws += [f"smoothing SDs exponential({priors.SMOOTHING.rate:g})"] * ("spline" in baselines)
+        lines = ["Priors, on data scaled to a spread of 1:", f"    {'; '.join(laws)}"]
+    for (outcome, term), prior in choices.overrides.items():
+        lines.append(f"    except {term if outcome == EVERY else f'({outcome}, {term})'} ~ {prior}")
+    return lines
 
 
-def describe_model(structure: Structure) -> str:
+def describe_model(structure: Structure, choices: PriorChoices) -> str:
     lines = [f"Joint model, with subjects in {structure.id!r} and time t in {structure.time!r}", ""]
     for outcome in structure.outcomes:
         lines += _event(structure, outcome) if isinstance(outcome, Event) else _marker(structure, outcome)
@@ -66,4 +79,4 @@ def describe_model(structure: Structure) -> str:
             len(m.right.random) > 1 or not all(g.correlated for g in m.right.random) for m in structure.markers.values()
         ):
             lines.append("    those after || or in a second bracket are independent of the rest")
-    return "\n".join([*lines, *describe_priors()])
+    return "\n".join([*lines, *describe_priors(structure, choices)])

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from jointmodels.engine.jit import on_first_compile
-from jointmodels.engine.workers import Progress
+from jointmodels.engine.workers import Progress, Workers
 
 _PATIENCE = 0.5  # seconds before a bar appears unasked
 _COUNTED = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
@@ -65,3 +65,13 @@ def reporting(wanted: bool | None) -> Iterator[Progress]:
             yield bar
         finally:
             bar.close()
+
+
+@contextmanager
+def working(workers: Workers, wanted: bool | None) -> Iterator[None]:
+    """Start the workers' threads, and report what they do."""
+    try:
+        with workers.running(), reporting(wanted) as workers.progress:
+            yield
+    finally:
+        workers.progress = Progress()

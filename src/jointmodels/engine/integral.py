@@ -20,7 +20,7 @@ _HEADROOM = 30.0
 
 
 @inlined
-def _enter_frame(layout: Layout, work: Work, frame: Strip) -> Lanes:
+def enter_frame(layout: Layout, work: Work, frame: Strip) -> Lanes:
     """Fill R and the centre a, so that b = R⁻ᵀ (a + z). Returns log det R."""
     q, couplings = layout.n_effects, layout.couplings
     _, h, curvature, cross = frame_parts(frame, q)
@@ -33,7 +33,7 @@ def _enter_frame(layout: Layout, work: Work, frame: Strip) -> Lanes:
 
 
 @inlined
-def _at_node(layout: Layout, block: int, work: Work, z: Strip) -> Lanes:
+def at_node(layout: Layout, block: int, work: Work, z: Strip) -> Lanes:
     """The log joint density at a node. Leaves its derivative in z in `d_effects`."""
     q = layout.n_effects
     for i in range(q):
@@ -88,12 +88,12 @@ def integrate_block(
     """The log integral, short of -log det L. Adds its derivatives to `d_coefficients` and `d_precision`."""
     q = layout.n_effects
     n_sums = layout.n_slots + 2 * q * (q + 1) + prepare_block(layout, block, work)
-    log_determinant = _enter_frame(layout, work, frame)
+    log_determinant = enter_frame(layout, work, frame)
     fill(work.d_slots, n_sums, 0.0)
     reference, mass = splat(0.0), splat(0.0)
     for node in range(n_nodes):
         z = nodes + node * q
-        value = _at_node(layout, block, work, z) + log_weights[node]
+        value = at_node(layout, block, work, z) + log_weights[node]
         if node == 0:
             reference = value
         elif any_lane(value > reference + _HEADROOM):

@@ -217,3 +217,9 @@ def carve(typing_context: Any, array: Any, lengths: Any) -> Any:
         return context.make_tuple(builder, strips, starts)
 
     return strips(array, lengths), emit
+
+
+@_primitive(types.CPointer(types.float64), _STRIP)
+def scalars(builder: Any, at: Any) -> Any:
+    """View a strip as single numbers."""
+    return builder.bitcast(at, ir.DoubleType().as_pointer())

@@ -59,9 +59,7 @@ class Work(NamedTuple):
     d_naturals: Strip
     coefficients: Strip
     d_coefficients: Strip
-    root: Strip  # L, with D = LL'
-    inverse_root: Strip
-    precision: Strip
+    precision: Strip  # and after it, what else `fill_covariance` keeps
     d_precision: Strip
     slots: Strip
     multipliers: Strip  # what multiplies each column, given the random effects
@@ -92,7 +90,8 @@ def work_lengths(layout: Layout, parameters: ParameterMap) -> Work:
         "theta d_theta": parameters.size,
         "naturals d_naturals": len(parameters.naturals.offset),
         "coefficients d_coefficients": len(parameters.constants),
-        "root inverse_root precision d_precision factor matrix node_square d_factor": q * q,
+        "precision": 5 * q * q,
+        "d_precision factor matrix node_square d_factor": q * q,
         "effects d_effects centre vector step d_nodes node_mean": q,
         "slots d_slots": layout.n_slots,
         "multipliers d_multipliers": layout.n_columns,

@@ -1,6 +1,6 @@
 """The marginal likelihood as Python sees it: the kernels, cut into tasks and summed in a fixed order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -12,6 +12,7 @@ from jointmodels.engine.lanes import WIDTH, Floats, Integers, lane_zeros
 from jointmodels.engine.layout import Layout, ParameterMap, Work, frame_length, work_lengths
 from jointmodels.engine.nodes import Rule, finest_level, make_rule
 from jointmodels.engine.parameters import expand_draws
+from jointmodels.engine.pointwise import MOST_RESPONSES, tally_observations
 from jointmodels.engine.prior import PriorTerms, log_prior
 from jointmodels.engine.workers import Workers
 
@@ -46,7 +47,7 @@ def expand_parameters(parameters: ParameterMap, thetas: Floats) -> tuple[Floats,
 def evaluate_prior(prior: PriorTerms, thetas: Floats) -> tuple[Floats, Floats]:
     lanes = to_lanes(thetas)
     out = np.empty((len(lanes), 1 + thetas.shape[1], WIDTH))
-    log_prior(prior, lanes, np.empty((len(prior.shapes), WIDTH)), out)
+    log_prior(prior, lanes, np.empty((prior.scratch_length, WIDTH)), out)
     rows = from_lanes(out)[: len(thetas)]
     return rows[:, 0], rows[:, 1:]
 
@@ -75,6 +76,13 @@ class Likelihood:
 
     def rule(self, level: int) -> Rule:
         return make_rule(self.layout.n_effects, level, len(self.layout.extents), self.n_skewed)
+
+    def restricted(self, blocks: slice) -> tuple[Integers, "Likelihood"]:
+        """The subjects in a run of blocks, and their likelihood, which runs on the thread that calls it."""
+        subjects = np.flatnonzero((self.places >= blocks.start * WIDTH) & (self.places < blocks.stop * WIDTH))
+        layout = self.layout._replace(extents=self.layout.extents[blocks], covariates=self.layout.covariates[blocks])
+        places, constants = self.places[subjects] - blocks.start * WIDTH, self.constants[subjects]
+        return subjects, replace(self, layout=layout, places=places, constants=constants, workers=Workers(1))
 
     def scratch(self) -> Floats:
         return lane_zeros(sum(self.lengths))
@@ -136,3 +144,21 @@ class Likelihood:
         rows = from_lanes(moments)[self.places]
         lower = rows[:, q:].reshape(len(rows), q, q)
         return rows[:, :q], lower + np.tril(lower, -1).mT
+
+    @cached_property
+    def first_rows(self) -> Integers:
+        """Where each block's parts begin (blocks, parts), with all rows numbered in one run."""
+        counts = self.layout.extents[:, :, 1]
+        return np.cumsum(counts).reshape(counts.shape) - counts
+
+    def tally(self, theta: Floats, frames: Floats, rule: Rule, is_summed: Integers, tallies: Floats) -> None:
+        """Add the observations' log densities, averaged over the random effects, as `engine.pointwise` describes."""
+        first_rows = self.first_rows[:, 0].copy()
+
+        def run(span: tuple[int, int]) -> None:
+            model, buffer = (self.layout, self.parameters, self.lengths), lane_zeros(MOST_RESPONSES + 1 + rule.size)
+            tally_observations(
+                *model, self.scratch(), theta, *span, frames, *rule, is_summed, first_rows, buffer, tallies
+            )
+
+        self.workers.each(run, self._spans(5 * rule.size))

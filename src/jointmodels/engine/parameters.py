@@ -3,7 +3,7 @@
 from jointmodels.engine.jit import inlined, kernel, routine
 from jointmodels.engine.lanes import Floats, Integers, Lanes, Strip, splat, strip, where
 from jointmodels.engine.layout import ParameterMap, SparseMap, Work
-from jointmodels.engine.linalg import fill
+from jointmodels.engine.linalg import dot, fill
 from jointmodels.engine.special import exp, log
 
 
@@ -47,18 +47,11 @@ def _covariance_root(places: Integers, theta: Strip, root: Strip) -> None:
 
 
 @routine
-def expand(parameters: ParameterMap, work: Work) -> Lanes:
-    """Fill the naturals, coefficients and precision from `work.theta`. Returns log det L."""
-    apply_map(parameters.naturals, work.theta, work.naturals)
-    for k in range(len(parameters.constants)):
-        product = splat(parameters.constants[k])
-        for f in range(parameters.factors.shape[1]):
-            if parameters.factors[k, f] >= 0:
-                product *= work.naturals[parameters.factors[k, f]]
-        work.coefficients[k] = product
-
-    q, root, inverse = len(parameters.covariance), work.root, work.inverse_root
-    _covariance_root(parameters.covariance, work.theta, root)
+def fill_covariance(places: Integers, theta: Strip, matrices: Strip) -> Lanes:
+    """Fill P = D⁻¹, L and L⁻¹, the first three of five q × q `matrices`. Returns log det L."""
+    q = len(places)
+    precision, root, inverse = matrices, matrices + q * q, matrices + 2 * q * q
+    _covariance_root(places, theta, root)
     log_determinant = splat(0.0)
     for i in range(q):
         log_determinant += log(root[i * q + i])
@@ -73,9 +66,51 @@ def expand(parameters: ParameterMap, work: Work) -> Lanes:
             entry = splat(0.0)
             for k in range(i, q):
                 entry += inverse[k * q + i] * inverse[k * q + j]
-            work.precision[i * q + j] = entry
-            work.precision[j * q + i] = entry
+            precision[i * q + j] = entry
+            precision[j * q + i] = entry
     return log_determinant
+
+
+@routine
+def pull_back_covariance(
+    places: Integers, theta: Strip, matrices: Strip, d_precision: Strip, d_log_determinant: float, d_theta: Strip
+) -> None:
+    """With G the derivative in P (its lower triangle is read), that in L is -2 P G L⁻ᵀ."""
+    q = len(places)
+    precision, root, inverse = matrices, matrices + q * q, matrices + 2 * q * q
+    half_way, d_row = matrices + 3 * q * q, matrices + 4 * q * q
+    for i in range(q):
+        for j in range(q):
+            entry = splat(0.0)
+            for k in range(j + 1):
+                entry += d_precision[max(i, k) * q + min(i, k)] * inverse[j * q + k]
+            half_way[j * q + i] = entry
+    for i in range(q):
+        for j in range(i + 1):
+            d_row[j] = -2.0 * dot(precision + i * q, half_way + j * q, q)
+        # Walk the row backwards. `later` is the derivative in the log of a factor common to what follows.
+        remaining = root[i * q + i]
+        later = d_row[i] * remaining + d_log_determinant
+        for j in range(i - 1, -1, -1):
+            if places[i, j] >= 0:
+                correlation, rest = tanh_and_sech(theta[places[i, j]])
+                d_theta[places[i, j]] += d_row[j] * remaining * rest - correlation * later
+                later += d_row[j] * root[i * q + j]
+                remaining /= rest
+        d_theta[places[i, i]] += later
+
+
+@routine
+def expand(parameters: ParameterMap, work: Work) -> Lanes:
+    """Fill the naturals, coefficients and precision from `work.theta`. Returns log det L."""
+    apply_map(parameters.naturals, work.theta, work.naturals)
+    for k in range(len(parameters.constants)):
+        product = splat(parameters.constants[k])
+        for f in range(parameters.factors.shape[1]):
+            if parameters.factors[k, f] >= 0:
+                product *= work.naturals[parameters.factors[k, f]]
+        work.coefficients[k] = product
+    return fill_covariance(parameters.covariance, work.theta, work.precision)
 
 
 @routine
@@ -99,35 +134,9 @@ def pull_back(parameters: ParameterMap, work: Work, n_blocks: int) -> None:
                         product *= work.naturals[factors[k, other]]
                 work.d_naturals[factors[k, f]] += product
     pull_back_map(parameters.naturals, work.theta, work.d_naturals, work.d_theta)
-    _pull_back_covariance(parameters.covariance, work, n_blocks)
-
-
-@inlined
-def _pull_back_covariance(places: Integers, work: Work, n_blocks: int) -> None:
-    """With G the derivative in the precision P, that in L is -2 P G L⁻ᵀ."""
-    q, half_way, d_row = len(places), work.matrix, work.vector
-    for i in range(q):
-        for j in range(q):
-            entry = splat(0.0)
-            for k in range(j + 1):
-                entry += work.d_precision[max(i, k) * q + min(i, k)] * work.inverse_root[j * q + k]
-            half_way[i * q + j] = entry
-    for i in range(q):
-        for j in range(i + 1):
-            entry = splat(0.0)
-            for k in range(q):
-                entry += work.precision[i * q + k] * half_way[k * q + j]
-            d_row[j] = -2.0 * entry
-        # Walk the row backwards. `later` is the derivative in the log of a factor common to what follows.
-        remaining = work.root[i * q + i]
-        later = d_row[i] * remaining - n_blocks
-        for j in range(i - 1, -1, -1):
-            if places[i, j] >= 0:
-                correlation, rest = tanh_and_sech(work.theta[places[i, j]])
-                work.d_theta[places[i, j]] += d_row[j] * remaining * rest - correlation * later
-                later += d_row[j] * work.root[i * q + j]
-                remaining /= rest
-        work.d_theta[places[i, i]] += later
+    pull_back_covariance(
+        parameters.covariance, work.theta, work.precision, work.d_precision, -1.0 * n_blocks, work.d_theta
+    )
 
 
 @kernel

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from jointmodels.engine.jit import kernel, routine
 from jointmodels.engine.lanes import Floats, Integers, Lanes, Strip, splat, strip
 from jointmodels.engine.layout import SparseMap
-from jointmodels.engine.linalg import fill
-from jointmodels.engine.parameters import apply_map, pull_back_map, tanh_and_sech
+from jointmodels.engine.linalg import dot, fill
+from jointmodels.engine.parameters import apply_map, fill_covariance, pull_back_covariance, pull_back_map, tanh_and_sech
 from jointmodels.engine.special import log
 
 
@@ -25,6 +25,13 @@ class PriorTerms(NamedTuple):
     arguments: SparseMap
     shapes: Integers
     settings: Floats
+    # For Wishart priors, which add -tr(scale P) / 2. Both are (q, q), or (0, 0) if there is none.
+    covariance: Integers
+    wishart_scale: Floats
+
+    @property
+    def scratch_length(self) -> int:
+        return len(self.shapes) + 6 * self.wishart_scale.size
 
 
 @routine
@@ -48,6 +55,14 @@ def add_log_prior(prior: PriorTerms, theta: Strip, scratch: Strip, d_theta: Stri
             value += setting * log(sech)
             scratch[term] = -setting * tanh
     pull_back_map(prior.arguments, theta, scratch, d_theta)
+    q = len(prior.covariance)
+    d_precision, precision = scratch, scratch + q * q
+    fill_covariance(prior.covariance, theta, precision)
+    for i in range(q):
+        for j in range(q):
+            d_precision[i * q + j] = -0.5 * prior.wishart_scale[i, j]
+    value += dot(d_precision, precision, q * q)
+    pull_back_covariance(prior.covariance, theta, precision, d_precision, 0.0, d_theta)
     return value
 
 

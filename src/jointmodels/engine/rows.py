@@ -23,7 +23,7 @@ from jointmodels.engine.special import exp
 
 
 @inlined
-def _locate(layout: Layout, block: int, part: int) -> tuple[int, Strip, Strip]:
+def locate(layout: Layout, block: int, part: int) -> tuple[int, Strip, Strip]:
     """A part's number of rows, responses and columns."""
     n, response = layout.extents[block, part, 1], strip(layout.rows) + layout.extents[block, part, 0]
     return n, response, response + n * layout.parts[part, RESPONSES]
@@ -38,7 +38,7 @@ def prepare_block(layout: Layout, block: int, work: Work) -> int:
         work.slots[sources[s, 0]] += covariates[sources[s, 1]] * work.coefficients[sources[s, 2]]
     start = 0
     for part in range(len(layout.parts)):
-        n, response, columns = _locate(layout, block, part)
+        n, response, columns = locate(layout, block, part)
         slots = work.slots + layout.parts[part, FIRST_COLUMN]
         for row in range(n):
             eta = splat(0.0)
@@ -66,7 +66,7 @@ def conditional(layout: Layout, block: int, work: Work) -> Lanes:
         work.multipliers[loadings[k, 0]] += loading_slots[k] * work.effects[loadings[k, 1]]
     value, start = splat(0.0), 0
     for part in range(len(layout.parts)):
-        n, response, columns = _locate(layout, block, part)
+        n, response, columns = locate(layout, block, part)
         first, n_random = layout.parts[part, FIRST_COLUMN], layout.parts[part, RANDOM_COLUMNS]
         eta, fixed_eta = work.eta + start, work.fixed_eta + start
         start += n
@@ -116,7 +116,7 @@ def finish_slot_derivatives(layout: Layout, block: int, work: Work) -> Lanes:
     """Do what is the same at every node: the fixed columns, and the normalisers, whose sum is returned."""
     value, start = splat(0.0), 0
     for part in range(len(layout.parts)):
-        n, response, columns = _locate(layout, block, part)
+        n, response, columns = locate(layout, block, part)
         first, slot = layout.parts[part, FIRST_COLUMN], layout.parts[part, PARAMETER_SLOT]
         if layout.parts[part, POOLED]:
             for row in range(n):

@@ -17,24 +17,46 @@ class Scale(NamedTuple):
 
     to: Function
     back: Function
+    slope: Function  # of `to`
 
 
-LINEAR = Scale(lambda x: x, lambda x: x)
-LOG = Scale(np.log, np.exp)
-FISHER = Scale(np.arctanh, np.tanh)
+LINEAR = Scale(lambda x: x, lambda x: x, np.ones_like)
+LOG = Scale(np.log, np.exp, np.reciprocal)
+FISHER = Scale(np.arctanh, np.tanh, lambda x: 1 / (1 - x * x))
 COLUMNS = ["estimate", "sd", "lower", "median", "upper"]
+_BANDWIDTH, _MEAN_SHIFTS = 0.4, 30  # the first in SDs
+_DIFFERENCE = 1e-5
 
 
 @dataclass(frozen=True)
 class Posterior:
-    draws: Floats  # in mirrored pairs, or in the order sampled
+    draws: Floats  # in mirrored pairs, or chain after chain
+    log_sds: Floats  # of the smooths
+    records: Floats | None = None  # the sampler's, of shape (chains, draws, 5)
 
     @property
     def centre(self) -> Floats:
         return np.asarray(self.draws.mean(axis=0))
 
+    def few(self, n: int) -> slice:
+        """About n draws that stand for the rest."""
+        return slice(n) if self.records is None else slice(None, None, max(1, len(self.draws) // n))
+
     def few_draws(self, n: int) -> Floats:
-        return self.draws[:n]
+        return self.draws[self.few(n)]
+
+    def moments(self, function: Function) -> tuple[Floats, Floats]:
+        values = function(self.draws)
+        return values.mean(axis=0), np.atleast_2d(np.cov(values, rowvar=False, ddof=0))
+
+    def modes(self, function: Function) -> Floats:
+        """The peak of each value's kernel density, by mean shift from the median."""
+        values = function(self.draws)
+        low, peak, high = np.quantile(values, [0.16, 0.5, 0.84], axis=0)
+        for _ in range(_MEAN_SHIFTS):
+            weights = np.exp(-0.5 * ((values - peak) / (_BANDWIDTH * (high - low) / 2)) ** 2)
+            peak = (weights * values).sum(axis=0) / weights.sum(axis=0)
+        return np.asarray(peak)
 
     def summarise(self, function: Function, scales: list[Scale], level: float) -> Floats:
         """A row of COLUMNS for each value of the function."""
@@ -53,20 +75,27 @@ class Wald:
         """Subject-level results hold θ at the estimate."""
         return self.centre[None]
 
+    def _linearise(self, function: Function) -> tuple[Floats, Floats]:
+        p = len(self.centre)
+        values = function(self.centre + _DIFFERENCE * np.vstack([np.zeros(p), np.eye(p), -np.eye(p)]))
+        return values[0], (values[1 : p + 1] - values[p + 1 :]) / (2 * _DIFFERENCE)
+
+    def moments(self, function: Function) -> tuple[Floats, Floats]:
+        value, slopes = self._linearise(function)
+        return value, slopes.T @ self.covariance @ slopes
+
+    def modes(self, function: Function) -> Floats:
+        return np.asarray(function(self.centre[None])[0])
+
     def summarise(self, function: Function, scales: list[Scale], level: float) -> Floats:
         """By the delta method."""
-        step, p = 1e-5, len(self.centre)
         table = np.empty((len(scales), len(COLUMNS)))
         with np.errstate(all="ignore"):
-            values = function(self.centre + step * np.vstack([np.zeros(p), np.eye(p), -np.eye(p)]))
-            for scale in set(scales):
-                chosen = np.array([each is scale for each in scales])
-                natural, transformed = values[:, chosen], scale.to(values[:, chosen])
-                slopes = [(each[1 : p + 1] - each[p + 1 :]) / (2 * step) for each in (natural, transformed)]
-                sd, spread = (np.sqrt((slope * (self.covariance @ slope)).sum(axis=0)) for slope in slopes)
-                margin = ndtri((1 + level) / 2) * np.nan_to_num(spread)
-                limits = scale.back(transformed[0] - margin), scale.back(transformed[0] + margin)
-                table[chosen] = np.column_stack([natural[0], sd, limits[0], natural[0], limits[1]])
+            values, slopes = self._linearise(function)
+            sds = np.sqrt((slopes * (self.covariance @ slopes)).sum(axis=0))
+            for row, value, sd, scale in zip(table, values, sds, scales, strict=True):
+                margin = ndtri((1 + level) / 2) * sd * scale.slope(value) if sd else 0.0
+                row[:] = value, sd, scale.back(scale.to(value) - margin), value, scale.back(scale.to(value) + margin)
         return table
 
 

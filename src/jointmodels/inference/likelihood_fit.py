@@ -3,12 +3,13 @@
 import numpy as np
 
 from jointmodels.design.design import Design
-from jointmodels.design.priors import barrier
+from jointmodels.design.priors import barrier, resolve_priors
 from jointmodels.engine.workers import Workers
 from jointmodels.inference.estimates import Wald
 from jointmodels.inference.mode import find_mode
 from jointmodels.inference.quadratic import Smooth
 from jointmodels.inference.result import Result, integral_account, mode_diagnostics, mode_problems, name_worst
+from jointmodels.spec.priors import PriorChoices
 
 _FLAT = 10.0  # an SD on the internal scale, where real effects are of order 1
 _SINGULAR = 0.02
@@ -16,7 +17,7 @@ _SINGULAR = 0.02
 
 def maximise_likelihood(design: Design, workers: Workers) -> Result:
     smooths = [Smooth(places, None) for places in design.ledger.smooths.values()]
-    mode = find_mode(design, barrier(design.covariance), smooths, workers)
+    mode = find_mode(design, resolve_priors(design, PriorChoices()).terms, barrier(design), smooths, workers)
     model, problems, account = mode.model, mode_problems(design, mode), f"Maximum likelihood; {integral_account(mode)}"
     flatness = model.sd.copy()
     _, roots = design.expand(model.theta[None])

@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import logsumexp
 
-from jointmodels.engine.lanes import Floats, Integers
+from jointmodels.engine.joint import Transport
+from jointmodels.engine.lanes import WIDTH, Floats, Integers, lane_zeros
 from jointmodels.inference.quadratic import LOG_SD_GRID, Quadratic
+
+_CELL = LOG_SD_GRID[1] - LOG_SD_GRID[0]
 
 
 def matched_normals(rng: np.random.Generator, n_pairs: int, p: int) -> Floats:
@@ -56,18 +60,55 @@ class Mixture:
         )
 
     def log_sds(self, rng: np.random.Generator, n: int) -> Floats:
-        """Stratified draws of the log smoothing SDs, on the grid."""
-        cells = [
-            np.searchsorted(np.cumsum(np.exp(mass))[:-1], (rng.permutation(n) + 0.5) / n) for mass in self.log_masses
+        """Stratified, and uniform within each cell of the grid."""
+        edges = np.append(LOG_SD_GRID, LOG_SD_GRID[-1] + _CELL) - _CELL / 2
+        draws = [
+            np.interp((rng.permutation(n) + 0.5) / n, np.append(0.0, np.cumsum(np.exp(mass))), edges)
+            for mass in self.log_masses
         ]
-        return LOG_SD_GRID[np.array(cells, dtype=int).reshape(len(cells), n).T]
+        return np.array(draws).reshape(len(draws), n).T
+
+    def _precision(self, log_sds: Floats) -> Floats:
+        return self.information + np.exp(-2 * log_sds[:, self.smooth_of])
 
     def transform(self, z: Floats, log_sds: Floats) -> Floats:
-        y, n = z.copy(), len(self.pull)
-        precision = self.information + np.exp(-2 * log_sds[:, self.smooth_of])
+        y, n, precision = z.copy(), len(self.pull), self._precision(log_sds)
         y[:, :n] = self.pull / precision + z[:, :n] / np.sqrt(precision)
         return self.origin + y @ self.axes.T
 
-    def draw(self, rng: np.random.Generator, n_pairs: int) -> Floats:
+    def standardise(self, thetas: Floats, log_sds: Floats) -> tuple[Floats, Floats]:
+        """The z that `transform` takes to θ, and the log Jacobian of that map."""
+        z, n, precision = (
+            np.linalg.solve(self.axes, (thetas - self.origin).T).T,
+            len(self.pull),
+            self._precision(log_sds),
+        )
+        z[:, :n] = (z[:, :n] - self.pull / precision) * np.sqrt(precision)
+        return z, np.linalg.slogdet(self.axes)[1] - 0.5 * np.log(precision).sum(axis=1)
+
+    def log_sd_density(self, log_sds: Floats) -> Floats:
+        cells = np.rint((log_sds - LOG_SD_GRID[0]) / _CELL).astype(int).clip(0, len(LOG_SD_GRID) - 1)
+        return np.asarray((self.log_masses[np.arange(len(self.log_masses)), cells] - np.log(_CELL)).sum(axis=1))
+
+    def draw(self, rng: np.random.Generator, n_pairs: int) -> tuple[Floats, Floats]:
+        """θ and the log smoothing SDs, in mirrored pairs."""
         log_sds = np.repeat(self.log_sds(rng, n_pairs), 2, axis=0)
-        return self.transform(matched_normals(rng, n_pairs, len(self.origin)), log_sds)
+        return self.transform(matched_normals(rng, n_pairs, len(self.origin)), log_sds), log_sds
+
+    def _log_sd_moments(self) -> tuple[Floats, Floats]:
+        masses = np.exp(self.log_masses)
+        mean = masses @ LOG_SD_GRID
+        # The density falls steeply on the right, so a full SD would be too coarse a unit there.
+        return np.asarray(mean), 0.8 * np.sqrt(masses @ LOG_SD_GRID**2 - mean**2 + _CELL**2)
+
+    def sampler_log_sds(self, x: Floats) -> Floats:
+        mean, unit = self._log_sd_moments()
+        return mean + unit * x
+
+    def transport(self) -> Transport:
+        """The same map as `transform` and `sampler_log_sds`, for the sampler's kernel."""
+        (mean, unit), p = self._log_sd_moments(), len(self.origin)
+        size = p + len(mean)
+        axes = lane_zeros(size, -(-size // WIDTH))
+        axes.reshape(size, -1)[:, :size] = block_diag(self.axes, np.diag(unit))
+        return Transport(np.append(self.origin, mean), axes, p + self.smooth_of, self.information, self.pull)

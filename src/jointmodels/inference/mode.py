@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jointmodels.design.design import Design
-from jointmodels.design.priors import default_prior
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.nodes import axis_rule
 from jointmodels.engine.prior import PriorTerms
@@ -86,11 +85,11 @@ def _refine_time(design: Design, target: Target, model: Quadratic, level: int) -
     return finer if matters and level < _MOST_TIME_LEVEL else None, error
 
 
-def find_mode(design: Design, prior: PriorTerms, smooths: list[Smooth], workers: Workers) -> Mode:
+def find_mode(design: Design, guide: PriorTerms, prior: PriorTerms, smooths: list[Smooth], workers: Workers) -> Mode:
+    """`guide` is a proper prior for the first, long steps. It keeps them from the edges, where the surface is flat."""
     theta, p = design.start, len(design.start)
     workers.progress.stage("Preparing")
-    # The default prior keeps the first, long steps from the edges, where the surface is flat.
-    target = Target.at(design.likelihood(workers), default_prior(design.ledger, design.covariance), theta)
+    target = Target.at(design.likelihood(workers), guide, theta)
     model = Quadratic(theta, np.zeros(p), np.eye(p), smooths, np.full(len(smooths), 0.3))
     target, model = approach(target, model)
     most_steps, time_level = 60 + 2 * p, 0
@@ -121,13 +120,13 @@ def find_mode(design: Design, prior: PriorTerms, smooths: list[Smooth], workers:
     return mode
 
 
-def log_likelihood(mode: Mode, theta: Floats) -> float:
-    """At any θ, with ever finer rules until it settles."""
+def log_likelihood(mode: Mode, theta: Floats) -> Floats:
+    """Each subject's, at any θ, with ever finer rules until it settles."""
     target = mode.target.reframed(theta)
-    likelihood, level, values = target.likelihood, target.level, [np.inf]
+    likelihood, level, values = target.likelihood, target.level, [np.full(1, np.inf)]
     while len(values) == 1 or _is_affordable(target, level):
-        values.append(float(likelihood.evaluate(theta[None], target.frames, likelihood.rule(level))[0][0]))
-        if abs(values[-1] - values[-2]) < 0.005 + 2e-6 * len(likelihood.places):
+        values.append(likelihood.by_subject(theta, target.frames, likelihood.rule(level))[0])
+        if abs(values[-1].sum() - values[-2].sum()) < 0.005 + 2e-6 * len(likelihood.places):
             break
         level += 1
     return values[-1]

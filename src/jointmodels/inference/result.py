@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from jointmodels.design.design import Design
+from jointmodels.design.priors import Priors
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import first_few
 from jointmodels.inference.estimates import Estimates
+from jointmodels.inference.mixture import Mixture
 from jointmodels.inference.mode import Mode
 
 _MOST_INTEGRAL_ERROR = 0.25  # in SDs
@@ -22,6 +24,8 @@ class Result:
     account: str  # one line on what ran and how accurate it is
     problems: list[str]  # empty if it converged
     diagnostics: dict[str, Any]
+    mixture: Mixture | None = None  # the Laplace posterior, under any Bayesian method
+    priors: Priors | None = None
 
 
 def name_worst(design: Design, badness: Floats, limit: float) -> str:
@@ -30,15 +34,18 @@ def name_worst(design: Design, badness: Floats, limit: float) -> str:
     return first_few(dict.fromkeys(f"({coordinate.outcome}, {coordinate.term})" for coordinate in coordinates))
 
 
+def integral_problems(design: Design, over: str, error: Floats) -> list[str]:
+    names = name_worst(design, error, _MOST_INTEGRAL_ERROR)
+    return [f"the integral over {over} is too rough for {names}"] if names else []
+
+
 def mode_problems(design: Design, mode: Mode) -> list[str]:
     problems = []
     if not mode.is_peak:
         unsettled = np.abs(mode.model.step) / mode.model.sd if mode.model.decrement > 1e-3 else mode.model.sd
         problems.append(f"no peak was found; weakest: {name_worst(design, unsettled, 0.5 * unsettled.max())}")
-    for what, error in (("the random effects", mode.integration_error), ("time", mode.time_error)):
-        if names := name_worst(design, error, _MOST_INTEGRAL_ERROR):
-            problems.append(f"the integral over {what} is too rough for {names}")
-    return problems
+    problems += integral_problems(design, "the random effects", mode.integration_error)
+    return problems + integral_problems(design, "time", mode.time_error)
 
 
 def mode_diagnostics(mode: Mode) -> dict[str, Any]:

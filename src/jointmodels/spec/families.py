@@ -26,6 +26,7 @@ class Family:
     parameter: str | None = None
     parameter_power: float = 1.0  # the parameter is a measure of noise raised to this power
     noise_unit: Callable[[float], float] = lambda spread: spread  # that measure, were all spread noise
+    discrete: bool = False
     least_spread: float = 0.0  # discrete data can hide a wide spread on the link scale
     skewed: bool = True  # whether the likelihood of its random effects can be far from Gaussian
 
@@ -103,6 +104,7 @@ FAMILIES = {
             constant=lambda y: 0.0,
             on_link_scale=lambda y: logit((y.sum() + 0.5) / (len(y) + 1)) + 3 * (y - y.mean()),
             mean=lambda eta, _: expit(eta),
+            discrete=True,
             least_spread=2.0,
         ),
         Family(
@@ -115,6 +117,7 @@ FAMILIES = {
             constant=lambda y: -gammaln(y + 1),
             on_link_scale=lambda y: np.log(y + min(0.5, y.mean())),
             mean=lambda eta, _: np.exp(eta),
+            discrete=True,
             least_spread=1.0,
         ),
     )

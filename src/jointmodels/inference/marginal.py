@@ -1,0 +1,90 @@
+"""Marginal likelihoods at many values of θ: each subject's, and the evidence."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import logsumexp
+
+from jointmodels.engine.lanes import Floats, Integers
+from jointmodels.engine.likelihood import Likelihood, evaluate_prior
+from jointmodels.inference.estimates import Posterior
+from jointmodels.inference.mode import Mode
+from jointmodels.inference.result import Result
+
+_BLOCKS_AT_ONCE = 256
+_DRAWS = (400, 1000)
+_COST = 4e8  # in rows of a block times nodes; more draws than the least are used only within it
+_BRIDGE_ITERATIONS = 100
+
+
+def affordable_draws(mode: Mode) -> int:
+    likelihood = mode.target.likelihood
+    return 2 * int(
+        np.clip(_COST / (likelihood.block_costs.sum() * likelihood.rule(mode.target.level).size), *_DRAWS) // 2
+    )
+
+
+def _at_each_draw(mode: Mode, likelihood: Likelihood, frames: Floats, thetas: Floats) -> Floats:
+    origin, rule = mode.target.origin, likelihood.rule(mode.target.level)
+    # The finest rule corrects the working one by a plane through the mode.
+    fine, coarse = (likelihood.by_subject(origin, frames, each) for each in (likelihood.rule(mode.finest_level), rule))
+    values = (fine[0] - coarse[0])[:, None] + (fine[1] - coarse[1]) @ (thetas - origin).T
+
+    def add_draw(draw: int) -> None:
+        values[:, draw] += likelihood.by_subject(thetas[draw], likelihood.frames(thetas[draw], frames), rule)[0]
+        workers.progress.advance(len(frames))
+
+    workers = mode.target.likelihood.workers
+    workers.each(add_draw, range(len(thetas)))
+    return np.asarray(values)
+
+
+def subject_log_likelihoods(mode: Mode, thetas: Floats) -> Iterator[tuple[Integers, Floats]]:
+    """Some subjects at a time, so that memory stays bounded: their numbers, and their values (subjects, draws)."""
+    whole, frames = mode.target.likelihood, mode.target.frames
+    whole.workers.progress.stage("Integrating each subject", len(thetas) * len(frames))
+    for first in range(0, len(frames), _BLOCKS_AT_ONCE):
+        blocks = slice(first, first + _BLOCKS_AT_ONCE)
+        subjects, likelihood = whole.restricted(blocks)
+        yield subjects, _at_each_draw(mode, likelihood, frames[blocks], thetas)
+
+
+def _log_posterior(result: Result, thetas: Floats, log_sds: Floats) -> Floats:
+    """Likelihood times prior, with all constants."""
+    assert result.priors is not None
+    value = evaluate_prior(result.priors.with_smoothing, np.column_stack([thetas, log_sds]))[0]
+    for smooth, log_sd in zip(result.priors.smooths, log_sds.T, strict=True):
+        value += _log_normal(thetas[:, smooth.places] * np.exp(-log_sd)[:, None]) - len(smooth.places) * log_sd
+    with np.errstate(all="ignore"):
+        value += sum(values.sum(axis=0) for _, values in subject_log_likelihoods(result.mode, thetas))
+    return np.where(np.isfinite(value), value, -np.inf)
+
+
+def _log_normal(z: Floats) -> Floats:
+    return np.asarray(-0.5 * (z * z + np.log(2 * np.pi)).sum(axis=1))
+
+
+def _relative_variance(log_values: Floats) -> float:
+    """Of their mean."""
+    values = np.exp(log_values - log_values.max())
+    return float(values.var() / values.mean() ** 2 / len(values))
+
+
+def log_evidence(result: Result) -> tuple[float, float]:
+    """With its Monte Carlo error: importance sampling from the Laplace posterior, bridged to any exact draws."""
+    mixture, posterior, n = result.mixture, result.estimates, affordable_draws(result.mode)
+    assert mixture is not None and isinstance(posterior, Posterior)
+
+    def log_ratio(thetas: Floats, log_sds: Floats) -> Floats:
+        z, log_jacobian = mixture.standardise(thetas, log_sds)
+        return _log_posterior(result, thetas, log_sds) - _log_normal(z) + log_jacobian - mixture.log_sd_density(log_sds)
+
+    proposed = log_ratio(*mixture.draw(np.random.default_rng(2), n // 2))
+    evidence = float(logsumexp(proposed) - np.log(n))
+    if posterior.records is None:
+        return evidence, _relative_variance(proposed) ** 0.5
+    exact = log_ratio(posterior.draws[posterior.few(n)], posterior.log_sds[posterior.few(n)])
+    for _ in range(_BRIDGE_ITERATIONS):
+        above, below = proposed - np.logaddexp(proposed, evidence), -np.logaddexp(exact, evidence)
+        evidence = float(logsumexp(above) - np.log(len(above)) - logsumexp(below) + np.log(len(below)))
+    return evidence, (_relative_variance(above) + _relative_variance(below)) ** 0.5

@@ -1,0 +1,74 @@
+"""The fitting methods, and the test by which the default chooses between two of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jointmodels.design.design import Design
+from jointmodels.design.priors import Priors, resolve_priors
+from jointmodels.engine.lanes import Floats
+from jointmodels.engine.workers import Workers
+from jointmodels.errors import ModelError
+from jointmodels.inference.laplace import Laplace, approximate, laplace_result
+from jointmodels.inference.likelihood_fit import maximise_likelihood
+from jointmodels.inference.mode import Mode, find_mode
+from jointmodels.inference.quadratic import LOG_SD_GRID, Smooth
+from jointmodels.inference.result import Result, name_worst
+from jointmodels.inference.sampling import sample
+from jointmodels.spec.priors import PriorChoices
+
+METHODS = ("auto", "laplace", "mcmc", "ml")
+_CHAINS, _DRAWS = 4, 1000
+# The most that the Laplace approximation may show of each fault, in any coordinate. See docs/methods.md.
+_LIMITS = {"shift": 0.6, "stretch": 0.06, "skewness": 0.3, "roughness": 0.3, "integration_error": 0.05}
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str
+    seed: int
+    chains: int | None
+    draws: int | None
+
+
+def _priors(design: Design, choices: PriorChoices, workers: Workers) -> Priors:
+    if not choices.needs_likelihood_fit:
+        return resolve_priors(design, choices)
+    _, roots = design.expand(maximise_likelihood(design, workers).estimates.centre[None])
+    return resolve_priors(design, choices, np.linalg.norm(roots[0], axis=1))
+
+
+def _faults(mode: Mode, laplace: Laplace) -> dict[str, Floats]:
+    measured = vars(laplace) | {"integration_error": mode.integration_error}
+    return {name: np.abs(measured[name]) for name in _LIMITS}
+
+
+def estimate(design: Design, choices: PriorChoices, settings: Settings, workers: Workers) -> Result:
+    if settings.method == "ml":
+        if choices != PriorChoices():
+            raise ModelError("method='ml' uses no priors. Remove priors=, or choose another method.")
+        return maximise_likelihood(design, workers)
+    priors = _priors(design, choices, workers)
+    smooths = [Smooth(smooth.places, smooth.log_density(LOG_SD_GRID)) for smooth in priors.smooths]
+    mode = find_mode(design, priors.terms, priors.terms, smooths, workers)
+    laplace = approximate(mode)
+    faults = _faults(mode, laplace)
+    excess = np.max([fault / _LIMITS[name] for name, fault in faults.items()], axis=0)
+    passed = bool(mode.is_peak and excess.max() <= 1)
+    test = {"laplace_passed": passed} | {f"laplace_{name}": float(fault.max()) for name, fault in faults.items()}
+
+    if settings.method == "mcmc":
+        draws = settings.draws or _DRAWS
+        result = sample(design, priors, mode, laplace.mixture, settings.seed, settings.chains or _CHAINS, draws)
+    elif settings.method == "auto" and not passed:
+        result = sample(design, priors, mode, laplace.mixture, settings.seed, _CHAINS, None)
+        result = replace(result, account=f"The Laplace approximation failed its test, so {result.account}")
+    else:
+        result = laplace_result(design, mode, laplace)
+        if passed:
+            bound = max(faults["stretch"].max(), faults["roughness"].max() ** 2, 0.01)
+            verdict = f"passed its test: means and SDs are right to about {bound:.2f} SD"
+        else:
+            verdict = f"failed its test for {name_worst(design, excess, 1.0) or 'the mode'}: use method='auto'"
+        result = replace(result, account=f"Laplace approximation, which {verdict}; {result.account}")
+    return replace(result, diagnostics=result.diagnostics | test, priors=priors)

@@ -1,0 +1,144 @@
+"""The exact posterior, by NUTS in the subjects' frames."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jointmodels.design.design import Design
+from jointmodels.design.priors import Priors
+from jointmodels.design.reporting import reported_values, row_index
+from jointmodels.engine import nuts
+from jointmodels.engine.joint import Joint
+from jointmodels.errors import counted, first_few
+from jointmodels.inference.chains import Chain, run_chains
+from jointmodels.inference.convergence import chain_statistics
+from jointmodels.inference.estimates import Posterior
+from jointmodels.inference.mixture import Mixture
+from jointmodels.inference.mode import Mode
+from jointmodels.inference.result import Result, integral_problems
+
+_WARM_UP = 80
+_ACCEPTANCE = (0.8, 0.95, 0.99)  # each is tried if the last one diverged
+_MOST_DIVERGENT = 0.002  # of the draws, before a smaller step is tried
+_TOLERABLY_DIVERGENT = 0.01
+_FIRST_DRAWS, _MOST_DRAWS = 250, 10_000
+_MOST_COST = 2e9  # of a chain that runs until it is accurate, in rows of a block: about a minute
+_LEAST_MOST_STEPS = 50_000
+
+
+class Standard(NamedTuple):
+    effective_draws: float
+    r_hat: float
+
+
+USABLE, ACCURATE = Standard(100, 1.05), Standard(400, 1.02)
+
+
+@dataclass(frozen=True)
+class _Sample:
+    posterior: Posterior
+    statistics: pd.DataFrame
+
+    @property
+    def divergences(self) -> int:
+        assert self.posterior.records is not None
+        return int(self.posterior.records[..., nuts.DIVERGED].sum())
+
+    @property
+    def divergent_share(self) -> float:
+        return self.divergences / len(self.posterior.draws)
+
+    def shortfall(self, standard: Standard) -> pd.Series:
+        """By what factor each parameter needs more draws."""
+        table = self.statistics
+        few = standard.effective_draws / table[["ess_bulk", "ess_tail"]].min(axis="columns", skipna=False)
+        return np.maximum(few, (table["r_hat"] - 1) / (standard.r_hat - 1)).fillna(np.inf)
+
+
+def _collect(design: Design, priors: Priors, mixture: Mixture, chains: list[Chain]) -> _Sample:
+    n, p = min(len(chain.draws) for chain in chains), len(design.start)
+    x = np.concatenate([chain.draws[:n] for chain in chains])
+    log_sds = mixture.sampler_log_sds(x[:, p:])
+    thetas = mixture.transform(x[:, :p], log_sds)
+    values = np.column_stack([reported_values(design, design.reported, thetas), log_sds])
+    statistics = chain_statistics(values.T.reshape(-1, len(chains), n))
+    statistics.index = pd.MultiIndex.from_tuples(
+        [*row_index(design.reported), *(smooth.name for smooth in priors.smooths)], names=["outcome", "term"]
+    )
+    return _Sample(Posterior(thetas, log_sds, np.array([chain.records[:n] for chain in chains])), statistics)
+
+
+def _result(design: Design, mode: Mode, mixture: Mixture, sample: _Sample, standard: Standard) -> Result:
+    table, records, problems = (
+        sample.statistics,
+        sample.posterior.records,
+        integral_problems(design, "time", mode.time_error),
+    )
+    assert records is not None
+    shortfall = sample.shortfall(standard).sort_values(ascending=False)
+    if weak := first_few(f"({outcome}, {term})" for outcome, term in shortfall.index[shortfall > 1]):
+        problems.append(
+            f"fewer than {standard.effective_draws} effective draws, or R-hat above {standard.r_hat}, for {weak}"
+        )
+    if sample.divergent_share > _TOLERABLY_DIVERGENT:
+        weakest = first_few((f"({outcome}, {term})" for outcome, term in shortfall.index), 3)
+        problems.append(f"{sample.divergent_share:.0%} of the draws diverged; weakest: {weakest}")
+    diagnostics: dict[str, Any] = {
+        "chains": records.shape[0],
+        "draws": records.shape[1],
+        "r_hat": float(table["r_hat"].max()),
+        "ess_bulk": float(table["ess_bulk"].min()),
+        "ess_tail": float(table["ess_tail"].min()),
+        "divergences": sample.divergences,
+        "steps_per_draw": float(records[..., nuts.STEPS].mean()),
+        "time_integration_error": float(mode.time_error.max()),
+        "parameters": table,
+    }
+    account = (
+        f"NUTS, {counted(records.shape[0], 'chain')} of {records.shape[1]:,} draws: at least "
+        f"{diagnostics['ess_bulk']:,.0f} effective (Monte Carlo error {diagnostics['ess_bulk'] ** -0.5:.2f} SD), "
+        f"R-hat at most {diagnostics['r_hat']:.3f}, {counted(sample.divergences, 'divergence')}"
+    )
+    return Result("mcmc", mode, sample.posterior, account, problems, diagnostics, mixture)
+
+
+def sample(
+    design: Design,
+    priors: Priors,
+    mode: Mode,
+    mixture: Mixture,
+    seed: int,
+    n_chains: int,
+    n_draws: int | None,
+) -> Result:
+    """`n_draws` from each chain, or with None, as many as accuracy needs and bounded time allows."""
+    likelihood = mode.target.likelihood
+    frames = mode.target.reframed(mode.model.theta).frames
+    joint = Joint(
+        likelihood.layout, likelihood.parameters, likelihood.lengths, frames, priors.with_smoothing, mixture.transport()
+    )
+    chains = [Chain(joint, rng) for rng in np.random.default_rng(seed).spawn(n_chains)]
+    cost = 3 * float(likelihood.block_costs.sum()) + 5 * len(design.start)
+    most_steps = np.inf if n_draws else max(_MOST_COST / cost, _LEAST_MOST_STEPS)
+
+    def run(draws: int, limit: float) -> _Sample:
+        run_chains(chains, draws, cost, limit, likelihood.workers)
+        run_chains(chains, min(draws, 20), cost, np.inf, likelihood.workers)  # the least that can be diagnosed
+        return _collect(design, priors, mixture, chains)
+
+    for acceptance in _ACCEPTANCE:
+        for chain in chains:
+            chain.restart(_WARM_UP, acceptance)
+        draws = n_draws or _FIRST_DRAWS
+        found = run(draws, most_steps)
+        while not n_draws and draws < _MOST_DRAWS and max(chain.steps_taken for chain in chains) < most_steps:
+            shortfall = found.shortfall(ACCURATE).max()
+            if shortfall <= 1 or (found.divergent_share > _MOST_DIVERGENT and acceptance != _ACCEPTANCE[-1]):
+                break
+            draws = min(int(draws * np.clip(1.15 * shortfall, 1.3, 3.0)), _MOST_DRAWS)
+            found = run(draws, most_steps)
+        if found.divergent_share <= _MOST_DIVERGENT or max(chain.steps_taken for chain in chains) > 0.7 * most_steps:
+            break
+    return _result(design, mode, mixture, found, USABLE if n_draws else ACCURATE)
