@@ -6,11 +6,11 @@ import numba
 import numpy as np
 import pandas as pd
 
-from jointmodels.analysis.summary import reported_values, row_index
+from jointmodels.design.reporting import reported_values, row_index
 from jointmodels.data.cohort import DataRules, assemble_cohort
 from jointmodels.design.baselines import Weibull
 from jointmodels.design.design import make_design
-from jointmodels.design.priors import default_prior, smoothing_log_prior
+from jointmodels.design.priors import SMOOTHING, SmoothPrior, resolve_priors
 from jointmodels.design.quadrature import follow_up_nodes
 from jointmodels.engine import jit, special
 from jointmodels.engine.integral import integrate
@@ -22,6 +22,7 @@ from jointmodels.engine.workers import Workers
 __all__ = ["ENGINE", "KERNEL", "Problem", "smoothing_log_prior", "source_digest", "special_functions", "weibull_nodes"]
 
 ENGINE, KERNEL, source_digest = Path(jit.__file__).parent, integrate, jit.source_digest
+smoothing_log_prior = SmoothPrior(("", ""), [], SMOOTHING).log_density
 _SPECIAL = ["exp", "log", "log_gamma", "digamma", "log_series", "series_by_a", "series_by_b"]
 
 
@@ -52,8 +53,9 @@ class Problem:
     """A model's likelihood and prior as functions of θ, in frames frozen at `theta`, a point near the start."""
 
     def __init__(self, model, visits, subjects=None, level=0):
-        structure = model._structure
-        self._design = make_design(structure, assemble_cohort(structure, visits, subjects, DataRules()))
+        structure, self._priors = model._structure, model._priors
+        cohort = assemble_cohort(structure, visits, subjects, DataRules())
+        self._design = make_design(structure, cohort, self._priors.as_written(structure.blocks))
         self._likelihood = self._design.likelihood(Workers(1))
         self.theta = self._design.start + np.random.default_rng(0).normal(0, 0.1, len(self._design.start))
         self._frames, self._rule = self._likelihood.frames(self.theta), self._likelihood.rule(level)
@@ -74,4 +76,4 @@ class Problem:
         return self._likelihood.by_subject(theta, self._frames, self._rule)
 
     def log_prior(self, thetas):
-        return evaluate_prior(default_prior(self._design.ledger, self._design.covariance), np.atleast_2d(thetas))
+        return evaluate_prior(resolve_priors(self._design, self._priors).terms, np.atleast_2d(thetas))

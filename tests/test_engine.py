@@ -239,7 +239,7 @@ def test_prior_integrates_to_one(name, cohort):
 
 
 def test_prior_of_a_smoothing_sd_integrates_to_one():
-    assert integrate.quad(lambda x: np.exp(smoothing_log_prior(x)), -40, 10)[0] == pytest.approx(1)
+    assert integrate.quad(lambda x: np.exp(smoothing_log_prior(np.array([x]))[0]), -40, 10)[0] == pytest.approx(1)
 
 
 def gaussian_closed_form(visits, parameters):
