@@ -6,12 +6,12 @@ import numba
 import numpy as np
 import pandas as pd
 
-from jointmodels.design.reporting import reported_values, row_index
 from jointmodels.data.cohort import DataRules, assemble_cohort
 from jointmodels.design.baselines import Weibull
 from jointmodels.design.design import make_design
 from jointmodels.design.priors import SMOOTHING, SmoothPrior, resolve_priors
 from jointmodels.design.quadrature import follow_up_nodes
+from jointmodels.design.reporting import reported_values, row_index
 from jointmodels.engine import jit, special
 from jointmodels.engine.integral import integrate
 from jointmodels.engine.lanes import strip

@@ -325,3 +325,11 @@ def test_model_without_a_marker(method):
     assert fit.random_effects().empty
     assert fit.fitted().empty
     assert "140 events" in str(fit)
+
+
+def test_wald_errors_of_least_squares():
+    visits = jm.datasets.pbc()[0].groupby("id").tail(1)
+    fit = jm.Model(jm.Longitudinal("albumin ~ year"), id="id", time="year").fit(visits, method="ml")
+    line, n = stats.linregress(visits["year"], visits["albumin"]), len(visits)
+    expected = np.sqrt((n - 2) / n) * np.array([line.intercept_stderr, line.stderr])
+    np.testing.assert_allclose(fit.summary()["sd"].iloc[:2], expected, rtol=1e-3)

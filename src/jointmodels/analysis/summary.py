@@ -1,6 +1,7 @@
 """The table of parameters."""
 
 from functools import partial
+from numbers import Real
 
 import pandas as pd
 
@@ -13,7 +14,7 @@ _SCALES = {"family": LOG, "sd": LOG, "variance": LOG, "correlation": FISHER}
 
 
 def check_level(level: float) -> None:
-    if not isinstance(level, int | float) or not 0 < level < 1:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise ModelError(f"level must lie between 0 and 1, as in 0.95, not {level!r}.")
 
 

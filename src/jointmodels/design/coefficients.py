@@ -31,7 +31,8 @@ def _declare_fixed(predictor: Predictor, columns: Columns, ledger: Ledger, targe
     kinds: list[str | None] = ["coefficient"] * len(labels)
     if isinstance(predictor.outcome, Event) and predictor.outcome.baseline == "spline":
         kinds[0] = None  # it is the level of the spline
-    predictor.coefficients, _ = ledger.add_linear(name, labels, kinds, predictor.spread * basis, starts)
+    predictor.coefficients, places = ledger.add_linear(name, labels, kinds, predictor.spread * basis, starts)
+    predictor.level = places[0] if predictor.fixed[:1] == [()] else None
     for natural, share in zip(predictor.coefficients, basis @ projection.sum(axis=1), strict=True):
         ledger.naturals[natural].offset = predictor.centre * share
     return np.asarray(basis @ projection)
@@ -53,21 +54,22 @@ def _components(outcome: str, association: Association, source: Predictor) -> li
     return [labels.index(association.component)]
 
 
-def _source_scaling(linked: Linked, source: Predictor, typical_time: float) -> tuple[Floats, float]:
-    """The map from coefficients on the standardised source to the user's, and the source's centre."""
+def _source_scaling(linked: Linked, source: Predictor, typical_time: float) -> Floats:
+    """The map from coefficients on the standardised source to the user's."""
     if linked.association.kind == "value":
-        return np.array([[1 / source.spread]]), source.centre
+        return np.array([[1 / source.spread]])
     if linked.association.kind == "slope":
-        return np.array([[typical_time / source.spread]]), 0.0
+        return np.array([[typical_time / source.spread]])
     if linked.association.component is None:
-        return np.asarray(np.linalg.inv(source.effect_basis).T), 0.0
-    return np.array([[1 / np.linalg.norm(source.effect_basis[linked.components])]]), 0.0
+        return np.asarray(np.linalg.inv(source.effect_basis).T)
+    return np.array([[1 / np.linalg.norm(source.effect_basis[linked.components])]])
 
 
 def _declare_associations(
     trajectories: Trajectories, predictor: Predictor, columns: Columns, ledger: Ledger, to_fixed: Floats
 ) -> None:
     name, encoder = predictor.outcome.name, predictor.encoder
+    sizes = np.abs(columns.matrix(predictor.fixed)).max(axis=0) if predictor.outcome.right.associations else np.empty(0)
     for association in predictor.outcome.right.associations:
         source = trajectories.predictors[association.source]
         components = _components(name, association, source)
@@ -85,13 +87,19 @@ def _declare_associations(
 
         matrix = columns.matrix(linked.weights)
         typical_time = float(trajectories.cohort.markers[association.source].time.std()) or 1.0
-        scaling, centre = _source_scaling(linked, source, typical_time)
-        basis = predictor.spread * np.kron(scaling, whitening(name, "term", matrix, labels[: len(weights)]))
+        scaling = _source_scaling(linked, source, typical_time)
+        # A wider prior would let a weakly measured marker pose as a frailty of any size.
+        spread = 1.0 if isinstance(predictor.outcome, Event) else predictor.spread
+        basis = spread * np.kron(scaling, whitening(name, "term", matrix, labels[: len(weights)]))
         kinds: list[str | None] = ["association"] * len(labels)
         linked.naturals, places = ledger.add_linear(name, labels, kinds, basis, np.zeros(len(labels)))
-        if centre:
-            # θ sees the source centred, and the fixed coefficients make up the difference.
-            ledger.add_links(predictor.coefficients, -centre * to_fixed @ matrix @ basis, places)
+        if association.kind == "value":
+            # θ sees the source centred on its own mean level, and the fixed coefficients make up the difference.
+            per_level = -to_fixed @ matrix @ basis
+            per_level[np.abs(per_level) * sizes[:, None] < 1e-12 / source.spread] = 0.0
+            ledger.add_links(predictor.coefficients, source.centre * per_level, places)
+            if source.level is not None:
+                ledger.add_links(predictor.coefficients, source.spread * per_level, places, source.level)
         predictor.linked.append(linked)
 
 

@@ -14,11 +14,12 @@ from jointmodels.engine.layout import SparseMap
 
 
 class Link(NamedTuple):
-    """weight × exp(power × θ[source]), or weight × θ[source] where the power is 0."""
+    """weight × exp(power × θ[source]), or weight × θ[source] where the power is 0, times any θ[partner]."""
 
     source: int
     weight: float
     power: float = 0.0
+    partner: int = -1
 
 
 @dataclass
@@ -29,9 +30,9 @@ class Combination:
 
 def sparse_map(combinations: list[Combination]) -> SparseMap:
     entries = [(target, *link) for target, combination in enumerate(combinations) for link in combination.links]
-    table = np.array(entries, dtype=float).reshape(len(entries), 4)
+    table = np.array(entries, dtype=float).reshape(len(entries), 5)
     offsets = np.array([combination.offset for combination in combinations], dtype=float)
-    return SparseMap(offsets, table[:, :2].astype(np.int64), table[:, 2:].copy())
+    return SparseMap(offsets, table[:, [0, 1, 4]].astype(np.int64, order="C"), table[:, 2:4].copy())
 
 
 class Coordinate(NamedTuple):
@@ -87,6 +88,6 @@ class Ledger:
         self.add_links(naturals, matrix, places)
         return naturals, places
 
-    def add_links(self, naturals: list[int], matrix: Floats, places: list[int]) -> None:
+    def add_links(self, naturals: list[int], matrix: Floats, places: list[int], partner: int = -1) -> None:
         for row, column in zip(*np.nonzero(matrix), strict=True):
-            self.naturals[naturals[row]].links.append(Link(places[column], matrix[row, column]))
+            self.naturals[naturals[row]].links.append(Link(places[column], matrix[row, column], 0.0, partner))

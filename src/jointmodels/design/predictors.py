@@ -47,6 +47,7 @@ class Predictor:
     baseline: Baseline | None = None
     centre: float = 0.0  # rough location and spread on the link scale
     spread: float = 1.0
+    level: int | None = None  # the coordinate of θ that is the mean predictor, in spreads from the centre
 
     def __post_init__(self) -> None:
         if isinstance(self.outcome, Event):

@@ -38,7 +38,9 @@ class TermList:
     def real(self, value: Combination, place: int, prior: RealPrior) -> None:
         """The law of a coefficient, in place of that of its own coordinate. The map to θ is triangular."""
         self._bell(value, prior)
-        self._constant += log(abs(sum(link.weight for link in value.links if link.source == place)))
+        self._constant += log(
+            abs(sum(link.weight for link in value.links if link.source == place and link.partner < 0))
+        )
 
     def positive(self, value: Link, prior: PositivePrior) -> None:
         """The law of weight × exp(power × θ)."""

@@ -192,7 +192,9 @@ class _Resolver:
         if row.kind in ("coefficient", "association"):
             value = self.design.ledger.naturals[row.natural]
             mean = value.offset + sum(link.weight for link in value.links if link.power)
-            sd = COEFFICIENT.sd * np.linalg.norm([link.weight for link in value.links if not link.power])
+            sd = COEFFICIENT.sd * np.linalg.norm(
+                [link.weight for link in value.links if not link.power and link.partner < 0]
+            )
             return f"normal({mean if abs(mean) > 1e-9 * sd else 0:.3g}, {sd:.3g})"
         if row.outcome in self.design.structure.events:
             return f"lognormal, with median {exp(LOG_SHAPE.mean):g} and log SD {LOG_SHAPE.sd:g}"

@@ -13,8 +13,8 @@ _BASELINES = {
 }
 
 
-def _product(symbol: str, term: Term) -> str:
-    return f"{symbol} {term_label(term)}" if term else f"{symbol}0"
+def _product(symbol: str, term: Term, index: str = "") -> str:
+    return f"{symbol}{index} {term_label(term)}" if term else f"{symbol}0{index}"
 
 
 def _predictor(structure: Structure, outcome: Outcome) -> str:
@@ -22,7 +22,7 @@ def _predictor(structure: Structure, outcome: Outcome) -> str:
     if isinstance(outcome, Event):
         fixed = tuple(t for t in fixed if not structure.is_time_alone(t) and (t or outcome.baseline != "spline"))
     parts = [_product("β", term) for term in fixed]
-    parts += [_product("b", term) for group in right.random for term in group.terms]
+    parts += [_product("b", term, "_i") for group in right.random for term in group.terms]
     parts += [_product("α", (link.node, *weight)) for link in right.associations for weight in link.weights]
     return " + ".join([*parts, *map(str, right.offsets)]) or "0"
 
@@ -74,7 +74,7 @@ def describe_model(structure: Structure, choices: PriorChoices) -> str:
     if structure.blocks:
         blocks = "; ".join(", ".join(block) for block in structure.blocks)
         sharing = "one covariance over" if len(structure.blocks) == 1 else "a covariance each for"
-        lines.append(f"Random effects b are normal, with {sharing}: {blocks}")
+        lines.append(f"Subject i's random effects b are normal, with {sharing}: {blocks}")
         if any(
             len(m.right.random) > 1 or not all(g.correlated for g in m.right.random) for m in structure.markers.values()
         ):

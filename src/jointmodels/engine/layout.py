@@ -36,7 +36,7 @@ class SparseMap(NamedTuple):
     """out[target] = offset[target] + Σ weight × (exp(power × θ[source]), or θ[source] where power is 0)."""
 
     offset: Floats
-    links: Integers  # (entries, 2): target, source
+    links: Integers  # (entries, 3): target, source, and -1 or a second θ that multiplies an entry of power 0
     shapes: Floats  # (entries, 2): weight, power
 
 

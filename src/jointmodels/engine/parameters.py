@@ -13,7 +13,9 @@ def apply_map(mapping: SparseMap, theta: Strip, out: Strip) -> None:
         out[target] = mapping.offset[target]
     for entry in range(len(mapping.links)):
         source, power = theta[mapping.links[entry, 1]], mapping.shapes[entry, 1]
-        out[mapping.links[entry, 0]] += mapping.shapes[entry, 0] * (exp(power * source) if power else source)
+        value = mapping.shapes[entry, 0] * (exp(power * source) if power else source)
+        partner = mapping.links[entry, 2]
+        out[mapping.links[entry, 0]] += value * theta[partner] if partner >= 0 else value
 
 
 @routine
@@ -21,7 +23,13 @@ def pull_back_map(mapping: SparseMap, theta: Strip, d_out: Strip, d_theta: Strip
     for entry in range(len(mapping.links)):
         source, power = mapping.links[entry, 1], mapping.shapes[entry, 1]
         change = mapping.shapes[entry, 0] * d_out[mapping.links[entry, 0]]
-        d_theta[source] += change * power * exp(power * theta[source]) if power else change
+        partner = mapping.links[entry, 2]
+        if power:
+            change *= power * exp(power * theta[source])
+        elif partner >= 0:
+            d_theta[partner] += change * theta[source]
+            change *= theta[partner]
+        d_theta[source] += change
 
 
 @inlined

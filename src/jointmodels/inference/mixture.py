@@ -1,6 +1,6 @@
 """The posterior that a quadratic model implies: Gaussian given the smoothing SDs, mixed over them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -94,6 +94,16 @@ class Mixture:
         """θ and the log smoothing SDs, in mirrored pairs."""
         log_sds = np.repeat(self.log_sds(rng, n_pairs), 2, axis=0)
         return self.transform(matched_normals(rng, n_pairs, len(self.origin)), log_sds), log_sds
+
+    def matched_to(self, thetas: Floats, log_sds: Floats) -> "Mixture":
+        """With the mean and covariance of these draws, in the coordinates that belong to no smooth."""
+        n = len(self.pull)
+        z = self.standardise(thetas, log_sds)[0][:, n:]
+        covariance = np.atleast_2d(np.cov(z, rowvar=False))
+        trust = len(z) / (len(z) + 10 * z.shape[1])  # in the correlations, which are many and noisy
+        root = np.linalg.cholesky(trust * covariance + np.diag((1 - trust) * np.diag(covariance) + 0.01))
+        axes = np.column_stack([self.axes[:, :n], self.axes[:, n:] @ root])
+        return replace(self, origin=self.origin + self.axes[:, n:] @ z.mean(axis=0), axes=axes)
 
     def _log_sd_moments(self) -> tuple[Floats, Floats]:
         masses = np.exp(self.log_masses)

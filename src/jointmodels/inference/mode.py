@@ -108,6 +108,8 @@ def find_mode(design: Design, guide: PriorTerms, prior: PriorTerms, smooths: lis
             target, model = climb(target, model.resmoothed(), _ROUGH, most_steps)
             if target.level == level:
                 break
+        if not smooths:  # or else the curvature will move their SDs, and so the mode
+            target, model = climb(target, model, 0.01 * _ROUGH, most_steps)
         measured_at = model.theta
         curvature = target.curvature(measured_at)
         for _ in range(3 if smooths else 1):

@@ -11,6 +11,8 @@ from jointmodels.design.priors import Priors
 from jointmodels.design.reporting import reported_values, row_index
 from jointmodels.engine import nuts
 from jointmodels.engine.joint import Joint
+from jointmodels.engine.lanes import Floats
+from jointmodels.engine.likelihood import Likelihood
 from jointmodels.errors import counted, first_few
 from jointmodels.inference.chains import Chain, run_chains
 from jointmodels.inference.convergence import chain_statistics
@@ -21,6 +23,8 @@ from jointmodels.inference.result import Result, integral_problems
 
 _WARM_UP = 80
 _ACCEPTANCE = (0.8, 0.95, 0.99)  # each is tried if the last one diverged
+_ATTEMPTS = len(_ACCEPTANCE)
+_SLOW = 0.1  # effective draws per draw
 _MOST_DIVERGENT = 0.002  # of the draws, before a smaller step is tried
 _TOLERABLY_DIVERGENT = 0.01
 _FIRST_DRAWS, _MOST_DRAWS = 250, 10_000
@@ -104,41 +108,58 @@ def _result(design: Design, mode: Mode, mixture: Mixture, sample: _Sample, stand
     return Result("mcmc", mode, sample.posterior, account, problems, diagnostics, mixture)
 
 
+class _Run:
+    """Chains in one set of coordinates."""
+
+    def __init__(
+        self, design: Design, priors: Priors, mode: Mode, mixture: Mixture, centre: Floats, rngs: list[Any]
+    ) -> None:
+        self.design, self.priors, self.mixture = design, priors, mixture
+        self.likelihood = likelihood = mode.target.likelihood
+        model = likelihood.layout, likelihood.parameters, likelihood.lengths
+        joint = Joint(*model, mode.target.reframed(centre).frames, priors.with_smoothing, mixture.transport())
+        self.chains = [Chain(joint, rng) for rng in rngs]
+
+    @property
+    def steps(self) -> float:
+        return max(chain.steps_taken for chain in self.chains)
+
+    def extend(self, draws: int, most_steps: float) -> _Sample:
+        cost, workers = _gradient_cost(self.likelihood), self.likelihood.workers
+        run_chains(self.chains, draws, cost, most_steps, workers)
+        run_chains(self.chains, min(draws, 20), cost, np.inf, workers)  # the least that can be diagnosed
+        return _collect(self.design, self.priors, self.mixture, self.chains)
+
+
+def _gradient_cost(likelihood: Likelihood) -> float:
+    return 3 * float(likelihood.block_costs.sum()) + 5 * likelihood.parameters.size
+
+
 def sample(
-    design: Design,
-    priors: Priors,
-    mode: Mode,
-    mixture: Mixture,
-    seed: int,
-    n_chains: int,
-    n_draws: int | None,
+    design: Design, priors: Priors, mode: Mode, mixture: Mixture, seed: int, n_chains: int, n_draws: int | None
 ) -> Result:
-    """`n_draws` from each chain, or with None, as many as accuracy needs and bounded time allows."""
-    likelihood = mode.target.likelihood
-    frames = mode.target.reframed(mode.model.theta).frames
-    joint = Joint(
-        likelihood.layout, likelihood.parameters, likelihood.lengths, frames, priors.with_smoothing, mixture.transport()
-    )
-    chains = [Chain(joint, rng) for rng in np.random.default_rng(seed).spawn(n_chains)]
-    cost = 3 * float(likelihood.block_costs.sum()) + 5 * len(design.start)
-    most_steps = np.inf if n_draws else max(_MOST_COST / cost, _LEAST_MOST_STEPS)
+    """`n_draws` from each chain, or with None, as many as accuracy needs and bounded time allows.
 
-    def run(draws: int, limit: float) -> _Sample:
-        run_chains(chains, draws, cost, limit, likelihood.workers)
-        run_chains(chains, min(draws, 20), cost, np.inf, likelihood.workers)  # the least that can be diagnosed
-        return _collect(design, priors, mixture, chains)
-
-    for acceptance in _ACCEPTANCE:
-        for chain in chains:
-            chain.restart(_WARM_UP, acceptance)
-        draws = n_draws or _FIRST_DRAWS
-        found = run(draws, most_steps)
-        while not n_draws and draws < _MOST_DRAWS and max(chain.steps_taken for chain in chains) < most_steps:
-            shortfall = found.shortfall(ACCURATE).max()
-            if shortfall <= 1 or (found.divergent_share > _MOST_DIVERGENT and acceptance != _ACCEPTANCE[-1]):
+    Chains that diverge or mix slowly are begun again, in coordinates fitted to their draws.
+    """
+    rng, centre, acceptances = np.random.default_rng(seed), mode.model.theta, list(_ACCEPTANCE)
+    steps_left = np.inf if n_draws else max(_MOST_COST / _gradient_cost(mode.target.likelihood), _LEAST_MOST_STEPS)
+    for attempt in range(1, _ATTEMPTS + 1):
+        run = _Run(design, priors, mode, mixture, centre, rng.spawn(n_chains))
+        for chain in run.chains:
+            chain.restart(_WARM_UP * min(attempt, 2), acceptances[0])
+        draws, goal = min(n_draws or _FIRST_DRAWS, _FIRST_DRAWS), n_draws or _MOST_DRAWS
+        while True:
+            found = run.extend(draws, steps_left)
+            shortfall, diverges = found.shortfall(ACCURATE).max(), found.divergent_share > _MOST_DIVERGENT
+            is_slow = attempt == 1 and found.statistics["ess_bulk"].min() < _SLOW * len(found.posterior.draws)
+            again = (diverges or is_slow) and attempt < _ATTEMPTS and run.steps < steps_left / 3
+            if again or draws >= goal or run.steps >= steps_left or (not n_draws and shortfall <= 1):
                 break
-            draws = min(int(draws * np.clip(1.15 * shortfall, 1.3, 3.0)), _MOST_DRAWS)
-            found = run(draws, most_steps)
-        if found.divergent_share <= _MOST_DIVERGENT or max(chain.steps_taken for chain in chains) > 0.7 * most_steps:
+            draws = n_draws or min(int(draws * np.clip(1.15 * shortfall, 1.3, 3.0)), goal)
+        if not again:
             break
+        steps_left -= run.steps
+        acceptances = acceptances[1:] if diverges else acceptances
+        mixture, centre = mixture.matched_to(found.posterior.draws, found.posterior.log_sds), found.posterior.centre
     return _result(design, mode, mixture, found, USABLE if n_draws else ACCURATE)

@@ -105,7 +105,7 @@ FAMILIES = {
             on_link_scale=lambda y: logit((y.sum() + 0.5) / (len(y) + 1)) + 3 * (y - y.mean()),
             mean=lambda eta, _: expit(eta),
             discrete=True,
-            least_spread=2.0,
+            least_spread=2.5,
         ),
         Family(
             "poisson",
