@@ -20,13 +20,14 @@ class HardCase:
     association: float = 0.5
     most_events: int | None = None  # follow-up ends for everyone at this event
     rare_logit: float | None = None  # adds a binary marker with this intercept and a random one of SD 1.5
+    rare_in_hazard: bool = False  # its association is then barely identified
 
     def model(self):
         outcomes = [jm.Longitudinal("y ~ time + (1 + time | id)")]
         terms = "trt + value(y)"
         if self.rare_logit is not None:
             outcomes.append(jm.Longitudinal("rare ~ time + (1 | id)", family="binomial"))
-            terms += " + value(rare)"
+            terms += " + value(rare)" * self.rare_in_hazard
         return jm.Model(*outcomes, jm.Event(f"Surv(stop, event) ~ {terms}"), id="id", time="time")
 
     def load(self, seed=0):
@@ -51,6 +52,7 @@ HARD_CASES = {
     "40 subjects": HardCase(n=40),
     "10 events": HardCase(rate=0.007, most_events=10),
     "rare binary": HardCase(rare_logit=-5.0),
+    "rare in hazard": HardCase(rare_logit=-5.0, rare_in_hazard=True),
     "zero variance": HardCase(sds=(1.0, 0.0)),
     "correlation 0.95": HardCase(correlation=0.95),
     "constant hazard": HardCase(rate=0.15, association=0.0),

@@ -1,10 +1,13 @@
 """Parts as the kernels' layout: shared columns stored once, and subjects side by side in blocks."""
 
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from jointmodels.design.matrices import Covariate
 from jointmodels.design.parts import Part
 from jointmodels.design.pieces import Piece
 from jointmodels.engine.densities import Density
@@ -77,36 +80,51 @@ def _pack_rows(parts: list[Part], columns: list[list[Floats]], n: int) -> tuple[
     return places, np.ascontiguousarray(np.stack([starts, n_rows], axis=2)), rows
 
 
+def _part_table(
+    parts: list[Part], columns: Sequence[list[Floats]], n_random: Sequence[int], loaded: list[int], q: int
+) -> tuple[Integers, int]:
+    """Layout.parts, and the length of a frame. `loaded` has each loading's column."""
+    table, first, frame = [], 0, q
+    for part, own, random in zip(parts, columns, n_random, strict=True):
+        pooled = part.density == Density.POISSON and random == 1 and bool((own[0] == 1).all())
+        start, stop = bisect_left(loaded, first), bisect_left(loaded, first + len(own))
+        table.append(
+            (
+                part.density,
+                len(part.responses),
+                first,
+                random,
+                len(own),
+                first + len(own),
+                pooled,
+                start,
+                stop - start,
+                frame,
+            )
+        )
+        first, frame = first + len(own) + 1, frame + random * (len(own) + 2)
+    return _table(list(table), 10), frame
+
+
 def pack(parts: list[Part], n_subjects: int, n_effects: int) -> Packed:
     columns, piece_columns, n_random = zip(*map(_part_columns, parts), strict=True)
-    firsts = np.cumsum([0, *map(len, columns)]).tolist()
-    located = [
-        (k, firsts[k] + column, piece)
-        for k, part in enumerate(parts)
-        for column, piece in zip(piece_columns[k], part.pieces, strict=True)
-    ]
-    loadings = sorted({(column, piece.effect) for _, column, piece in located if piece.effect is not None})
-    slot_of = {loading: firsts[-1] + i for i, loading in enumerate(loadings)}
-    first_family_slot = firsts[-1] + len(loadings)
-
-    covariates, coefficients = _Distinct(n_subjects), dict[tuple[float, tuple[int, ...]], int]()
-    sources, moving, effects_of_part = [], set(), [set[int]() for _ in parts]
-
-    def add_source(part: int, slot: int, by_subject: Floats | None, scale: float, naturals: tuple[int, ...]) -> None:
-        coefficient = coefficients.setdefault((scale, naturals), len(coefficients))
-        sources.append((slot, covariates.index(by_subject), coefficient))
-        if naturals:
-            moving.add((slot, part))
-
-    piece: Piece
-    for k, column, piece in located:
-        slot = column if piece.effect is None else slot_of[column, piece.effect]
-        add_source(k, slot, piece.covariate.by_subject, piece.scale, piece.naturals)
-        if piece.effect is not None:
-            effects_of_part[k].add(piece.effect)
+    firsts = np.cumsum([0, *(len(own) + 1 for own in columns)]).tolist()
+    located: list[tuple[int, Piece]] = []
     for k, part in enumerate(parts):
+        located += [(firsts[k] + column, piece) for column, piece in zip(piece_columns[k], part.pieces, strict=True)]
         if part.parameter is not None:
-            add_source(k, first_family_slot + k, None, 1.0, (part.parameter,))
+            located.append((firsts[k + 1] - 1, Piece(Covariate(), (part.parameter,))))
+    loadings = sorted({(slot, piece.effect) for slot, piece in located if piece.effect is not None})
+    slot_of = {loading: firsts[-1] + i for i, loading in enumerate(loadings)}
+    covariates, coefficients = _Distinct(n_subjects), dict[tuple[float, tuple[int, ...]], int]()
+    sources = [
+        (
+            slot if piece.effect is None else slot_of[slot, piece.effect],
+            covariates.index(piece.covariate.by_subject),
+            coefficients.setdefault((piece.scale, piece.naturals), len(coefficients)),
+        )
+        for slot, piece in located
+    ]
 
     places, extents, rows = _pack_rows(parts, list(columns), n_subjects)
     packed_covariates = lane_zeros(len(extents), len(covariates.arrays))
@@ -115,22 +133,20 @@ def pack(parts: list[Part], n_subjects: int, n_effects: int) -> Packed:
     occupant[places] = np.arange(n_subjects)
     for i, values in enumerate(covariates.arrays):
         packed_covariates[:, i] = values[occupant].reshape(-1, WIDTH)
-    pooled = [
-        part.density == Density.POISSON and n_random[k] == 1 and bool((columns[k][0] == 1).all())
-        for k, part in enumerate(parts)
-    ]
-    part_table = [
-        (part.density, len(part.responses), firsts[k], n_random[k], len(columns[k]), first_family_slot + k, pooled[k])
-        for k, part in enumerate(parts)
-    ]
+    part_table, frame_length = _part_table(parts, columns, n_random, [slot for slot, _ in loadings], n_effects)
+    units = np.ones(firsts[-1])
+    for k, part in enumerate(parts):
+        units[firsts[k] :][: n_random[k]] = [part.spread / (np.abs(c).max() or 1.0) for c in columns[k][: n_random[k]]]
     layout = Layout(
         n_effects=n_effects,
-        n_columns=firsts[-1],
-        n_slots=first_family_slot + len(parts),
-        parts=_table(list(part_table), 7),
+        first_loading_slot=firsts[-1],
+        most_random_columns=max(n_random),
+        frame_length=frame_length,
+        n_slots=firsts[-1] + len(loadings),
+        parts=part_table,
         loadings=_table(list(loadings), 2),
         sources=_table(list(sources), 3),
-        couplings=_table([(slot, effect) for slot, k in sorted(moving) for effect in sorted(effects_of_part[k])], 2),
+        units=units,
         extents=extents,
         rows=rows,
         covariates=packed_covariates,

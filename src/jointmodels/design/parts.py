@@ -24,6 +24,7 @@ class Part:
     subject: Indices  # sorted
     responses: list[Floats]
     pieces: list[Piece]
+    spread: float  # of the predictor
     parameter: int | None = None
     constants: Floats | float = 0.0
     measurements: Indices | None = None  # which of a marker's rows these are; a hazard has none
@@ -67,6 +68,7 @@ def marker_parts(trajectories: Trajectories, marker: Longitudinal) -> list[Part]
             chosen.subject,
             [weight, *responses],
             pieces,
+            predictor.spread,
             predictor.parameter,
             constants,
             np.flatnonzero(rows),
@@ -123,4 +125,4 @@ def event_part(trajectories: Trajectories, structure: Structure, event: Event, l
     subject, time = np.insert(nodes.subject, after, cases), np.insert(nodes.time, after, follow_up.time[cases])
     responses = [np.insert(nodes.weight, after, 0.0), np.insert(np.zeros(len(nodes.time)), after, 1.0)]
     pieces = trajectories.pieces(trajectories.predictors[event.name], trajectories.points(event, subject, time))
-    return Part(event.name, Density.POISSON, subject, responses, pieces)
+    return Part(event.name, Density.POISSON, subject, responses, pieces, 1.0)

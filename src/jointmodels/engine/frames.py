@@ -1,63 +1,159 @@
 """Each subject's frame: a Gaussian stand-in for their likelihood, which follows θ.
 
-Second derivatives come from differencing first ones, so a density need supply only those.
-A frame is a change of variables: an error in it costs nodes, and biases nothing.
+Random effects reach a part only through its columns' multipliers, slot + A b. The stand-in is a quadratic
+in those, with curvature W and a pull that is linear in the part's slots. So for the random effects
+
+    Λ = A'WA    and    h = A' pull,
+
+which follow an association as it grows or changes sign. A frame is a change of variables: an error in it
+costs nodes, and biases nothing. Second derivatives come from differencing first ones.
 """
 
 from jointmodels.engine.jit import inlined, kernel, routine
 from jointmodels.engine.lanes import Floats, Lanes, Strip, all_lanes, any_lane, carve, splat, strip, where
-from jointmodels.engine.layout import Layout, ParameterMap, Work
-from jointmodels.engine.linalg import (
-    clip_to_semidefinite,
-    copy,
-    dot,
-    factor_sum,
-    fill,
-    solve_lower,
-    solve_upper,
+from jointmodels.engine.layout import (
+    COLUMNS,
+    FIRST_COLUMN,
+    FIRST_LOADING,
+    FRAME,
+    LOADINGS,
+    RANDOM_COLUMNS,
+    Layout,
+    ParameterMap,
+    Work,
 )
+from jointmodels.engine.linalg import clip_to_semidefinite, copy, dot, factor_sum, fill, solve_lower, solve_upper
 from jointmodels.engine.parameters import expand
 from jointmodels.engine.rows import add_slot_derivatives, conditional, finish_slot_derivatives, prepare_block
 
-_DIFFERENCE = 1e-5  # random effects are scaled to be of order 1
+_DIFFERENCE = 1e-5
 _DECREMENT = 1e-9
 _MOST_STEPS = 100
 _MOST_HALVINGS = 40
 
 
 @inlined
-def frame_parts(frame: Strip, q: int) -> tuple[Strip, Strip, Strip, Strip]:
-    """The mode, h, Λ and C."""
-    return frame, frame + q, frame + 2 * q, frame + q * (q + 2)
+def _stand_in(layout: Layout, part: int, frame: Strip) -> tuple[int, int, int, Strip, Strip]:
+    """A part's first slot, its numbers of random columns and of slots, and the pull's intercepts and slopes.
+
+    The slopes have a row for each random column, which begins with -W.
+    """
+    n_random, intercepts = layout.parts[part, RANDOM_COLUMNS], frame + layout.parts[part, FRAME]
+    return (
+        layout.parts[part, FIRST_COLUMN],
+        n_random,
+        layout.parts[part, COLUMNS] + 1,
+        intercepts,
+        intercepts + n_random,
+    )
 
 
 @routine
-def _log_joint(layout: Layout, block: int, work: Work) -> Lanes:
+def enter_frame(layout: Layout, work: Work, frame: Strip) -> Lanes:
+    """Fill R and the centre a, so that b = R⁻ᵀ (a + z). Returns log det R."""
+    q, loadings, weights = layout.n_effects, layout.loadings, work.slots + layout.first_loading_slot
+    fill(work.matrix, q * q, 0.0)
+    fill(work.centre, q, 0.0)
+    for part in range(len(layout.parts)):
+        first, n_random, n_slots, intercepts, slopes = _stand_in(layout, part, frame)
+        for c in range(n_random):
+            work.pulls[first + c] = intercepts[c] + dot(slopes + c * n_slots, work.slots + first, n_slots)
+        start = layout.parts[part, FIRST_LOADING]
+        for k in range(start, start + layout.parts[part, LOADINGS]):
+            column, effect, weight = loadings[k, 0], loadings[k, 1], weights[k]
+            work.centre[effect] += weight * work.pulls[column]
+            row = slopes + ((column - first) * n_slots - first)
+            for other in range(start, start + layout.parts[part, LOADINGS]):
+                if loadings[other, 1] <= effect:
+                    work.matrix[effect * q + loadings[other, 1]] -= weight * row[loadings[other, 0]] * weights[other]
+    log_determinant = factor_sum(work.matrix, work.precision, q, work.factor)
+    solve_lower(work.factor, q, work.centre)
+    return log_determinant
+
+
+@routine
+def pull_back_frame(layout: Layout, work: Work, frame: Strip, d_h: Strip, d_curvature: Strip) -> None:
+    """Add to `d_slots` what comes through h and Λ. Reads the lower triangle of the derivative in Λ."""
+    q, loadings = layout.n_effects, layout.loadings
+    weights, d_weights = work.slots + layout.first_loading_slot, work.d_slots + layout.first_loading_slot
+    for part in range(len(layout.parts)):
+        first, n_random, n_slots, _, slopes = _stand_in(layout, part, frame)
+        d_pulls, start = work.d_multipliers + first, layout.parts[part, FIRST_LOADING]
+        fill(d_pulls, n_random, 0.0)
+        for k in range(start, start + layout.parts[part, LOADINGS]):
+            column, effect = loadings[k, 0], loadings[k, 1]
+            d_pulls[column - first] += weights[k] * d_h[effect]
+            row, bend = slopes + ((column - first) * n_slots - first), splat(0.0)
+            for other in range(start, start + layout.parts[part, LOADINGS]):
+                entry = max(effect, loadings[other, 1]) * q + min(effect, loadings[other, 1])
+                bend += d_curvature[entry] * row[loadings[other, 0]] * weights[other]
+            d_weights[k] += d_h[effect] * work.pulls[column] - 2.0 * bend
+        for c in range(n_random):
+            for slot in range(n_slots):
+                work.d_slots[first + slot] += slopes[c * n_slots + slot] * d_pulls[c]
+
+
+@routine
+def _log_joint(layout: Layout, block: int, work: Work, n_rows: int) -> Lanes:
+    """At `work.effects`. Fills the likelihood's derivatives in the slots."""
     q, value = layout.n_effects, conditional(layout, block, work)
+    fill(work.d_slots, layout.n_slots, 0.0)
+    fill(work.d_fixed_eta, n_rows, 0.0)
+    add_slot_derivatives(layout, block, work, splat(1.0))
+    finish_slot_derivatives(layout, block, work)
     for i in range(q):
         value -= 0.5 * work.effects[i] * dot(work.precision + i * q, work.effects, q)
     return value
 
 
 @inlined
+def _fit_stand_in(layout: Layout, block: int, work: Work, n_rows: int, frame: Strip) -> None:
+    """At the point of the last `_log_joint`. Parts are independent, so each difference moves a column of every one."""
+    copy(work.d_slots, layout.first_loading_slot, work.base_slopes)
+    copy(work.slots, layout.first_loading_slot, work.base_slots)
+    copy(work.multipliers, layout.first_loading_slot, work.pulls)
+    for c in range(layout.most_random_columns):
+        for part in range(len(layout.parts)):
+            if c < layout.parts[part, RANDOM_COLUMNS]:
+                column = layout.parts[part, FIRST_COLUMN] + c
+                work.slots[column] += _DIFFERENCE * layout.units[column]
+        _log_joint(layout, block, work, n_rows)
+        for part in range(len(layout.parts)):
+            first, n_random, n_slots, _, slopes = _stand_in(layout, part, frame)
+            if c < n_random:
+                per_unit = 1.0 / (work.slots[first + c] - work.base_slots[first + c])
+                work.slots[first + c] = work.base_slots[first + c]
+                for slot in range(n_slots):
+                    slopes[c * n_slots + slot] = (
+                        work.d_slots[first + slot] - work.base_slopes[first + slot]
+                    ) * per_unit
+    for part in range(len(layout.parts)):
+        first, n_random, n_slots, intercepts, slopes = _stand_in(layout, part, frame)
+        for c in range(n_random):
+            for other in range(n_random):
+                work.matrix[c * n_random + other] = -slopes[c * n_slots + other]
+        clip_to_semidefinite(work.matrix, n_random, work.factor)
+        for c in range(n_random):
+            intercepts[c] = work.base_slopes[first + c] + dot(work.matrix + c * n_random, work.pulls + first, n_random)
+            for slot in range(n_slots):
+                if slot < n_random:
+                    slopes[c * n_slots + slot] = -work.matrix[c * n_random + slot]
+                else:
+                    intercepts[c] -= slopes[c * n_slots + slot] * work.slots[first + slot]
+
+
+@inlined
 def _find_mode(layout: Layout, block: int, work: Work, frame: Strip) -> None:
-    """Damped Newton steps from the frame's mode. Leaves the likelihood's gradient in h, and Λ."""
-    q, effects, step = layout.n_effects, work.effects, work.step
-    mode, gradient, curvature, _ = frame_parts(frame, q)
+    """Damped Newton steps, from the mode at the head of the frame to the peak of each new stand-in."""
+    q, mode, effects, step = layout.n_effects, frame, work.effects, work.step
+    n_rows = prepare_block(layout, block, work)
     copy(mode, q, effects)
-    value = _log_joint(layout, block, work)
+    value = _log_joint(layout, block, work, n_rows)
     for steps in range(_MOST_STEPS + 1):
-        copy(work.d_effects, q, gradient)
-        for j in range(q):
-            effects[j] = mode[j] + _DIFFERENCE
-            _log_joint(layout, block, work)
-            effects[j] = mode[j]
-            for i in range(q):
-                curvature[j * q + i] = (gradient[i] - work.d_effects[i]) / _DIFFERENCE
-        clip_to_semidefinite(curvature, q, work.matrix)
-        factor_sum(curvature, work.precision, q, work.factor)
         for i in range(q):
-            step[i] = gradient[i] - dot(work.precision + i * q, mode, q)
+            step[i] = work.d_effects[i] - dot(work.precision + i * q, mode, q)
+        _fit_stand_in(layout, block, work, n_rows, frame)
+        enter_frame(layout, work, frame)
         solve_lower(work.factor, q, step)
         decrement = dot(step, step, q)
         if steps == _MOST_STEPS or not any_lane(decrement > _DECREMENT):
@@ -68,37 +164,11 @@ def _find_mode(layout: Layout, block: int, work: Work, frame: Strip) -> None:
         for _ in range(_MOST_HALVINGS):
             for i in range(q):
                 effects[i] = where(length > 0.0, mode[i] + length * step[i], mode[i])
-            value = _log_joint(layout, block, work)
+            value = _log_joint(layout, block, work, n_rows)
             if all_lanes(where(value >= floor, 0.0, length) <= 0.0):
                 break
             length = where(value >= floor, length, 0.5 * length)
         copy(effects, q, mode)
-
-
-@inlined
-def _couple(layout: Layout, block: int, work: Work, frame: Strip, n_rows: int) -> None:
-    """Fill C, and turn the gradient in h into the intercept of a line in the slots."""
-    q, couplings = layout.n_effects, layout.couplings
-    mode, h, curvature, cross = frame_parts(frame, q)
-    fill(cross, len(couplings), 0.0)
-    for moved in range(-1, q):  # -1 is the mode itself
-        copy(mode, q, work.effects)
-        if moved >= 0:
-            work.effects[moved] += _DIFFERENCE
-        _log_joint(layout, block, work)
-        fill(work.d_slots, layout.n_slots, 0.0)
-        fill(work.d_fixed_eta, n_rows, 0.0)
-        add_slot_derivatives(layout, block, work, splat(1.0))
-        finish_slot_derivatives(layout, block, work)
-        for k in range(len(couplings)):
-            if moved < 0:
-                cross[k] = work.d_slots[couplings[k, 0]]
-            elif couplings[k, 1] == moved:
-                cross[k] = (work.d_slots[couplings[k, 0]] - cross[k]) / _DIFFERENCE
-    for i in range(q):
-        h[i] += dot(curvature + i * q, mode, q)
-    for k in range(len(couplings)):
-        h[couplings[k, 1]] -= cross[k] * work.slots[couplings[k, 0]]
 
 
 @kernel
@@ -118,6 +188,4 @@ def find_frames(
         work.theta[i] = theta[i]
     expand(parameters, work)
     for block in range(first_block, last_block):
-        n_rows = prepare_block(layout, block, work)
         _find_mode(layout, block, work, strip(frames[block]))
-        _couple(layout, block, work, strip(frames[block]), n_rows)

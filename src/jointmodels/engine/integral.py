@@ -1,10 +1,10 @@
 """Each subject's likelihood integrated over nodes z in their frame, with its exact derivatives."""
 
-from jointmodels.engine.frames import frame_parts
+from jointmodels.engine.frames import enter_frame, pull_back_frame
 from jointmodels.engine.jit import inlined, kernel, routine
 from jointmodels.engine.lanes import Floats, Lanes, Strip, any_lane, carve, splat, strip, total, where
 from jointmodels.engine.layout import Layout, ParameterMap, Work
-from jointmodels.engine.linalg import copy, dot, factor_sum, fill, solve_lower, solve_upper, unwhiten
+from jointmodels.engine.linalg import copy, dot, fill, solve_lower, solve_upper, unwhiten
 from jointmodels.engine.parameters import clear_derivatives, expand, pull_back
 from jointmodels.engine.rows import (
     add_coefficient_derivatives,
@@ -17,19 +17,6 @@ from jointmodels.engine.special import exp, log
 
 # Weights are kept relative to a reference node, which changes when a later one is this much heavier in logs.
 _HEADROOM = 30.0
-
-
-@inlined
-def enter_frame(layout: Layout, work: Work, frame: Strip) -> Lanes:
-    """Fill R and the centre a, so that b = R⁻ᵀ (a + z). Returns log det R."""
-    q, couplings = layout.n_effects, layout.couplings
-    _, h, curvature, cross = frame_parts(frame, q)
-    log_determinant = factor_sum(curvature, work.precision, q, work.factor)
-    copy(h, q, work.centre)
-    for k in range(len(couplings)):
-        work.centre[couplings[k, 1]] += cross[k] * work.slots[couplings[k, 0]]
-    solve_lower(work.factor, q, work.centre)
-    return log_determinant
 
 
 @inlined
@@ -50,22 +37,19 @@ def at_node(layout: Layout, block: int, work: Work, z: Strip) -> Lanes:
 
 @inlined
 def _add_frame_derivatives(layout: Layout, work: Work, frame: Strip) -> None:
-    """The nodes move with the slots through C, and with the precision through R."""
-    q, couplings, centre, pull = layout.n_effects, layout.couplings, work.centre, work.vector
-    cross = frame_parts(frame, q)[3]
-    copy(work.d_nodes, q, pull)
-    solve_upper(work.factor, q, pull)
-    for k in range(len(couplings)):
-        work.d_slots[couplings[k, 0]] += cross[k] * pull[couplings[k, 1]]
-    for i in range(q):
-        pull[i] = work.d_nodes[i] + work.node_mean[i] + 0.5 * centre[i]
-        for j in range(i + 1):
-            work.d_factor[i * q + j] += pull[i] * centre[j] + centre[i] * pull[j]
-        work.d_factor[i * q + i] += 1.0
-    unwhiten(work.factor, q, work.d_factor)
+    """The nodes move with h, and with Λ + P through R. The precision P also enters the prior directly."""
+    q, centre, d_h, d_sum = layout.n_effects, work.centre, work.vector, work.d_factor
     for i in range(q):
         for j in range(i + 1):
-            work.d_precision[i * q + j] -= 0.5 * work.d_factor[i * q + j]
+            d_sum[i * q + j] = -0.5 * (d_sum[i * q + j] + work.d_nodes[i] * centre[j] + centre[i] * work.d_nodes[j])
+        d_sum[i * q + i] -= 0.5
+    unwhiten(work.factor, q, d_sum)
+    for i in range(q):
+        for j in range(i + 1):
+            work.d_precision[i * q + j] += d_sum[i * q + j] - 0.5 * work.effect_square[i * q + j]
+    copy(work.d_nodes, q, d_h)
+    solve_upper(work.factor, q, d_h)
+    pull_back_frame(layout, work, frame, d_h, d_sum)
 
 
 @inlined
@@ -83,7 +67,6 @@ def integrate_block(
     nodes: Strip,
     log_weights: Strip,
     n_nodes: int,
-    with_squares: bool,
 ) -> Lanes:
     """The log integral, short of -log det L. Adds its derivatives to `d_coefficients` and `d_precision`."""
     q = layout.n_effects
@@ -107,31 +90,17 @@ def integrate_block(
         add_slot_derivatives(layout, block, work, weight)
         for i in range(q):
             work.d_nodes[i] += weight * work.d_effects[i]
-            work.vector[i] = work.d_effects[i] + z[i]
-            weighted = weight * z[i]
-            work.node_mean[i] += weighted
+            weighted_node, weighted_effect = weight * z[i], weight * work.effects[i]
+            work.effect_mean[i] += weighted_effect
             for j in range(i + 1):
-                work.d_factor[i * q + j] += weighted * work.vector[j]
-            if with_squares:
-                for j in range(i + 1):
-                    work.node_square[i * q + j] += weighted * z[j]
+                work.d_factor[i * q + j] += weighted_node * work.d_effects[j]
+                work.effect_square[i * q + j] += weighted_effect * work.effects[j]
     if n_nodes > 1:
         _scale(work.d_slots, n_sums, 1.0 / mass)
     normalisers = finish_slot_derivatives(layout, block, work)
     _add_frame_derivatives(layout, work, frame)
     add_coefficient_derivatives(layout, block, work)
     return reference + log(mass) + normalisers - log_determinant
-
-
-@routine
-def write_moments(q: int, work: Work, mean: Strip, covariance: Strip) -> None:
-    """The random effects' mean, and the lower triangle of their covariance, after `integrate_block`."""
-    for i in range(q):
-        mean[i] = work.centre[i] + work.node_mean[i]
-        for j in range(i + 1):
-            covariance[i * q + j] = work.node_square[i * q + j] - work.node_mean[i] * work.node_mean[j]
-    solve_upper(work.factor, q, mean)
-    unwhiten(work.factor, q, covariance)
 
 
 @kernel
@@ -153,7 +122,7 @@ def integrate(
     """Fill a row of `totals` with the log-likelihood and its gradient, for each row of `thetas`.
 
     Unless it is empty, `scores` (blocks, 1 + p, WIDTH) gets those per subject instead, and likewise
-    `moments` (blocks, q + q², WIDTH) gets the random effects' moments. Both suit a single θ.
+    `moments` (blocks, q + q², WIDTH) gets E b and the lower triangle of E bb'. Both suit a single θ.
     """
     work, q, p = carve(scratch, lengths), layout.n_effects, parameters.size
     for point in range(len(thetas)):
@@ -164,10 +133,10 @@ def integrate(
         for block in range(first_block, last_block):
             rule = block % len(nodes)
             z, log_weight, frame = strip(nodes[rule]), strip(log_weights[rule]), strip(frames[block])
-            value = integrate_block(layout, block, work, frame, z, log_weight, nodes.shape[1], len(moments) > 0)
+            value = integrate_block(layout, block, work, frame, z, log_weight, nodes.shape[1])
             summed += value - log_determinant
             if len(moments):
-                write_moments(q, work, strip(moments[block]), strip(moments[block]) + q)
+                copy(work.effect_mean, q + q * q, strip(moments[block]))
             if len(scores):
                 pull_back(parameters, work, 1)
                 clear_derivatives(parameters, work)

@@ -6,7 +6,7 @@ A position is a run of Lanes: first the global coordinates x, padded with zeros,
 import math
 from typing import NamedTuple
 
-from numba import boolean, int64
+from numba import int64
 
 from jointmodels.engine.integral import integrate_block
 from jointmodels.engine.jit import routine
@@ -108,10 +108,8 @@ def log_joint(joint: Joint, buffers: Buffers, position: Strip, gradient: Strip) 
     clear_derivatives(parameters, work)
     for block in range(n_blocks):
         start, frame = transport.axes.shape[1] + block * q, strip(joint.frames[block])
-        # Bare constants would compile a second copy, specialised to them.
-        summed += integrate_block(
-            layout, block, work, frame, position + start, strip(buffers.zero), int64(1), boolean(False)
-        )
+        # A bare constant would compile a second copy, specialised to it.
+        summed += integrate_block(layout, block, work, frame, position + start, strip(buffers.zero), int64(1))
         copy(work.d_nodes, q, gradient + start)
     pull_back(parameters, work, n_blocks)
     fill(d_point, len(transport.origin), 0.0)

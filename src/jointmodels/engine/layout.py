@@ -14,19 +14,25 @@ from typing import NamedTuple
 from jointmodels.engine.lanes import Floats, Integers, Strip
 
 # Columns of Layout.parts.
-DENSITY, RESPONSES, FIRST_COLUMN, RANDOM_COLUMNS, COLUMNS, PARAMETER_SLOT, POOLED = range(7)
+DENSITY, RESPONSES, FIRST_COLUMN, RANDOM_COLUMNS, COLUMNS, PARAMETER_SLOT, POOLED, FIRST_LOADING, LOADINGS, FRAME = (
+    range(10)
+)
 
 
 class Layout(NamedTuple):
-    """The data, in blocks of WIDTH subjects. Slots run: one per column, one per loading, one per part."""
+    """The data, in blocks of WIDTH subjects. Each part has a slot per column and then one for its
+    family parameter. The loadings' slots follow all those.
+    """
 
     n_effects: int
-    n_columns: int
+    first_loading_slot: int
+    most_random_columns: int
+    frame_length: int  # of a block: the mode, and then each part's stand-in
     n_slots: int
-    parts: Integers  # (parts, 7); a part's columns with loadings come first
+    parts: Integers  # (parts, 10); a part's columns with loadings come first
     loadings: Integers  # (loadings, 2): column, random effect
     sources: Integers  # (sources, 3): slot, subject-level covariate, coefficient
-    couplings: Integers  # (couplings, 2): slot, random effect; the entries of C that can matter
+    units: Floats  # for each column's slot, a change that moves the predictor by about its spread
     extents: Integers  # (blocks, parts, 2): start in `rows`, number of rows
     rows: Floats  # (total, WIDTH): per block and part, each response and then each column, row by row
     covariates: Floats  # (blocks, subject-level covariates, WIDTH)
@@ -64,6 +70,9 @@ class Work(NamedTuple):
     slots: Strip
     multipliers: Strip  # what multiplies each column, given the random effects
     d_multipliers: Strip
+    pulls: Strip
+    base_slots: Strip
+    base_slopes: Strip
     d_family: Strip
     pools: Strip  # of each pooled part, at a multiplier of zero: expected count, count, and Σ count × eta
     fixed_eta: Strip
@@ -78,8 +87,8 @@ class Work(NamedTuple):
     # From here on: weighted sums over nodes, adjacent so that one loop clears or rescales them.
     d_slots: Strip
     d_nodes: Strip
-    node_mean: Strip
-    node_square: Strip
+    effect_mean: Strip
+    effect_square: Strip
     d_factor: Strip
     d_fixed_eta: Strip
 
@@ -91,17 +100,13 @@ def work_lengths(layout: Layout, parameters: ParameterMap) -> Work:
         "naturals d_naturals": len(parameters.naturals.offset),
         "coefficients d_coefficients": len(parameters.constants),
         "precision": 5 * q * q,
-        "d_precision factor matrix node_square d_factor": q * q,
-        "effects d_effects centre vector step d_nodes node_mean": q,
+        "d_precision effect_square d_factor": q * q,
+        "factor matrix": max(q, layout.most_random_columns) ** 2,
+        "effects d_effects centre vector step d_nodes effect_mean": q,
         "slots d_slots": layout.n_slots,
-        "multipliers d_multipliers": layout.n_columns,
+        "multipliers d_multipliers pulls base_slots base_slopes": layout.first_loading_slot,
         "d_family": len(layout.parts),
         "pools": 3 * len(layout.parts),
         "fixed_eta eta d_fixed_eta": rows,
     }
     return Work(**{name: length for names, length in fields.items() for name in names.split()})
-
-
-def frame_length(layout: Layout) -> int:
-    """A block's frame holds the mode (q), h (q), Λ (q × q) and the couplings C, in that order."""
-    return layout.n_effects * (2 + layout.n_effects) + len(layout.couplings)

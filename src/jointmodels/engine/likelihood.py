@@ -9,7 +9,7 @@ import numpy as np
 from jointmodels.engine.frames import find_frames
 from jointmodels.engine.integral import integrate
 from jointmodels.engine.lanes import WIDTH, Floats, Integers, lane_zeros
-from jointmodels.engine.layout import Layout, ParameterMap, Work, frame_length, work_lengths
+from jointmodels.engine.layout import Layout, ParameterMap, Work, work_lengths
 from jointmodels.engine.nodes import Rule, finest_level, make_rule
 from jointmodels.engine.parameters import expand_draws
 from jointmodels.engine.pointwise import MOST_RESPONSES, tally_observations
@@ -98,14 +98,14 @@ class Likelihood:
     def frames(self, theta: Floats, start: Floats | None = None) -> Floats:
         """The subjects' frames at θ. The search begins at the modes in `start`."""
         layout, q = self.layout, self.layout.n_effects
-        frames = lane_zeros(len(layout.extents), frame_length(layout))
+        frames = lane_zeros(len(layout.extents), layout.frame_length)
         if start is not None:
             frames[:, :q] = start[:, :q]
 
         def run(span: tuple[int, int]) -> None:
             find_frames(layout, self.parameters, self.lengths, self.scratch(), theta, *span, frames)
 
-        self.workers.each(run, self._spans(6 * (q + 1)))
+        self.workers.each(run, self._spans(6 * (layout.most_random_columns + 2)))
         return frames
 
     def _integrate(self, thetas: Floats, frames: Floats, rule: Rule, scores: Floats, moments: Floats) -> Floats:
@@ -143,7 +143,7 @@ class Likelihood:
         self._integrate(theta[None], frames, rule, _NOTHING, moments)
         rows = from_lanes(moments)[self.places]
         lower = rows[:, q:].reshape(len(rows), q, q)
-        return rows[:, :q], lower + np.tril(lower, -1).mT
+        return rows[:, :q], lower + np.tril(lower, -1).mT - rows[:, :q, None] * rows[:, None, :q]
 
     @cached_property
     def first_rows(self) -> Integers:

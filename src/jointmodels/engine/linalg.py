@@ -87,7 +87,7 @@ def clip_to_semidefinite(matrix: Strip, q: int, scratch: Strip) -> None:
     for j in range(q):
         row = scratch + j * q
         pivot = matrix[j * q + j] - dot(row, row, j)
-        inverse = where(pivot > 1e-9 * abs(matrix[j * q + j]) + 1e-12, 1.0 / sqrt(abs(pivot)), 0.0)
+        inverse = where(pivot > 1e-9 * abs(matrix[j * q + j]), 1.0 / sqrt(abs(pivot)), 0.0)
         row[j] = pivot * inverse
         for i in range(j + 1, q):
             entry = 0.5 * (matrix[i * q + j] + matrix[j * q + i])

@@ -3,7 +3,8 @@
 from numba import int64
 
 from jointmodels.engine.densities import log_density, log_normaliser
-from jointmodels.engine.integral import at_node, enter_frame
+from jointmodels.engine.frames import enter_frame
+from jointmodels.engine.integral import at_node
 from jointmodels.engine.jit import kernel, routine
 from jointmodels.engine.lanes import Floats, Integers, Lanes, Strip, carve, splat, strip, where
 from jointmodels.engine.layout import (

@@ -60,8 +60,8 @@ def prepare_block(layout: Layout, block: int, work: Work) -> int:
 @inlined
 def conditional(layout: Layout, block: int, work: Work) -> Lanes:
     """The log-likelihood at `work.effects`, without normalisers. Fills `d_effects`."""
-    loadings, loading_slots = layout.loadings, work.slots + layout.n_columns
-    copy(work.slots, layout.n_columns, work.multipliers)
+    loadings, loading_slots = layout.loadings, work.slots + layout.first_loading_slot
+    copy(work.slots, layout.first_loading_slot, work.multipliers)
     for k in range(len(loadings)):
         work.multipliers[loadings[k, 0]] += loading_slots[k] * work.effects[loadings[k, 1]]
     value, start = splat(0.0), 0
@@ -99,7 +99,7 @@ def add_slot_derivatives(layout: Layout, block: int, work: Work, weight: Lanes) 
     loadings, start = layout.loadings, 0
     for k in range(len(loadings)):
         change = work.d_multipliers[loadings[k, 0]] * work.effects[loadings[k, 1]]
-        work.d_slots[layout.n_columns + k] += weight * change
+        work.d_slots[layout.first_loading_slot + k] += weight * change
     for part in range(len(layout.parts)):
         n, first = layout.extents[block, part, 1], layout.parts[part, FIRST_COLUMN]
         work.d_slots[layout.parts[part, PARAMETER_SLOT]] += weight * work.d_family[part]
