@@ -4,16 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from math import isfinite
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from jointmodels.errors import ModelError, require_choice
+from jointmodels.errors import ModelError, require_choice, suggestion
 
 
 @dataclass(frozen=True)
 class Prior:
     """Every setting is a finite number, and all but a location are positive, so that the prior is proper."""
+
+    def __new__(cls, *_: Any, **settings: Any) -> Self:
+        # The generated __init__ would raise a TypeError, with no suggestion.
+        for name in settings:
+            require_choice(f"setting of {cls.__name__}:", name, (setting.name for setting in fields(cls)))
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -150,9 +156,12 @@ class PriorChoices:
 
 def _key(key: Any) -> Key:
     if isinstance(key, str):
-        if key not in ("correlation", "covariance", "associations", "smoothing", "preset"):
+        if key not in (words := ("correlation", "covariance", "associations", "smoothing", "preset")):
             groups = "'covariance', 'correlation', 'associations' or 'smoothing'"
-            raise ModelError(f"A prior's key is (outcome, term), as in the summary, or {groups}; not {key!r}.")
+            raise ModelError(
+                f"A prior's key is (outcome, term), as in the summary, or {groups}; not {key!r}. "
+                f"{suggestion(key, words)}"
+            )
         key = EVERY, key
     if not (isinstance(key, tuple) and len(key) == 2 and all(isinstance(part, str) for part in key)):
         raise ModelError(f"A prior's key is a pair of names, (outcome, term), not {key!r}.")
