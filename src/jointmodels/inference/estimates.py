@@ -28,6 +28,15 @@ _BANDWIDTH, _MEAN_SHIFTS = 0.4, 30  # the first in SDs
 _DIFFERENCE = 1e-5
 
 
+def _kernel_peak(values: Floats, bandwidth: float) -> Floats:
+    """The peak of each column's kernel density, by mean shift from the median."""
+    low, peak, high = np.quantile(values, [0.16, 0.5, 0.84], axis=0)
+    for _ in range(_MEAN_SHIFTS):
+        weights = np.exp(-0.5 * ((values - peak) / (bandwidth * (high - low) / 2)) ** 2)
+        peak = (weights * values).sum(axis=0) / weights.sum(axis=0)
+    return np.asarray(peak)
+
+
 @dataclass(frozen=True)
 class Posterior:
     draws: Floats  # in mirrored pairs, or chain after chain
@@ -50,13 +59,10 @@ class Posterior:
         return values.mean(axis=0), np.atleast_2d(np.cov(values, rowvar=False, ddof=0))
 
     def modes(self, function: Function) -> Floats:
-        """The peak of each value's kernel density, by mean shift from the median."""
         values = function(self.draws)
-        low, peak, high = np.quantile(values, [0.16, 0.5, 0.84], axis=0)
-        for _ in range(_MEAN_SHIFTS):
-            weights = np.exp(-0.5 * ((values - peak) / (_BANDWIDTH * (high - low) / 2)) ** 2)
-            peak = (weights * values).sum(axis=0) / weights.sum(axis=0)
-        return np.asarray(peak)
+        # Smoothing drags a peak toward the longer tail, by the square of the bandwidth: extrapolate to none.
+        peak = 2 * _kernel_peak(values, _BANDWIDTH) - _kernel_peak(values, _BANDWIDTH * 2**0.5)
+        return np.asarray(peak.clip(values.min(axis=0), values.max(axis=0)))
 
     def summarise(self, function: Function, scales: list[Scale], level: float) -> Floats:
         """A row of COLUMNS for each value of the function."""
