@@ -41,6 +41,8 @@ def _thetas(result: Result, n: int, seed: int) -> Floats:
 def draw_table(design: Design, result: Result, n: int, seed: int) -> pd.DataFrame:
     if not isinstance(n, Integral) or not 1 <= n <= MOST_DRAWS:
         raise ModelError(f"The number of draws must be a whole number from 1 to {MOST_DRAWS:,}, not {n!r}.")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise ModelError(f"seed must be a whole number, 0 or more, not {seed!r}.")
     values = reported_values(design, design.reported, _thetas(result, n, seed))
     return pd.DataFrame(values, pd.RangeIndex(n, name="draw"), row_index(design.reported))
 

@@ -84,7 +84,7 @@ class Mixture:
             self._precision(log_sds),
         )
         z[:, :n] = (z[:, :n] - self.pull / precision) * np.sqrt(precision)
-        return z, np.linalg.slogdet(self.axes)[1] - 0.5 * np.log(precision).sum(axis=1)
+        return np.asarray(z, dtype=np.float64), np.linalg.slogdet(self.axes)[1] - 0.5 * np.log(precision).sum(axis=1)
 
     def log_sd_density(self, log_sds: Floats) -> Floats:
         cells = np.rint((log_sds - LOG_SD_GRID[0]) / _CELL).astype(int).clip(0, len(LOG_SD_GRID) - 1)
