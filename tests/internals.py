@@ -12,14 +12,27 @@ from jointmodels.design.design import make_design
 from jointmodels.design.priors import SMOOTHING, SmoothPrior, resolve_priors
 from jointmodels.design.quadrature import follow_up_nodes
 from jointmodels.design.reporting import reported_values, row_index
-from jointmodels.engine import jit, special
+from jointmodels.engine import jit, nuts, special
 from jointmodels.engine.integral import integrate
-from jointmodels.engine.lanes import strip
+from jointmodels.engine.joint import Joint
+from jointmodels.engine.lanes import WIDTH, strip
 from jointmodels.engine.layout import POOLED
 from jointmodels.engine.likelihood import evaluate_prior, from_lanes, to_lanes
 from jointmodels.engine.workers import Workers
+from jointmodels.inference import sampling
+from jointmodels.inference.chains import Chain
 
-__all__ = ["ENGINE", "KERNEL", "Problem", "smoothing_log_prior", "source_digest", "special_functions", "weibull_nodes"]
+__all__ = [
+    "ENGINE",
+    "KERNEL",
+    "JointDensity",
+    "Problem",
+    "limit_sampling",
+    "smoothing_log_prior",
+    "source_digest",
+    "special_functions",
+    "weibull_nodes",
+]
 
 ENGINE, KERNEL, source_digest = Path(jit.__file__).parent, integrate, jit.source_digest
 smoothing_log_prior = SmoothPrior(("", ""), [], SMOOTHING).log_density
@@ -77,3 +90,34 @@ class Problem:
 
     def log_prior(self, thetas):
         return evaluate_prior(resolve_priors(self._design, self._priors).terms, np.atleast_2d(thetas))
+
+    def log_prior_with_smoothing(self, thetas, log_sds):
+        """Of θ but for the smooths' coordinates, and of the log SDs that those share."""
+        terms = resolve_priors(self._design, self._priors).with_smoothing
+        return evaluate_prior(terms, np.column_stack([thetas, log_sds]))[0]
+
+
+class JointDensity:
+    """What NUTS sees of a fit: a log density of the global coordinates, followed by the subjects'."""
+
+    def __init__(self, fit):
+        result = fit._result
+        likelihood, transport = result.mode.target.likelihood, result.mixture.transport()
+        model = likelihood.layout, likelihood.parameters, likelihood.lengths
+        joint = Joint(*model, result.mode.target.frames, result.priors.with_smoothing, transport)
+        self._chain, self.n_global = Chain(joint, np.random.default_rng(0)), len(transport.origin)
+        padding = np.arange(self.n_global, transport.axes.shape[1] * WIDTH)
+        self._used = np.delete(np.arange(self._chain._state[nuts.CURRENT].size), padding)
+        self.size = len(self._used)
+
+    def __call__(self, position):
+        state = self._chain._state.reshape(nuts.STATE_ROWS, -1)
+        state[nuts.CURRENT, self._used] = position
+        self._chain._transition(0.0)
+        return self._chain._record[nuts.LOG_DENSITY], state[nuts.CURRENT + 1, self._used]
+
+
+def limit_sampling(monkeypatch, steps):
+    """Let the default method take only so many leapfrog steps in each chain."""
+    monkeypatch.setattr(sampling, "_MOST_COST", 0)
+    monkeypatch.setattr(sampling, "_LEAST_MOST_STEPS", steps)
