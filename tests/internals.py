@@ -10,13 +10,13 @@ from jointmodels.data.cohort import DataRules, assemble_cohort
 from jointmodels.design.baselines import Weibull
 from jointmodels.design.design import make_design
 from jointmodels.design.priors import SMOOTHING, SmoothPrior, resolve_priors
-from jointmodels.design.quadrature import follow_up_nodes
+from jointmodels.design.quadrature import interval_nodes
 from jointmodels.design.reporting import reported_values, row_index
 from jointmodels.engine import jit, nuts, special
 from jointmodels.engine.integral import integrate
 from jointmodels.engine.joint import Joint
 from jointmodels.engine.lanes import WIDTH, strip
-from jointmodels.engine.layout import POOLED
+from jointmodels.engine.layout import PartField
 from jointmodels.engine.likelihood import evaluate_prior, from_lanes, to_lanes
 from jointmodels.engine.workers import Workers
 from jointmodels.inference import sampling
@@ -59,7 +59,7 @@ def special_functions(x=1.0, series=(0.0, 1.0, 1.0)):
 
 def weibull_nodes(ends, level):
     """The subject, time and weight of each node of a Weibull hazard's rule."""
-    return follow_up_nodes(ends, np.empty(0), (np.empty(0, dtype=np.intp), np.empty(0)), Weibull.rule, level)
+    return interval_nodes(np.zeros(len(ends)), ends, (np.empty(0, dtype=np.intp), np.empty(0)), Weibull.rule, level)
 
 
 class Problem:
@@ -75,7 +75,7 @@ class Problem:
 
     @property
     def is_pooled(self):
-        return bool(self._likelihood.layout.parts[:, POOLED].any())
+        return bool(self._likelihood.layout.parts[:, PartField.POOLED].any())
 
     def parameters(self, thetas):
         """The summary's rows as columns, at each θ."""

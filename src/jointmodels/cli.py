@@ -18,8 +18,8 @@ _REFUSED, _NOT_CONVERGED, _INTERRUPTED = 1, 3, 130
 def _demo(_: argparse.Namespace) -> jm.Fit:
     model = jm.Model(
         jm.Longitudinal("log(bili) ~ year + (1 + year | id)"),
-        jm.Longitudinal("spiders ~ year + (1 | id)", family="binomial"),
-        jm.Event("Surv(years, status == 'dead') ~ age + value(bili) + slope(bili)", name="death"),
+        jm.Longitudinal("albumin ~ year + (1 | id)"),
+        jm.Event("Surv(years, status == 'dead') ~ age + value(bili) + value(albumin)", name="death"),
         jm.Event("Surv(years, status == 'transplant') ~ age + value(bili)", name="transplant"),
         id="id",
         time="year",
@@ -47,8 +47,11 @@ def _fit(arguments: argparse.Namespace) -> jm.Fit:
     if arguments.method:
         options["method"] = arguments.method
     if arguments.summary:
-        _check_output(arguments.summary, list(filter(None, [arguments.model, *arguments.visits, arguments.subjects])))
-    fit = model.fit(arguments.visits or None, arguments.subjects, **options)
+        _check_output(
+            arguments.summary,
+            list(filter(None, [arguments.model, *arguments.visits, arguments.subjects, arguments.states])),
+        )
+    fit = model.fit(arguments.visits or None, arguments.subjects, states=arguments.states, **options)
     print(fit, flush=True)
     if arguments.summary:
         write_csv(fit.summary(), arguments.summary)
@@ -85,6 +88,7 @@ def _parser() -> argparse.ArgumentParser:
         help="a row per visit; repeat for several tables",
     )
     fit.add_argument("--subjects", type=Path, metavar="CSV", help="a row per subject")
+    fit.add_argument("--states", type=Path, metavar="CSV", help="a row per change of state, for a multi-state model")
     fit.add_argument("--summary", type=Path, metavar="CSV", help="write the table of estimates here")
     fit.add_argument("--method", help="overrides the method in the model file")
     fit.set_defaults(run=_fit)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from jointmodels.analysis import draws, hazards, subjects
+from jointmodels.analysis import baselines, curves, draws, hazards, subjects
 from jointmodels.analysis.comparison import check_comparable, comparison
 from jointmodels.analysis.contrasts import contrast
 from jointmodels.analysis.criteria import Criteria, compute_criteria
@@ -101,7 +101,13 @@ class Fit:
 
     def baseline_hazard(self, times: Any = None, cumulative: bool = False, level: float = 0.95) -> pd.DataFrame:
         """Each event's hazard with all covariates and associations at zero; by default at 100 times."""
-        return hazards.baseline_hazard(self._design, self._result.estimates, times, cumulative, level)
+        return baselines.baseline_hazard(self._design, self._result.estimates, times, cumulative, level)
+
+    def hazard_curve(
+        self, term: str | None = None, values: Any = None, reference: float | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Each non-linear association's hazard ratio at `values` against `reference`, by default the term's mean."""
+        return curves.hazard_curve(self._design, self._result.estimates, term, values, reference, level)
 
     def random_effects(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each subject and random effect, given all of the subject's data."""

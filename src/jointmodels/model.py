@@ -5,14 +5,15 @@ from numbers import Integral
 from typing import Any
 
 from jointmodels.data.cohort import DataRules, assemble_cohort
-from jointmodels.design.design import make_design
 from jointmodels.display.equations import describe_model
 from jointmodels.display.progress import working
 from jointmodels.engine.workers import Workers, available_cores
 from jointmodels.errors import ConvergenceWarning, ModelError, require_choice
 from jointmodels.fit import Fit
 from jointmodels.inference.methods import METHODS, Settings, estimate
-from jointmodels.spec.outcomes import Event, Longitudinal, refuse_unknown
+from jointmodels.inference.placement import placed_design
+from jointmodels.spec.arguments import refuse_unknown
+from jointmodels.spec.outcomes import Event, Longitudinal
 from jointmodels.spec.priors import choose_priors
 from jointmodels.spec.structure import make_structure
 
@@ -40,12 +41,13 @@ class Model:
         time: str | None = None,
         correlate: str | bool | list[list[str]] = "auto",
         errors: str = "auto",
+        origin: float | None = None,
         priors: Any = None,
         **unknown: Any,
     ) -> None:
         refuse_unknown(Model, "Model", unknown)
         require_choice("setting of errors=:", errors, ("auto", "independent"))
-        self._structure = make_structure(outcomes, id, time, correlate)
+        self._structure = make_structure(outcomes, id, time, correlate, origin)
         self._priors = choose_priors(priors, [outcome.name for outcome in outcomes])
 
     def fit(
@@ -57,6 +59,7 @@ class Model:
         threads: int | None = None,
         progress: bool | None = None,
         *,
+        states: Any = None,
         chains: int | None = None,
         draws: int | None = None,
         missing: str = "error",
@@ -69,7 +72,7 @@ class Model:
         `method` is "laplace", "mcmc" (4 `chains` of 1,000 `draws` unless told), "ml", or "auto": Laplace if that
         passes its test, and otherwise as much sampling as accuracy needs.
 
-        `missing="drop"` leaves out rows that lack a covariate, time
+        `states` is the table of a multi-state model. `missing="drop"` leaves out rows that lack a covariate, time
         or status. `after_event` is "drop" or "keep", for measurements after a terminal event.
         `check_units=False` allows visits and follow-up whose spans differ greatly.
         """
@@ -88,8 +91,8 @@ class Model:
             raise ModelError(f"progress must be True, False or None, not {progress!r}.")
         rules, workers = DataRules(missing, after_event, check_units), Workers(threads)
         with working(workers, progress):
-            cohort = assemble_cohort(self._structure, visits, subjects, rules)
-            design = make_design(self._structure, cohort, self._priors.as_written(self._structure.blocks))
+            cohort = assemble_cohort(self._structure, visits, subjects, rules, states)
+            design = placed_design(self._structure, cohort, self._priors.as_written(self._structure.blocks), workers)
             result = estimate(design, self._priors, settings, workers)
         if result.problems:
             message = f"The fit did not converge: {'; '.join(result.problems)}."

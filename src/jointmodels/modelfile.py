@@ -7,11 +7,12 @@ from typing import Any
 
 from jointmodels.errors import ModelError, suggestion
 from jointmodels.model import Model
-from jointmodels.spec.outcomes import Event, Longitudinal, refuse_unknown
+from jointmodels.spec.arguments import refuse_unknown
+from jointmodels.spec.outcomes import Event, Longitudinal
 
 _OUTCOMES = {"longitudinal": Longitudinal, "event": Event}
 _MODEL_KEYS = set(signature(Model).parameters) - {"outcomes", "unknown"}
-_FIT_KEYS = set(signature(Model.fit).parameters) - {"self", "visits", "subjects", "unknown"}
+_FIT_KEYS = set(signature(Model.fit).parameters) - {"self", "visits", "subjects", "states", "unknown"}
 
 
 def read_model(path: Path) -> tuple[Model, dict[str, Any]]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jointmodels.analysis.criteria import Criteria
 from jointmodels.data.columns import label_text
 from jointmodels.design.design import Design
-from jointmodels.design.parts import unit_response
+from jointmodels.design.marker_parts import unit_response
 from jointmodels.errors import DataError, ModelError
 
 
@@ -17,7 +17,7 @@ class _Scored(NamedTuple):
     """What one outcome's likelihood is a likelihood of."""
 
     label: str
-    rows: NDArray[Any]  # a marker's subjects, or an event's statuses
+    rows: NDArray[Any]  # the subjects of its measurements or events
     values: NDArray[Any]
     is_probability: NDArray[Any]  # a density cannot be compared with a probability
 
@@ -27,12 +27,17 @@ def _scored(design: Design) -> list[_Scored]:
     for name, marker in design.structure.markers.items():
         rows = design.cohort.markers[name]
         order = np.lexsort([rows.response, rows.time, rows.subject])
-        is_probability = unit_response(marker, rows.response)[1] | marker.family.discrete
+        is_probability = (unit_response(marker, rows.response)[1] != 0) | marker.family.discrete
         label = f"{marker.response} ({marker.family.name})"
         scored.append(_Scored(label, rows.subject[order], rows.response[order], is_probability[order]))
     for name, event in design.structure.events.items():
         follow_up = design.cohort.events[name]
-        scored.append(_Scored(str(event.response), follow_up.happened, follow_up.time, ~follow_up.happened))
+        n, cases = len(design.cohort.ids), follow_up.select(follow_up.happened)
+        # Splitting an episode changes nothing, so only events and each subject's time at risk count.
+        times = np.concatenate(
+            [cases.time, cases.end, np.bincount(follow_up.subject, follow_up.time - follow_up.start, n)]
+        )
+        scored.append(_Scored(str(event.response), cases.subject, times, ~np.isnan(cases.upper)))
     return scored
 
 

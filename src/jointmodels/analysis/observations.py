@@ -19,7 +19,7 @@ def _plugged_in(result: Result, effects: Floats, is_summed: Integers, tallies: F
     inverse_root = np.linalg.inv(expand_parameters(likelihood.parameters, theta[None])[1][0])
     seated = np.zeros((len(result.mode.target.frames) * WIDTH, effects.shape[1]))
     seated[likelihood.places] = effects @ np.linalg.cholesky(inverse_root.T @ inverse_root)
-    nodes = to_lanes(seated)
+    nodes = to_lanes(seated)[:: likelihood.layout.stride].copy()
     rule = Rule(nodes.reshape(len(nodes), 1, *nodes.shape[1:]), lane_zeros(len(nodes), 1))
     likelihood.tally(theta, np.zeros_like(result.mode.target.frames), rule, is_summed, tallies)
     tallies[:, pointwise.REFERENCE] = tallies[:, pointwise.SUM]
@@ -42,9 +42,12 @@ def observation_criteria(design: Design, result: Result) -> pd.DataFrame:
 
     tables = []
     for number, part in enumerate(parts):
+        if part.before_entry:
+            continue
         if part.measurements is None:
             subject, ranks = np.unique(part.subject), np.zeros(1, dtype=np.intp)
-            time = design.cohort.events[part.outcome].time[subject]
+            episodes = design.cohort.events[part.outcome]
+            time = episodes.last(episodes.end, len(design.cohort.ids))[subject]
         else:
             subject, ranks, time = part.subject, part.ranks, design.cohort.markers[part.outcome].time[part.measurements]
         block, lane = np.divmod(likelihood.places[subject], WIDTH)

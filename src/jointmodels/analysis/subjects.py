@@ -4,14 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import logsumexp, ndtri
 
 from jointmodels.analysis.summary import check_level
 from jointmodels.design.design import Design
-from jointmodels.design.pieces import affine_form
+from jointmodels.design.pieces import Form, axis_points
 from jointmodels.engine.lanes import Floats
 from jointmodels.inference.estimates import COLUMNS
 from jointmodels.inference.result import Result
+from jointmodels.spec.families import INVERSE_LINKS
+from jointmodels.spec.outcomes import Longitudinal
 
 _DRAWS = 64
 _HERMITE_NODES = 21
@@ -61,38 +63,56 @@ def random_effects(design: Design, result: Result, level: float) -> pd.DataFrame
     return pd.DataFrame(keys | dict(zip(COLUMNS, [pooled.mean, pooled.sd, *pooled.limits(level)], strict=True)))
 
 
+def _fitted_predictor(forms: list[Form], effects: Floats, observed: Floats) -> Floats:
+    """For a categorical outcome, the logit of the observed level."""
+    if len(forms) == 1:
+        return forms[0](effects)
+    etas = np.array([np.zeros(len(observed)), *(form(effects) for form in forms)])
+    is_observed = np.arange(len(etas))[:, None] == observed
+    return np.asarray((etas * is_observed).sum(axis=0) - logsumexp(np.where(is_observed, -np.inf, etas), axis=0))
+
+
+def _expected(design: Design, marker: Longitudinal, eta: Floats, naturals: Floats) -> Floats:
+    """`eta` has a row for each measurement. For an ordinal outcome this is the expected rank, from 1."""
+    predictor, inverse_link = design.predictors[marker.name], INVERSE_LINKS[marker.link]
+    if predictor.has_cuts:
+        return np.asarray(
+            len(predictor.parameters) + 1 - sum(inverse_link(cut - eta) for cut in naturals[predictor.parameters])
+        )
+    low, high = marker.bounds
+    mean = inverse_link(eta + sum(piece.coefficient(naturals) for piece in predictor.mean_shift))
+    return np.asarray(low + (high - low) * design.cohort.markers[marker.name].trials[:, None] * mean)
+
+
+def _marker_table(design: Design, marker: Longitudinal, eta: _Pooled, naturals: Floats, level: float) -> pd.DataFrame:
+    rows, (nodes, weights) = design.cohort.markers[marker.name], np.polynomial.hermite_e.hermegauss(_HERMITE_NODES)
+    values = _expected(design, marker, eta.mean[:, None] + eta.sd[:, None] * nodes, naturals)
+    mean = values @ weights / weights.sum()
+    sd = np.sqrt((values - mean[:, None]) ** 2 @ weights / weights.sum())
+    limits = _expected(design, marker, np.column_stack(eta.limits(level)), naturals).T
+    observed = np.array(rows.levels, dtype=object)[rows.response.astype(int)] if rows.levels else rows.response
+    keys = {"id": design.cohort.ids[rows.subject], "outcome": marker.name, "time": rows.time, "observed": observed}
+    return pd.DataFrame(keys | dict(zip(COLUMNS, [mean, sd, *limits], strict=True)))
+
+
 def fitted(design: Design, result: Result, level: float) -> pd.DataFrame:
     check_level(level)
-    trajectories, markers = design.trajectories, design.structure.markers
-    points = {name: trajectories.observed_points(marker) for name, marker in markers.items()}
-    pieces = {name: trajectories.pieces(design.predictors[name], points[name]) for name in markers}
-    etas = {name: _Pooled() for name in markers}
+    trajectories = design.trajectories
+    markers = [outcome for outcome in design.structure.outcomes if isinstance(outcome, Longitudinal)]
+    if not markers:
+        return pd.DataFrame(columns=["id", "outcome", "time", "observed", *COLUMNS])
+    pieces = [trajectories.pieces(design.predictors[m.name], trajectories.observed_points(m)) for m in markers]
+    etas = [_Pooled() for _ in markers]
     for theta, mean, covariance in _conditional_moments(result):
-        naturals = design.expand(theta[None])[0][0]
-        for name, eta in etas.items():
-            subject = points[name].subject
-            fixed, loadings = affine_form(pieces[name], subject, naturals)
-            variance = np.zeros(len(subject))
-            for i, loading in loadings.items():
-                fixed += loading * mean[subject, i]
-                variance += loading * sum(other * covariance[subject, i, j] for j, other in loadings.items())
-            eta.add(fixed, variance)
-
+        naturals, points = design.expand(theta[None])[0][0], axis_points(mean, covariance)
+        for marker, own, eta in zip(markers, pieces, etas, strict=True):
+            rows, n_predictors = (
+                design.cohort.markers[marker.name],
+                trajectories.n_predictors(design.predictors[marker.name]),
+            )
+            forms = [Form([p for p in own if p.predictor == k], rows.subject, naturals) for k in range(n_predictors)]
+            values = np.array([_fitted_predictor(forms, effects, rows.response) for effects in points])
+            eta.add(values.mean(axis=0), values.var(axis=0))
     naturals = design.expand(result.estimates.centre[None])[0][0]
-    nodes, weights = np.polynomial.hermite_e.hermegauss(_HERMITE_NODES)
-    tables = []
-    for name in (name for name in design.predictors if name in markers):
-        marker, eta, place, response = markers[name], etas[name], design.predictors[name].parameter, _Pooled()
-        parameter = None if place is None else naturals[place]
-        values = marker.expected(eta.mean[:, None] + eta.sd[:, None] * nodes, parameter)
-        expected = values @ weights / weights.sum()
-        response.add(expected, (values - expected[:, None]) ** 2 @ weights / weights.sum())
-        columns = [response.mean, response.sd, *(marker.expected(limit, parameter) for limit in eta.limits(level))]
-        rows = design.cohort.markers[name]
-        keys = {"id": design.cohort.ids[rows.subject], "outcome": name, "time": rows.time, "observed": rows.response}
-        tables.append(pd.DataFrame(keys | dict(zip(COLUMNS, columns, strict=True))))
-    return (
-        pd.concat(tables, ignore_index=True)
-        if tables
-        else pd.DataFrame(columns=["id", "outcome", "time", "observed", *COLUMNS])
-    )
+    tables = [_marker_table(design, marker, eta, naturals, level) for marker, eta in zip(markers, etas, strict=True)]
+    return pd.concat(tables, ignore_index=True)

@@ -2,20 +2,38 @@
 
 from functools import partial
 from numbers import Real
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 from jointmodels.design.design import Design
 from jointmodels.design.reporting import as_variance, reported_values, row_index
-from jointmodels.errors import ModelError
-from jointmodels.inference.estimates import COLUMNS, FISHER, LINEAR, LOG, Estimates
+from jointmodels.engine.lanes import Floats
+from jointmodels.errors import DataError, ModelError
+from jointmodels.inference.estimates import COLUMNS, FISHER, LINEAR, LOG, Estimates, Scale
 
-_SCALES = {"family": LOG, "sd": LOG, "variance": LOG, "correlation": FISHER}
+_MOST_NUMBERS = 10_000
+LOGIT = Scale(logit, expit, lambda p: 1 / (p * (1 - p)))
+_SCALES = {"family": LOG, "sd": LOG, "probability": LOGIT, "variance": LOG, "correlation": FISHER}
 
 
 def check_level(level: float) -> None:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise ModelError(f"level must lie between 0 and 1, as in 0.95, not {level!r}.")
+
+
+def checked_numbers(name: str, given: Any) -> Floats:
+    try:
+        if np.asarray(given).dtype.kind in "mM":  # NumPy would turn dates and durations into counts of ticks
+            raise TypeError
+        numbers = np.asarray(given, dtype=float).reshape(-1)
+    except (TypeError, ValueError):
+        raise DataError(f"{name} must be numbers, not {given!r}.") from None
+    if not 0 < len(numbers) <= _MOST_NUMBERS or not np.isfinite(numbers).all():
+        raise DataError(f"{name} must be from 1 to {_MOST_NUMBERS:,} finite numbers.")
+    return numbers
 
 
 def summary(design: Design, estimates: Estimates, level: float, modes: bool, variances: bool) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointmodels.data.columns import is_labels, is_truth, quoted_values, spelling_key, stray_text
+from jointmodels.data.episodes import later
 from jointmodels.data.expressions import Evaluator, name_ids
 from jointmodels.data.records import Floats, FollowUp, Measurements
 from jointmodels.data.sources import Sources
@@ -18,11 +19,6 @@ from jointmodels.spec.syntax import Name
 # Months against years is 12, and days against weeks 7.
 _UNIT_RATIO = 5.0
 _LEAST_ROWS_OF_A_COPY = 20
-
-
-def later(first: Floats, second: Floats) -> NDArray[np.bool_]:
-    """Beyond the rounding of a time that was converted or saved."""
-    return np.asarray(first > second * (1 + 1e-6))
 
 
 def check_labels(outcome: Outcome, evaluator: Evaluator, sources: Sources) -> None:
@@ -53,19 +49,24 @@ def check_labels(outcome: Outcome, evaluator: Evaluator, sources: Sources) -> No
 
 def terminal_times(structure: Structure, events: dict[str, FollowUp], ids: NDArray[Any]) -> Floats:
     """When each subject had a terminal event, or infinity."""
-    ends = {
-        name: np.where(events[name].happened, events[name].time, np.inf)
-        for name, event in structure.events.items()
-        if event.kind == "terminal"
-    }
+    n, ends = len(ids), {}
+    for name, event in structure.events.items():
+        if structure.is_terminal(event):
+            episodes = events[name]
+            ends[name] = np.abs(episodes.last(np.where(episodes.happened, episodes.end, -np.inf), n))
+    for name in (name for name in ends if len(ends) > 1 and not np.isnan(events[name].upper).all()):
+        raise DataError(
+            f"{name}: an interval-censored event cannot compete with other terminal events in this version. "
+            "Use one terminal event, or give this one kind='nonterminal'."
+        )
     # Overruns come first, since they show which of the two events is not terminal.
     clashes = [
-        (name, f"follow-up for {other} runs past {name}", later(events[other].time, end))
+        (name, f"follow-up for {other} runs past {name}", later(events[other].last(events[other].time, n), end))
         for name, end in ends.items()
         for other in events
     ]
     clashes += [
-        (name, f"both {name} and {other} happen", events[name].happened & events[other].happened)
+        (name, f"both {name} and {other} happen", np.isfinite(ends[name] + ends[other]))
         for name, other in combinations(ends, 2)
     ]
     for name, problem, clash in clashes:
@@ -82,21 +83,23 @@ def check_units(structure: Structure, visit_times: dict[str, Floats], events: di
     if not events or not last_visit:
         return
     advice = "Are they in different units? If not, pass check_units=False."
-    longest = max(float(event.time.max()) for event in events.values())
+    longest = max(float(event.end.max()) for event in events.values())
     for name, last in last_visit.items():
         if last > _UNIT_RATIO * longest:
             raise DataError(
                 f"{name}: visits run to {structure.time} {last:g}, but follow-up only to {longest:g}. {advice}"
             )
     for event in structure.events.values():
-        end = float(events[event.name].time.max())
-        for marker in structure.followed(event):
+        end = float(events[event.name].end.max())
+        moving = [structure.markers[a.source] for a in event.right.associations if not a.is_constant]
+        for marker in (found for source in moving for found in (source, *structure.followed(source))):
             times = visit_times[marker.name]
             if structure.time in marker.right.columns and len(times) and np.ptp(times) > 0:
                 first, last = min(float(times.min()), 0.0), last_visit[marker.name]
                 if end - first > _UNIT_RATIO * (last - first):
                     raise DataError(
-                        f"{event.name}: follow-up ({event.time}) runs to {end:g}, but {marker.name}'s visits end at "
+                        f"{event.name}: follow-up ({event.left.get('stop', event.response)}) runs to {end:g}, "
+                        f"but {marker.name}'s visits end at "
                         f"{structure.time} {last:g}, so its trend would be extrapolated far past them. {advice}"
                     )
 

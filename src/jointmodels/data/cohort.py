@@ -1,22 +1,23 @@
 """From the user's tables to a cohort: which rows each outcome uses, and why others are refused."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jointmodels.data import checks
-from jointmodels.data.columns import Column, is_missing, sort_key
+from jointmodels.data.columns import Column, Indices, is_missing, sort_key
+from jointmodels.data.episodes import STATE, later, make_follow_up, without_empty_episodes
 from jointmodels.data.expressions import Evaluator, name_ids
 from jointmodels.data.records import Cohort, FollowUp, History, Measurements
-from jointmodels.data.responses import event_response, marker_response
+from jointmodels.data.responses import marker_response
 from jointmodels.data.sources import Sources, collapse, gather
 from jointmodels.data.tables import Table
 from jointmodels.errors import DataError, ModelError, counted, require_choice
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
 from jointmodels.spec.structure import Structure
-from jointmodels.spec.syntax import Name
+from jointmodels.spec.syntax import Name, column_names
 
 Flags = NDArray[np.bool_]
 
@@ -42,6 +43,12 @@ class _Visits:
     columns: dict[str, Column]
     used: Flags
     time: NDArray[np.float64] = field(init=False)
+
+
+class _EventRows(NamedTuple):
+    subject: Indices
+    columns: dict[str, Column]
+    by_subject: dict[str, Column]
 
 
 class _Assembler:
@@ -80,22 +87,41 @@ class _Assembler:
             visits.used &= ~lacking
             self.notes.append(f"Dropped {counted(int(lacking.sum()), 'measurement')} of {marker.name} with no {name}.")
 
-    def event_columns(self, event: Event) -> dict[str, Column]:
-        columns = {}
-        for name in dict.fromkeys([*event.response_columns, *self.covariates(event)]):
-            advice = "An event has one follow-up time and one status for each subject."
-            if name not in event.response_columns:
+    def event_columns(self, event: Event) -> _EventRows:
+        table, covariates = self.sources.episode_table(event), self.covariates(event)
+        rows = _EventRows(np.arange(self.n) if table is None else table.subject, {}, {})
+        own = [self.structure.time, STATE] if event.states else event.response_columns
+        open_ended = column_names(*(event.left[end] for end in ("left", "right") if end in event.left))
+        for name in dict.fromkeys([*own, *covariates]):
+            advice = "An event has one follow-up time and one status for each subject, or start-stop rows."
+            if name not in own:
                 advice = (
                     f"An event's covariates take one value for each subject. Model it as a Longitudinal outcome and "
-                    f"use value({name}); start-stop rows are not available in this version."
+                    f"use value({name}), or give start-stop rows."
                 )
-            columns[name] = self.sources.per_subject(event.name, name, advice)
-            self.drop_subjects(event, name, is_missing(columns[name]))
-        return columns
+            if table is not None and (name in table or (event.states and name in own)):
+                rows.columns[name] = table.column(name)
+                values, conflicts = collapse(rows.columns[name], rows.subject, self.n)
+                is_per_subject = name not in own and not conflicts.any()
+                values = self.sources.per_subject(event.name, name, advice) if is_per_subject else values
+            else:
+                values, is_per_subject = self.sources.per_subject(event.name, name, advice), True
+                rows.columns[name] = values[rows.subject]
+            if is_per_subject and name in covariates:
+                rows.by_subject[name] = values
+            if name not in open_ended:
+                gaps = np.bincount(rows.subject[is_missing(rows.columns[name])], minlength=self.n) > 0
+                self.drop_subjects(event, name, gaps | (np.bincount(rows.subject, minlength=self.n) == 0))
+        if open_ended:
+            self.drop_subjects(
+                event, " and ".join(open_ended), np.all([is_missing(rows.columns[name]) for name in open_ended], axis=0)
+            )
+        return rows
 
     def marker_columns(self, marker: Longitudinal) -> _Visits:
         table = self.sources.table_of(marker)
         names = [*marker.response_columns, self.structure.time, *self.covariates(marker)]
+        names += [marker.trials] if isinstance(marker.trials, str) else []
         columns = {name: self.sources.per_visit(marker.name, name, table) for name in names}
         return _Visits(table, columns, table.has_values(marker.response_columns))
 
@@ -122,34 +148,36 @@ class _Assembler:
                     advice = f"give it a value between visits with hold={{{name!r}: ...}}, " if changes else ""
                     self.drop_subjects(marker, name, needed & is_missing(values), advice)
 
-    def follow_up(self, event: Event, columns: dict[str, Column]) -> FollowUp:
-        evaluator = self.evaluator(event, columns, np.arange(self.n), self.kept)
+    def follow_up(self, event: Event, rows: _EventRows) -> FollowUp:
+        evaluator = self.evaluator(event, rows.columns, rows.subject, self.kept[rows.subject])
         checks.check_labels(event, evaluator, self.sources)
-        time, happened = event_response(event, evaluator)
-        return FollowUp(time, happened, {name: evaluator.columns[name] for name in self.covariates(event)})
+        changing = [name for name in self.covariates(event) if name not in rows.by_subject]
+        episodes = make_follow_up(self.structure, event, evaluator, changing, self.notes)
+        by_subject = {name: values[self.kept] for name, values in rows.by_subject.items()}
+        return replace(episodes, subject=(np.cumsum(self.kept) - 1)[episodes.subject], by_subject=by_subject)
 
-    def lengthen_zeros(self, name: str, follow_up: FollowUp) -> FollowUp:
-        time = follow_up.time
-        if at_zero := int((time == 0).sum()):
-            least = time[time > 0].min() / 2
-            self.notes.append(
-                f"{name}: follow-up is zero for {counted(at_zero, 'subject')}. An event at time zero counts at "
-                f"{least:.4g}, half the shortest other follow-up; censoring there adds nothing."
-            )
-            time = np.where(follow_up.happened & (time == 0), least, time)
-        return replace(follow_up, time=time)
+    def origin(self, events: dict[str, FollowUp]) -> float:
+        earliest = min((float(episodes.start.min()) for episodes in events.values()), default=0.0)
+        origin = earliest if self.structure.origin is None else self.structure.origin
+        associations = [each for outcome in self.structure.outcomes for each in outcome.right.associations]
+        late = np.concatenate([[], *(episodes.subject[episodes.late_entries(origin)] for episodes in events.values())])
+        if len(late):
+            self.notes.append(f"Delayed entry: {counted(len(np.unique(late)), 'subject')} entered after the origin.")
+        if len(late) or any(each.lag or each.kind in ("area", "average", "baseline") for each in associations):
+            self.notes.append(f"The time origin is {self.structure.time} {origin:g}.")
+        return origin
 
     def select_rows(self, marker: Longitudinal, visits: _Visits) -> None:
         table, clock = visits.table, self.structure.time
         visits.used &= self.kept[table.subject]
-        for name in (clock, *self.covariates(marker)):
+        for name in (name for name in visits.columns if name == clock or name not in marker.response_columns):
             self.drop_rows(marker, visits, name)
         timed = ~is_missing(visits.columns[clock])
         visits.time = np.full(len(timed), np.nan)
         visits.time[timed] = self.evaluator(marker, visits.columns, table.subject, timed).numbers(Name(clock))
 
     def limit_to_follow_up(self, marker: Longitudinal, visits: _Visits, ends: NDArray[np.float64]) -> None:
-        late = visits.used & checks.later(visits.time, ends[visits.table.subject])
+        late = visits.used & later(visits.time, ends[visits.table.subject])
         if not late.any():
             return
         count = counted(int(late.sum()), "measurement")
@@ -175,12 +203,14 @@ class _Assembler:
                 changing.append(name)
             else:
                 by_subject[name] = values[self.kept]
-        keys = [sort_key(visits.columns[name]) for name in reversed([*changing, *marker.response_columns])]
+        left_columns = marker.response_columns + ([marker.trials] if isinstance(marker.trials, str) else [])
+        keys = [sort_key(visits.columns[name]) for name in reversed([*changing, *left_columns])]
         order = np.lexsort([*keys, visits.time, table.subject])
         rows = order[visits.used[order]]
         evaluator = self.evaluator(marker, visits.columns, table.subject, rows)
         checks.check_labels(marker, evaluator, self.sources)
-        response, success = marker_response(marker, evaluator)
+        is_ordered = getattr(table.frame[marker.response_columns[0]].dtype, "ordered", False)
+        response, trials, levels, notes = marker_response(marker, evaluator, is_ordered)
 
         histories = {}
         if marker.name in self.structure.needed_between_visits:
@@ -193,15 +223,14 @@ class _Assembler:
                 f"{marker.name}: between visits, the last value of {', '.join(histories)} is carried forward, "
                 "and the first backward."
             )
-        if success is not None:
-            self.notes.append(f"{marker.name}: the success is {success!r}.")
+        self.notes += notes
         by_row = {name: evaluator.columns[name] for name in changing}
         subject = renumbered[table.subject[rows]]
-        return Measurements(subject, visits.time[rows], response, by_row, by_subject, histories)
+        return Measurements(subject, visits.time[rows], response, trials, levels, by_row, by_subject, histories)
 
 
-def assemble_cohort(structure: Structure, visits: Any, subjects: Any, rules: DataRules) -> Cohort:
-    sources = gather(structure, visits, subjects)
+def assemble_cohort(structure: Structure, visits: Any, subjects: Any, rules: DataRules, states: Any = None) -> Cohort:
+    sources = gather(structure, visits, subjects, states)
     assembler = _Assembler(structure, sources, rules)
     marker_visits = {name: assembler.marker_columns(marker) for name, marker in structure.markers.items()}
     event_columns = {name: assembler.event_columns(event) for name, event in structure.events.items()}
@@ -213,7 +242,7 @@ def assemble_cohort(structure: Structure, visits: Any, subjects: Any, rules: Dat
     events = {name: assembler.follow_up(event, event_columns[name]) for name, event in structure.events.items()}
     ends = np.full(len(sources.ids), np.inf)
     ends[assembler.kept] = checks.terminal_times(structure, events, ids)
-    events = {name: assembler.lengthen_zeros(name, follow_up) for name, follow_up in events.items()}
+    events = {name: without_empty_episodes(name, follow_up, assembler.notes) for name, follow_up in events.items()}
     for name, marker in structure.markers.items():
         assembler.select_rows(marker, marker_visits[name])
     if rules.check_units:
@@ -223,4 +252,5 @@ def assemble_cohort(structure: Structure, visits: Any, subjects: Any, rules: Dat
         assembler.limit_to_follow_up(marker, marker_visits[name], ends)
         markers[name] = assembler.measurements(marker, marker_visits[name])
     checks.check_copies(markers)
-    return Cohort(ids, markers, events, list(dict.fromkeys(assembler.notes)))
+    origin = assembler.origin(events)
+    return Cohort(ids, markers, events, list(dict.fromkeys(assembler.notes)), origin)

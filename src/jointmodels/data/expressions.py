@@ -114,7 +114,7 @@ class Evaluator:
                 return truth(flags[0] & flags[1] if symbol == "&" else flags[0] | flags[1], False)
         assert isinstance(node, Call)
         (argument,), options = bind(node)
-        if node.function in ("C", "factor"):
+        if node.function in ("C", "factor", "strata"):
             return self._labels(argument, options)
         return self._basis(node, self.numbers(argument), options)
 

@@ -1,6 +1,6 @@
 """Checked data, in an order that does not depend on the user's."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from jointmodels.data.columns import Column, Indices, differ
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Measurements:
     subject: Indices
     time: Floats
     response: Floats
+    trials: Floats
+    levels: list[str]  # of an ordinal or categorical outcome, whose response counts them from 0
     by_row: dict[str, Column]  # covariates that change between visits
     by_subject: dict[str, Column]
     histories: dict[str, History]  # of those that change, where the outcome is needed between visits
@@ -44,11 +46,36 @@ class Measurements:
 
 @dataclass(frozen=True)
 class FollowUp:
-    """One event's time and status, for each subject."""
+    """One event's episodes at risk, sorted by subject and time. Each runs from `start` to `time`."""
 
+    subject: Indices
+    start: Floats
     time: Floats
     happened: NDArray[np.bool_]
+    upper: Floats  # if not NaN, the event happened between `time` and this
+    zero: Floats  # when the baseline hazard's clock began
+    can_truncate: NDArray[np.bool_]  # the subject is in the cohort only because it had not happened by `start`
+    by_row: dict[str, Column]  # covariates that change between episodes
     by_subject: dict[str, Column]
+
+    @property
+    def end(self) -> Floats:
+        return np.fmax(self.time, self.upper)
+
+    def late_entries(self, origin: float) -> Indices:
+        return np.flatnonzero(self.can_truncate & (self.start > max(origin, 0.0)))
+
+    def last(self, values: Floats, n_subjects: int) -> Floats:
+        """Each subject's largest value, or -inf."""
+        largest = np.full(n_subjects, -np.inf)
+        np.maximum.at(largest, self.subject, values)
+        return largest
+
+    def select(self, rows: Any) -> "FollowUp":
+        arrays: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return replace(self, **arrays, by_row={name: column[rows] for name, column in self.by_row.items()})
 
 
 @dataclass(frozen=True)
@@ -57,3 +84,4 @@ class Cohort:
     markers: dict[str, Measurements]
     events: dict[str, FollowUp]
     notes: list[str] = field(default_factory=list)
+    origin: float = 0.0

@@ -1,56 +1,99 @@
-"""The left sides of formulas as numbers, within their supports."""
+"""The left side of a longitudinal formula as numbers, within its family's support."""
+
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 
-from jointmodels.data.columns import as_numbers, is_labels, is_truth, label_text, quoted_values, spelling_key
+from jointmodels.data.columns import as_numbers, is_labels, label_text, quoted_values, spelling_key
 from jointmodels.data.expressions import Evaluator
-from jointmodels.errors import DataError, first_few
-from jointmodels.spec.outcomes import Event, Longitudinal
+from jointmodels.data.records import Floats
+from jointmodels.errors import DataError, counted, first_few
+from jointmodels.spec.outcomes import Longitudinal
+from jointmodels.spec.syntax import Call, Name
 
-Floats = NDArray[np.float64]
+MOST_LEVELS = 50
 
 
-def marker_response(marker: Longitudinal, evaluator: Evaluator) -> tuple[Floats, str | None]:
-    """The response, and for a binary one with labels, which of them is the success."""
-    value, success = evaluator.value(marker.response), None
-    if marker.family.name == "binomial" and is_labels(value) and as_numbers(value)[1].any():
-        value = value.remove_unused_categories()
-        levels = list(value.categories)
-        if len(levels) > 2 or len(set(map(spelling_key, levels))) < len(levels):
-            raise DataError(f"{marker.name}: a binomial outcome has two labels, not {first_few(map(repr, levels))}.")
-        response, success = value.codes.astype(float), levels[-1]
+class Response(NamedTuple):
+    values: Floats  # for an outcome with levels, their numbers from 0
+    trials: Floats
+    levels: list[str]
+    notes: list[str]
+
+
+def _levels(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool) -> tuple[Floats, list[str], list[str]]:
+    value = evaluator.value(marker.response)
+    is_text = is_labels(value) and as_numbers(value)[1].any()
+    if is_labels(value) and not is_text and not is_ordered:
+        codes, numbers = pd.factorize(evaluator.numbers(marker.response), sort=True)
+        labelled = pd.Categorical.from_codes(codes, list(map(label_text, numbers)))
     else:
-        response = evaluator.numbers(marker.response)
+        labelled = evaluator.value(Call("C", (marker.response,))).remove_unused_categories()
+    seen = list(map(label_text, labelled.categories))
+    if marker.levels is None and marker.family.name == "ordinal" and is_text and not is_ordered:
+        raise DataError(
+            f"{marker.name}: the order of {first_few(map(repr, seen))} is not known. "
+            "Give levels=[...], or an ordered categorical."
+        )
+    listed = seen if marker.levels is None else list(map(label_text, marker.levels))
+    if strays := [number for number, level in enumerate(seen) if level not in listed]:
+        rows = np.isin(labelled.codes, strays)
+        raise evaluator.fail(f"{marker.response} is {quoted_values(labelled, rows)}, which levels= lacks", rows)
+    levels = [level for level in listed if level in seen]
+    if len(levels) > MOST_LEVELS:
+        raise DataError(f"{marker.name}: an outcome may have at most {MOST_LEVELS} levels; this has {len(levels)}.")
+    if marker.levels is None and is_text and len(set(map(spelling_key, levels))) < len(levels):
+        raise DataError(
+            f"{marker.name}: some labels differ only in case or punctuation: {first_few(map(repr, levels), 10)}."
+        )
+    if len(levels) == 2 and marker.family.name == "categorical":
+        raise DataError(f"{marker.name}: {marker.response} has only two levels; use family='binomial'.")
+    notes = [f"{marker.name}: the levels, in order, are {', '.join(levels)}."]
+    notes += [f"{marker.name}: nobody has {level!r}, so it is left out." for level in listed if level not in seen]
+    return np.array([levels.index(level) for level in seen], dtype=float)[labelled.codes], levels, notes
+
+
+def _trials(marker: Longitudinal, evaluator: Evaluator) -> Floats:
+    if not isinstance(marker.trials, str):
+        return np.full(len(evaluator.subject), float(marker.trials))
+    trials = evaluator.numbers(Name(marker.trials))
+    if (bad := (trials < 0) | (trials != np.round(trials))).any():
+        raise evaluator.fail(
+            f"the trials {marker.trials} must be whole numbers, but are {quoted_values(trials, bad)}", bad
+        )
+    return trials
+
+
+def marker_response(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool) -> Response:
+    value, trials = evaluator.value(marker.response), _trials(marker, evaluator)
+    levels: list[str] = []
+    notes: list[str] = []
+    if marker.family.has_levels:
+        response, levels, notes = _levels(marker, evaluator, is_ordered)
+    elif marker.family.name == "binomial" and marker.trials == 1 and is_labels(value) and as_numbers(value)[1].any():
+        value = value.remove_unused_categories()
+        labels = list(value.categories)
+        if len(labels) > 2 or len(set(map(spelling_key, labels))) < len(labels):
+            raise DataError(f"{marker.name}: a binomial outcome has two labels, not {first_few(map(repr, labels))}.")
+        response, notes = value.codes.astype(float), [f"{marker.name}: the success is {labels[-1]!r}."]
+    else:
+        response = np.clip(evaluator.numbers(marker.response), *marker.limits)
     low, high = marker.bounds
-    if (outside := ~marker.family.allows((response - low) / (high - low))).any():
+    if (outside := ~marker.family.allows((response - low) / (high - low), trials)).any():
         raise evaluator.fail(
             f"a {marker.family.name} outcome must be {marker.family.support}, but {marker.response} is "
             f"{quoted_values(response, outside)}",
             outside,
         )
+    if (censored := np.isin(response, marker.limits)).all():
+        raise DataError(f"{marker.name}: every value of {marker.response} is at or beyond the limits {marker.limits}.")
+    if censored.any():
+        notes.append(f"{marker.name}: {counted(int(censored.sum()), 'value')} censored at a detection limit.")
     if response.min() == response.max():
         raise DataError(f"{marker.name}: {marker.response} is constant: always {quoted_values(value, slice(1))}.")
     if marker.family.name == "beta" and np.isin(response, marker.bounds).all():
         raise DataError(f"{marker.name}: every score is at a bound. For two values, use family='binomial'.")
-    return response, success
-
-
-def event_response(event: Event, evaluator: Evaluator) -> tuple[Floats, NDArray[np.bool_]]:
-    time = evaluator.numbers(event.time)
-    if (time < 0).any():
-        raise evaluator.fail(f"the follow-up {event.time} is negative", time < 0)
-    if not time.any():
-        raise DataError(f"{event.name}: the follow-up {event.time} is zero for every subject.")
-    status = evaluator.value(event.status)
-    numbers, is_text = as_numbers(status if is_labels(status) else evaluator.numbers(event.status))
-    if not is_truth(status) and not np.isin(numbers, (0, 1)).all():
-        codes = sorted(set(np.asarray(status) if is_text.any() else numbers))
-        shown = [repr(code) if is_text.any() else label_text(code) for code in codes]
-        raise DataError(
-            f"{event.name}: the status {event.status} must be 0/1 or true/false, but holds {first_few(shown)}. "
-            f"Say which value is the event, as in Surv({event.time}, {event.status} == {shown[-1]})."
-        )
-    if not numbers.any():
-        raise DataError(f"{event.name}: the event never happens: {event.status} holds for no subject.")
-    return time, numbers == 1
+    if marker.family.name == "betabinomial" and trials.max() < 2:
+        raise DataError(f"{marker.name}: with single trials the precision cannot be identified; use family='binomial'.")
+    return Response(response, trials, levels, notes)

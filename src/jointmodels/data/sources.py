@@ -13,8 +13,9 @@ from jointmodels.data.columns import Column, differ, is_labels, is_missing
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.tables import Table, make_table, match_ids
 from jointmodels.errors import DataError, suggestion
-from jointmodels.spec.outcomes import Longitudinal
+from jointmodels.spec.outcomes import Event, Longitudinal
 from jointmodels.spec.structure import Structure
+from jointmodels.spec.syntax import column_names
 
 
 def collapse(column: Column, subject: NDArray[np.intp], n: int) -> tuple[Column, NDArray[np.bool_]]:
@@ -51,9 +52,23 @@ class Sources:
     subjects: list[Table]
     by_event: dict[str, Table]
     time: str
+    states: Table | None = None
 
     def holders(self, name: str) -> list[Table]:
-        return [table for table in (*self.subjects, *self.visits) if name in table]
+        states = [] if self.states is None or name == self.time else [self.states]
+        tables = {id(table): table for table in (*self.subjects, *states, *self.visits)}
+        return [table for table in tables.values() if name in table]
+
+    def episode_table(self, event: Event) -> Table | None:
+        """The table with several rows for a subject, if the event's left side allows that."""
+        if event.states or "start" not in event.left:
+            return self.states if event.states else None
+        name = column_names(event.left["stop"])[0]
+        if event.name in self.by_event and name in self.by_event[event.name]:
+            return self.by_event[event.name]
+        if not self.holders(name):
+            raise self._absent(event.name, name, [*self.subjects, *self.visits])
+        return self.holders(name)[0]
 
     def _absent(self, outcome: str, name: str, tables: list[Table]) -> DataError:
         columns = [column for table in tables for column in table.frame.columns]
@@ -119,10 +134,14 @@ def _subject_tables(structure: Structure, subjects: Any) -> tuple[list[Table], d
             raise DataError(
                 f"subjects has a table for {name!r}, which is no event. {suggestion(name, structure.events)}"
             )
-    for name in structure.events:
-        if name not in subjects:
+    for name, event in structure.events.items():
+        if name not in subjects and not event.states:
             raise DataError(f"subjects has no table for the event {name!r}.")
-    tables = {name: make_table(subjects[name], f"subjects[{name!r}]", structure.id) for name in structure.events}
+    tables = {
+        name: make_table(subjects[name], f"subjects[{name!r}]", structure.id)
+        for name in structure.events
+        if name in subjects
+    }
     return list(tables.values()), tables
 
 
@@ -132,23 +151,31 @@ def _is_same(first: Any, second: Any) -> bool:
     return first is second
 
 
-def gather(structure: Structure, visits: Any, subjects: Any) -> Sources:
+def gather(structure: Structure, visits: Any, subjects: Any, states: Any) -> Sources:
+    if (states is None) == bool(structure.transitions):
+        raise DataError(
+            f"This model has transitions, so it needs states=, a table of {structure.id}, {structure.time} and state."
+            if states is None
+            else "states= is for models with Transition(...) events, and this has none."
+        )
+    state_tables = [] if states is None else [make_table(states, "states", structure.id)]
     is_wide = any(_is_same(table, subjects) for table in (visits if isinstance(visits, list | tuple) else [visits]))
     subject_tables, by_event = _subject_tables(structure, None if is_wide else subjects)
     if isinstance(visits, list | tuple):
         visit_tables = [make_table(table, f"visits[{i}]", structure.id) for i, table in enumerate(visits)]
     else:
         visit_tables = [] if visits is None else [make_table(visits, "visits", structure.id)]
-    if not visit_tables and (structure.markers or not subject_tables):
+    if not visit_tables and (structure.markers or not (subject_tables or state_tables)):
         raise DataError(f"This model needs a table of {'visits' if structure.markers else 'subjects'}.")
-    ids = match_ids([*subject_tables, *visit_tables], structure.id)
+    ids = match_ids([*subject_tables, *state_tables, *visit_tables], structure.id)
+    subject_tables = subject_tables or state_tables
     if subject_tables:
         known = np.zeros(len(ids), dtype=bool)
         known[np.concatenate([table.subject for table in subject_tables])] = True
-        for table in visit_tables:
+        for table in (*state_tables, *visit_tables):
             if len(strangers := table.subject[~known[table.subject]]):
                 raise DataError(
                     f"{table.name} has {name_ids(ids, strangers)}, which {subject_tables[0].name} lacks: it has "
                     f"{name_ids(ids, np.flatnonzero(known))}."
                 )
-    return Sources(ids, visit_tables, subject_tables, by_event, structure.time)
+    return Sources(ids, visit_tables, subject_tables, by_event, structure.time, next(iter(state_tables), None))

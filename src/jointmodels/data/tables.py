@@ -72,7 +72,7 @@ def _from_polars(frame: Any) -> pd.DataFrame:
     columns = {}
     for series in frame.collect() if hasattr(frame, "collect") else frame:
         if categories := list(getattr(series.dtype, "categories", [])) if str(series.dtype)[:4] == "Enum" else []:
-            columns[series.name] = pd.Categorical(series.to_list(), categories)
+            columns[series.name] = pd.Categorical(series.to_list(), categories, ordered=True)
         elif series.dtype.is_nested():
             columns[series.name] = pd.Series(series.to_list(), dtype=object)
         else:

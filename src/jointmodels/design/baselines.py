@@ -1,7 +1,8 @@
 """Baseline hazards. Each adds pieces to the log hazard, beyond its intercept."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from jointmodels.design.parameters import Combination, Ledger, Link
 from jointmodels.design.pieces import Piece
 from jointmodels.design.quadrature import TimeRule
 from jointmodels.engine.lanes import Floats
+from jointmodels.spec.outcomes import Event
 
 _EVENTS_A_SEGMENT = 10
 _SEGMENTS = (2, 7)
@@ -25,17 +27,27 @@ class Baseline(Protocol):
     @property
     def rule(self) -> TimeRule: ...
 
+    @property
+    def is_stepwise(self) -> bool: ...
+
     def pieces(self, time: Floats) -> list[Piece]: ...
+
+
+class Request(NamedTuple):
+    """One stratum's call for a baseline. All strata share knots."""
+
+    event: Event
+    follow_up: FollowUp
+    ledger: Ledger
+    suffix: str  # for its labels
+    shares: dict[int, float]  # how the naturals must change for this stratum's intercept alone to rise by 1
 
 
 @dataclass(frozen=True)
 class Exponential:
     breaks = np.empty(0)
     rule = TimeRule(10)
-
-    @classmethod
-    def declare(cls, name: str, follow_up: FollowUp, ledger: Ledger, intercept: int) -> "Exponential":
-        return cls()
+    is_stepwise = True
 
     def pieces(self, time: Floats) -> list[Piece]:
         return []
@@ -49,56 +61,84 @@ class Weibull:
     log_shape: int
     breaks = np.empty(0)
     rule = TimeRule(15, power=4)
-
-    @classmethod
-    def declare(cls, name: str, follow_up: FollowUp, ledger: Ledger, intercept: int) -> "Weibull":
-        place = ledger.add_coordinate(name, "shape", "log shape")
-        # θ measures time in typical follow-ups, so that the shape and the intercept are nearly independent.
-        log_typical = float(np.log(follow_up.time.mean()))
-        ledger.naturals[intercept].offset += log_typical
-        ledger.naturals[intercept].links.append(Link(place, -log_typical, 1.0))
-        shape = ledger.add_natural(name, "shape", "family", Combination(links=[Link(place, 1.0, 1.0)]), place)
-        return cls(shape, ledger.add_natural(name, "log(shape)", None, Combination(links=[Link(place, 1.0)])))
+    is_stepwise = False
 
     def pieces(self, time: Floats) -> list[Piece]:
         log_time = Covariate(np.log(time))
         return [Piece(Covariate(), (self.log_shape,)), Piece(log_time, (self.shape,)), Piece(log_time, scale=-1.0)]
 
 
+def _weibull(request: Request) -> Weibull:
+    name, ledger, term = request.event.name, request.ledger, f"shape{request.suffix}"
+    place = ledger.add_coordinate(name, term, "log shape")
+    # θ measures time in typical follow-ups, so that the shape and the intercept are nearly independent.
+    log_typical = float(np.log((request.follow_up.end - request.follow_up.zero).mean()))
+    for natural, share in request.shares.items():
+        ledger.naturals[natural].offset += share * log_typical
+        ledger.naturals[natural].links.append(Link(place, -share * log_typical, 1.0))
+    shape = ledger.add_natural(name, term, "family", Combination(links=[Link(place, 1.0, 1.0)]), place)
+    return Weibull(shape, ledger.add_natural(name, f"log({term})", None, Combination(links=[Link(place, 1.0)])))
+
+
+def _basis(time: Floats, breaks: Floats, degree: int) -> Floats:
+    """Flat beyond the ends. A step includes its right end, as an episode does."""
+    if degree:
+        return b_splines(np.clip(time, breaks[0], breaks[-1]), breaks, degree)
+    return np.asarray(np.eye(len(breaks) - 1)[np.searchsorted(breaks[1:-1], time)])
+
+
 @dataclass(frozen=True)
-class Spline:
-    """Cubic B-splines with knots at quantiles of the event times, and a penalty on second differences."""
+class Penalised:
+    """B-splines of some degree, whose coefficients' differences are penalised."""
 
     breaks: Floats
+    degree: int
     coefficients: list[int]
-    rule = TimeRule(9)
 
-    @classmethod
-    def declare(cls, name: str, follow_up: FollowUp, ledger: Ledger, intercept: int) -> "Spline":
-        event_times, end = follow_up.time[follow_up.happened], follow_up.time.max()
-        n_segments = int(np.clip(len(event_times) // _EVENTS_A_SEGMENT, *_SEGMENTS))
-        knots = np.quantile(event_times, np.arange(1, n_segments) / n_segments)
-        breaks = np.unique([0.0, *knots[knots < end * (1 - 1e-6)], end])
-        size = len(breaks) + 2
-        # The trend is what the penalty cannot see. The wiggles are independent under it, and are scaled
-        # so that the smoothing SD is the typical departure of a coefficient from the trend.
-        trend = np.linspace(-1.0, 1.0, size)
-        wiggles = np.linalg.pinv(np.diff(np.eye(size), 2, axis=0))
-        basis = np.column_stack([trend, wiggles / np.sqrt((wiggles**2).sum() / size)])
-        basis -= b_splines(np.quantile(event_times, np.linspace(0.025, 0.975, 20)), breaks).mean(axis=0) @ basis
-        places = [ledger.add_coordinate(name, "baseline trend", "coefficient")]
-        ledger.smooths[name] = [ledger.add_coordinate(name, "baseline", "smooth") for _ in range(size - 2)]
-        coefficients = [ledger.add_natural(name, f"baseline[{i + 1}]", None, Combination()) for i in range(size)]
-        ledger.add_links(coefficients, basis, places + ledger.smooths[name])
-        return cls(breaks, coefficients)
+    @property
+    def is_stepwise(self) -> bool:
+        return self.degree == 0
+
+    @property
+    def rule(self) -> TimeRule:
+        return TimeRule(9, least=2 if self.is_stepwise else 3)
 
     def pieces(self, time: Floats) -> list[Piece]:
-        basis = b_splines(np.minimum(time, self.breaks[-1]), self.breaks).T.copy()
+        basis = _basis(time, self.breaks, self.degree).T.copy()
         return [Piece(Covariate(column), (natural,)) for column, natural in zip(basis, self.coefficients, strict=True)]
 
 
-BASELINES: dict[str, type[Exponential | Weibull | Spline]] = {
-    "exponential": Exponential,
-    "weibull": Weibull,
-    "spline": Spline,
+def _penalised(request: Request) -> Penalised:
+    """A spline has knots at quantiles of the event times. A random walk has steps of equal length."""
+    event, episodes, ledger, suffix, _ = request
+    event_times = ((episodes.time + episodes.end) / 2 - episodes.zero)[episodes.happened]
+    begin, end = (episodes.start - episodes.zero).min(), (episodes.end - episodes.zero).max()
+    degree, order, breaks = 0, 1 if event.baseline == "rw1" else 2, np.linspace(begin, end, event.intervals + 1)
+    if event.baseline == "spline":
+        n_segments = int(np.clip(len(event_times) // _EVENTS_A_SEGMENT, *_SEGMENTS))
+        knots = np.quantile(event_times, np.arange(1, n_segments) / n_segments)
+        degree, breaks = 3, np.unique([begin, *knots[knots < end * (1 - 1e-6)], end])
+    size = len(breaks) - 1 + degree
+    # The trend is what the penalty cannot see. The wiggles are independent under it, and are scaled
+    # so that the smoothing SD is the typical departure of a coefficient from the trend.
+    trends = [np.linspace(-1.0, 1.0, size)] * (order - 1)
+    wiggles = np.linalg.pinv(np.diff(np.eye(size), order, axis=0))
+    basis = np.column_stack([*trends, wiggles / np.sqrt((wiggles**2).sum() / size)])
+    basis -= _basis(np.quantile(event_times, np.linspace(0.025, 0.975, 20)), breaks, degree).mean(axis=0) @ basis
+    places = [ledger.add_coordinate(event.name, f"baseline{suffix} trend", "coefficient") for _ in trends]
+    smooth = [ledger.add_coordinate(event.name, f"baseline{suffix}", "smooth") for _ in range(size - order)]
+    ledger.smooths[event.name, f"smoothing{suffix}"] = smooth
+    coefficients = [
+        ledger.add_natural(event.name, f"baseline{suffix}[{i + 1}]", None, Combination()) for i in range(size)
+    ]
+    ledger.add_links(coefficients, basis, places + smooth)
+    return Penalised(breaks, degree, coefficients)
+
+
+BASELINES: dict[str, Callable[[Request], Baseline]] = {
+    "exponential": lambda request: Exponential(),
+    "weibull": _weibull,
+    "spline": _penalised,
+    "rw1": _penalised,
+    "rw2": _penalised,
 }

@@ -1,135 +1,133 @@
-"""Declaring each outcome's coefficients and family parameter, with starting values and scales."""
+"""Declaring each outcome's coefficients, family parameters and baselines, with starting values and scales."""
 
 import numpy as np
 
-from jointmodels.design.baselines import BASELINES
+from jointmodels.data.records import FollowUp, Measurements
+from jointmodels.design.baselines import BASELINES, Request
 from jointmodels.design.identification import whitening
-from jointmodels.design.matrices import Columns, Recipe
+from jointmodels.design.marker_parts import unit_response
+from jointmodels.design.matrices import Columns, Covariate, Recipe
 from jointmodels.design.parameters import Combination, Ledger, Link
-from jointmodels.design.predictors import Linked, Predictor, Trajectories
+from jointmodels.design.pieces import Piece
+from jointmodels.design.predictors import Predictor, Stratum
 from jointmodels.engine.lanes import Floats
-from jointmodels.errors import ModelError, suggestion
+from jointmodels.engine.layout import Squash
+from jointmodels.spec.families import LINKS
 from jointmodels.spec.outcomes import Event, Longitudinal
 from jointmodels.spec.structure import Structure
-from jointmodels.spec.terms import Association
 
 _HAZARD_SPREAD = 2.0
 _START_NOISE = 0.5  # in units of the outcome's spread
 
 
-def offset_of(predictor: Predictor, columns: Columns) -> Floats:
-    return np.asarray(columns.matrix([((node, 0),) for node in predictor.outcome.right.offsets]).sum(axis=1))
+def _offset(predictor: Predictor, columns: Columns) -> Floats:
+    return np.asarray(columns.matrix([((node, 0),) for node in predictor.right.offsets]).sum(axis=1))
 
 
-def _declare_fixed(predictor: Predictor, columns: Columns, ledger: Ledger, target: Floats | None) -> Floats:
-    """Start from least squares on `target`. Returns the map from a column to its own coefficients."""
-    name, matrix = predictor.outcome.name, columns.matrix(predictor.fixed)
-    labels = list(map(predictor.encoder.label, predictor.fixed))
-    basis = whitening(name, "term", matrix, labels)
+def _rough_cuts(marker: Longitudinal, rows: Measurements) -> tuple[Floats, int]:
+    """An ordinal outcome's cuts without any covariate, and which is nearest the median."""
+    below = np.cumsum(np.bincount(rows.response.astype(int)))[:-1] / len(rows.response)
+    return LINKS[marker.link](below), int(np.abs(below - 0.5).argmin())
+
+
+def _on_link_scale(marker: Longitudinal, rows: Measurements) -> Floats:
+    """Roughly, and for a categorical outcome at each of its design points."""
+    if not marker.family.has_levels:
+        return np.asarray(
+            LINKS[marker.link](marker.family.rough_mean(unit_response(marker, rows.response)[0], rows.trials))
+        )
+    level = rows.response.astype(int)
+    shares = np.bincount(level) / len(level)
+    if marker.family.name == "categorical":
+        return np.asarray(np.log(shares / shares[0]) + np.eye(len(shares))[level] - shares)[:, 1:].ravel()
+    cuts, middle = _rough_cuts(marker, rows)
+    scores = LINKS[marker.link](np.cumsum(shares) - shares / 2)[level]
+    return np.asarray(scores - scores.mean() - cuts[middle])
+
+
+def locate_marker(predictor: Predictor, marker: Longitudinal, rows: Measurements, columns: Columns) -> Floats:
+    """Set its centre and spread, and return the values that they describe."""
+    working = _on_link_scale(marker, rows) - _offset(predictor, columns)
+    least = marker.family.least_spread * (0.6 if marker.link in ("probit", "cloglog") else 1.0)
+    predictor.centre, predictor.spread = float(working.mean()), max(float(working.std()), least) or 1.0
+    return working
+
+
+def declare_fixed(
+    structure: Structure, predictor: Predictor, columns: Columns, ledger: Ledger, target: Floats | None
+) -> Floats:
+    """Start from least squares on `target`. Returns the map from a column to the coefficients that mimic it."""
+    outcome, right = predictor.outcome, predictor.right
+    hidden: list[Recipe] = [()] * predictor.has_cuts
+    for term, recipes in zip(right.fixed, predictor.encoder.recipes(right.fixed), strict=True):
+        if not (isinstance(outcome, Event) and structure.is_time_alone(term)):
+            predictor.fixed += recipes
+        if isinstance(outcome, Event) and not outcome.is_parametric and term in ((), tuple(right.strata)):
+            hidden += recipes  # they are the levels of smooth baselines
+    matrix, labels = columns.matrix(predictor.fixed), list(map(predictor.encoder.label, predictor.fixed))
+    basis = whitening(outcome.name, "term", matrix, labels)
     projection = (matrix @ basis).T / len(matrix)
     starts = np.zeros(len(labels)) if target is None else projection @ (target - predictor.centre) / predictor.spread
-    kinds: list[str | None] = ["coefficient"] * len(labels)
-    if isinstance(predictor.outcome, Event) and predictor.outcome.baseline == "spline":
-        kinds[0] = None  # it is the level of the spline
-    predictor.coefficients, places = ledger.add_linear(name, labels, kinds, predictor.spread * basis, starts)
+    kinds = [None if recipe in hidden else "coefficient" for recipe in predictor.fixed]
+    predictor.coefficients, places = ledger.add_linear(outcome.name, labels, kinds, predictor.spread * basis, starts)
     predictor.level = places[0] if predictor.fixed[:1] == [()] else None
     for natural, share in zip(predictor.coefficients, basis @ projection.sum(axis=1), strict=True):
         ledger.naturals[natural].offset = predictor.centre * share
     return np.asarray(basis @ projection)
 
 
-def _components(outcome: str, association: Association, source: Predictor) -> list[int]:
-    labels = source.effect_labels
-    if association.kind != "ranef":
-        return [0]
-    if not labels:
-        raise ModelError(f"{outcome}: {association.node} needs random effects, and {association.source} has none.")
-    if association.component is None:
-        return list(range(len(labels)))
-    if association.component not in labels:
-        raise ModelError(
-            f"{outcome}: {association.source} has no random effect {association.component!r}. "
-            f"{suggestion(association.component, labels)}"
-        )
-    return [labels.index(association.component)]
-
-
-def _source_scaling(linked: Linked, source: Predictor, typical_time: float) -> Floats:
-    """The map from coefficients on the standardised source to the user's."""
-    if linked.association.kind == "value":
-        return np.array([[1 / source.spread]])
-    if linked.association.kind == "slope":
-        return np.array([[typical_time / source.spread]])
-    if linked.association.component is None:
-        return np.asarray(np.linalg.inv(source.effect_basis).T)
-    return np.array([[1 / np.linalg.norm(source.effect_basis[linked.components])]])
-
-
-def _declare_associations(
-    trajectories: Trajectories, predictor: Predictor, columns: Columns, ledger: Ledger, to_fixed: Floats
-) -> None:
-    name, encoder = predictor.outcome.name, predictor.encoder
-    sizes = np.abs(columns.matrix(predictor.fixed)).max(axis=0) if predictor.outcome.right.associations else np.empty(0)
-    for association in predictor.outcome.right.associations:
-        source = trajectories.predictors[association.source]
-        components = _components(name, association, source)
-        weights: list[tuple[Recipe, int]] = [
-            (recipe, place)
-            for recipes, place in zip(encoder.recipes(association.weights), association.places, strict=True)
-            for recipe in recipes
+def _declare_cuts(predictor: Predictor, marker: Longitudinal, rows: Measurements, ledger: Ledger) -> None:
+    """The middle cut is minus the intercept. The others lie positive gaps away, so they stay in order."""
+    (rough, middle), intercept = _rough_cuts(marker, rows), ledger.naturals[predictor.coefficients[0]]
+    terms = [f"cut({first}|{second})" for first, second in zip(rows.levels, rows.levels[1:], strict=False)]
+    gaps = [
+        ledger.add_coordinate(marker.name, terms[k + (k >= middle)], "log sd", np.log(gap / predictor.spread))
+        for k, gap in enumerate(np.diff(rough))
+    ]
+    for k, term in enumerate(terms):
+        links = [link._replace(weight=-link.weight) for link in intercept.links]
+        links += [
+            Link(gap, np.sign(k - middle) * predictor.spread, 1.0) for gap in gaps[min(k, middle) : max(k, middle)]
         ]
-        stems = [str(association.node)]
-        if association.kind == "ranef":
-            stems = [f"ranef({association.source})[{source.effect_labels[i]}]" for i in components]
-        parts = [(encoder.parts(recipe), place) for recipe, place in weights]
-        labels = [":".join([*part[:place], stem, *part[place:]]) for stem in stems for part, place in parts]
-        linked = Linked(association, components, [recipe for recipe, _ in weights], labels)
-
-        matrix = columns.matrix(linked.weights)
-        typical_time = float(trajectories.cohort.markers[association.source].time.std()) or 1.0
-        scaling = _source_scaling(linked, source, typical_time)
-        # A wider prior would let a weakly measured marker pose as a frailty of any size.
-        spread = 1.0 if isinstance(predictor.outcome, Event) else predictor.spread
-        basis = spread * np.kron(scaling, whitening(name, "term", matrix, labels[: len(weights)]))
-        kinds: list[str | None] = ["association"] * len(labels)
-        linked.naturals, places = ledger.add_linear(name, labels, kinds, basis, np.zeros(len(labels)))
-        if association.kind == "value":
-            # θ sees the source centred on its own mean level, and the fixed coefficients make up the difference.
-            per_level = -to_fixed @ matrix @ basis
-            per_level[np.abs(per_level) * sizes[:, None] < 1e-12 / source.spread] = 0.0
-            ledger.add_links(predictor.coefficients, source.centre * per_level, places)
-            if source.level is not None:
-                ledger.add_links(predictor.coefficients, source.spread * per_level, places, source.level)
-        predictor.linked.append(linked)
+        predictor.parameters.append(ledger.add_natural(marker.name, term, "cut", Combination(-intercept.offset, links)))
 
 
-def locate_marker(predictor: Predictor, marker: Longitudinal, working: Floats) -> None:
-    predictor.centre = float(working.mean())
-    predictor.spread = max(float(working.std()), marker.family.least_spread) or 1.0
+def declare_family(predictor: Predictor, marker: Longitudinal, rows: Measurements, ledger: Ledger) -> None:
+    name, family = marker.name, marker.family
+    for term, power, unit in family.parameters:
+        place = ledger.add_coordinate(name, term, "log sd", np.log(_START_NOISE))
+        value = Combination(links=[Link(place, unit(predictor.spread) ** power, power)])
+        predictor.parameters.append(ledger.add_natural(name, term, "family", value, place))
+    if family.name == "lognormal":
+        predictor.mean_shift = [Piece(Covariate(), (predictor.parameters[0],) * 2, 0.5)]
+    if family.zero_inflated:
+        place = ledger.add_coordinate(name, "zero", "coefficient", -1.5)
+        logit, share, log1p = (Link(place, 1.0, float(bool(squash)), squash=squash) for squash in Squash)
+        predictor.parameters.append(ledger.add_natural(name, "logit(zero)", None, Combination(links=[logit])))
+        ledger.add_natural(name, "zero", "probability", Combination(links=[share]), place)
+        predictor.mean_shift = [
+            Piece(Covariate(), (ledger.add_natural(name, "-log(1 - zero)", None, Combination(links=[log1p])),), -1.0)
+        ]
+    if predictor.has_cuts:
+        _declare_cuts(predictor, marker, rows, ledger)
 
 
-def declare_marker(
-    trajectories: Trajectories, marker: Longitudinal, columns: Columns, ledger: Ledger, working: Floats
-) -> None:
-    predictor, family = trajectories.predictors[marker.name], marker.family
-    predictor.fixed = [recipe for recipes in predictor.encoder.recipes(marker.right.fixed) for recipe in recipes]
-    to_fixed = _declare_fixed(predictor, columns, ledger, working)
-    _declare_associations(trajectories, predictor, columns, ledger, to_fixed)
-    if family.parameter:
-        place = ledger.add_coordinate(marker.name, family.parameter, "log sd", np.log(_START_NOISE))
-        noise = family.noise_unit(predictor.spread)
-        value = Combination(links=[Link(place, noise**family.parameter_power, family.parameter_power)])
-        predictor.parameter = ledger.add_natural(marker.name, family.parameter, "family", value, place)
-
-
-def declare_event(
-    trajectories: Trajectories, structure: Structure, event: Event, columns: Columns, ledger: Ledger
-) -> None:
-    predictor, follow_up = trajectories.predictors[event.name], trajectories.cohort.events[event.name]
-    for term, recipes in zip(event.right.fixed, predictor.encoder.recipes(event.right.fixed), strict=True):
-        predictor.fixed += [] if structure.is_time_alone(term) else recipes
-    exposure = columns.points.time @ np.exp(offset_of(predictor, columns))
+def locate_event(predictor: Predictor, follow_up: FollowUp, columns: Columns) -> None:
+    exposure = ((follow_up.time + follow_up.end) / 2 - follow_up.start) @ np.exp(_offset(predictor, columns))
     predictor.centre, predictor.spread = float(np.log(follow_up.happened.sum() / exposure)), _HAZARD_SPREAD
-    to_fixed = _declare_fixed(predictor, columns, ledger, None)
-    _declare_associations(trajectories, predictor, columns, ledger, to_fixed)
-    predictor.baseline = BASELINES[event.baseline].declare(event.name, follow_up, ledger, predictor.coefficients[0])
+
+
+def declare_baselines(predictor: Predictor, event: Event, follow_up: FollowUp, ledger: Ledger) -> None:
+    natural_of, intercept = dict(zip(predictor.fixed, predictor.coefficients, strict=True)), predictor.coefficients[0]
+    if not event.right.strata:
+        baseline = BASELINES[event.baseline](Request(event, follow_up, ledger, "", {intercept: 1.0}))
+        predictor.strata.append(Stratum(None, (), [intercept], baseline))
+        return
+    factor, levels = event.right.strata[0], predictor.encoder.levels[event.right.strata[0]]
+    contrasts = [natural_of[((factor, k),)] for k in range(1, len(levels))]
+    for k, level in enumerate(levels):
+        shares = {contrasts[k - 1]: 1.0} if k else {intercept: 1.0} | dict.fromkeys(contrasts, -1.0)
+        baseline = BASELINES[event.baseline](Request(event, follow_up, ledger, f"[{level}]", shares))
+        predictor.strata.append(
+            Stratum(str(level), ((factor, k),), [intercept, *contrasts[max(k - 1, 0) : k]], baseline)
+        )

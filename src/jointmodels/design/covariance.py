@@ -12,6 +12,7 @@ from jointmodels.design.parameters import Ledger, Reported
 from jointmodels.design.predictors import Predictor
 from jointmodels.engine.lanes import Floats, Integers
 from jointmodels.errors import ModelError
+from jointmodels.spec.outcomes import Event, Outcome
 from jointmodels.spec.structure import Structure
 
 MOST_EFFECTS = 100
@@ -33,12 +34,19 @@ class Covariance:
 def _groups(predictor: Predictor) -> list[int]:
     """Fill the predictor's random columns, and number the sets among them that may correlate."""
     groups: list[int] = []
-    for random in predictor.outcome.right.random:
+    for random in predictor.right.random:
         for recipes in predictor.encoder.recipes(random.terms):
             starts_group = not random.correlated or not groups or random.terms[0] == tuple(f for f, _ in recipes[0])
             groups += [groups[-1] + starts_group if groups else 0] * len(recipes)
             predictor.random += recipes
     return groups
+
+
+def _skew(outcome: Outcome) -> int:
+    """A rank of how far from Gaussian its random effects' likelihood can be."""
+    if isinstance(outcome, Event):
+        return 2
+    return outcome.family.skewed + (outcome.family.takes_trials or outcome.family.has_levels)
 
 
 def declare_covariance(
@@ -49,9 +57,9 @@ def declare_covariance(
     as_written: Collection[str],
 ) -> Covariance:
     """An outcome's first set of random effects joins its block. Further sets, as from `||`, stand alone."""
-    markers = {name: structure.markers[name] for name in predictors if name in structure.markers}
-    groups = {name: _groups(predictors[name]) for name in markers}
-    names = [(name, label) for name in markers for label in predictors[name].effect_labels]
+    skew = {name: _skew(predictor.outcome) for name, predictor in predictors.items()}
+    groups = {name: _groups(predictors[name]) for name in predictors}
+    names = [(name, label) for name in predictors for label in predictors[name].effect_labels]
     if (q := len(names)) > MOST_EFFECTS:
         raise ModelError(f"A model may have at most {MOST_EFFECTS} random effects; this has {q}.")
     block_of_outcome = {name: number for number, block in enumerate(structure.blocks) for name in block}
@@ -59,9 +67,7 @@ def declare_covariance(
     block_of: list[int] = []
     terms, starts = [], []
     # Integration is most exact in the last dimensions, so the least Gaussian effects go there.
-    for name in sorted(
-        markers, key=lambda name: (markers[name].family.skewed, markers[name].family.name == "binomial")
-    ):
+    for name in sorted(predictors, key=skew.__getitem__):
         predictor, group, labels = predictors[name], np.array(groups[name]), predictors[name].effect_labels
         matrix = columns[name].matrix(predictor.random)
         whitening(name, "random effect", matrix, labels)
@@ -71,7 +77,9 @@ def declare_covariance(
         for number in np.unique(whitened_together):
             inside = np.flatnonzero(whitened_together == number)
             basis = whitening(name, "random effect", matrix[:, inside], [labels[i] for i in inside])
-            predictor.effect_basis[np.ix_(inside, inside)] = predictor.spread * basis
+            predictor.effect_basis[np.ix_(inside, inside)] = (
+                1.0 if name in structure.events else predictor.spread
+            ) * basis
         for i, label in enumerate(labels):
             key = (name, group[i]) if group[i] else block_of_outcome[name]
             block_of.append(block_numbers.setdefault(key, len(block_numbers)))
@@ -86,7 +94,7 @@ def declare_covariance(
             places[i, j] = ledger.add_coordinate("correlation", _pair_label(*pair), "correlation")
 
     basis = np.zeros((q, q))
-    for name in markers:
+    for name in predictors:
         rows = [i for i, (outcome, _) in enumerate(names) if outcome == name]
         basis[np.ix_(rows, predictors[name].effects)] = predictors[name].effect_basis
     at = [terms.index(name) for name in names]
@@ -103,7 +111,7 @@ def declare_covariance(
         list(map(names.index, terms)),
         block_of,
         places,
-        sum(markers[name].family.skewed for name, _ in names),
+        sum(skew[name] > 0 for name, _ in names),
     )
 
 

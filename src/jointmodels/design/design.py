@@ -1,25 +1,36 @@
 """A model joined to its data."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from jointmodels.data.records import Cohort
-from jointmodels.design.coefficients import declare_event, declare_marker, locate_marker, offset_of
+from jointmodels.design.associations import Placements, declare_associations
+from jointmodels.design.coefficients import (
+    declare_baselines,
+    declare_family,
+    declare_fixed,
+    locate_event,
+    locate_marker,
+)
 from jointmodels.design.covariance import Covariance, declare_covariance
+from jointmodels.design.hazard_parts import hazard_parts
 from jointmodels.design.identification import check_associations
+from jointmodels.design.marker_parts import marker_parts
 from jointmodels.design.matrices import Columns, Encoder
 from jointmodels.design.packing import pack
-from jointmodels.design.parameters import Ledger, Reported, sparse_map
-from jointmodels.design.parts import Part, event_part, marker_parts, unit_response
-from jointmodels.design.predictors import Predictor, Trajectories
+from jointmodels.design.parameters import Ledger, Reported
+from jointmodels.design.parts import Part
+from jointmodels.design.predictors import Predictor
+from jointmodels.design.trajectories import Trajectories
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.layout import ParameterMap
 from jointmodels.engine.likelihood import Likelihood, expand_parameters
 from jointmodels.engine.workers import Workers
 from jointmodels.errors import ModelError
+from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
 
 
@@ -40,7 +51,7 @@ class Design:
 
     @property
     def start(self) -> Floats:
-        return np.array([coordinate.start for coordinate in self.ledger.coordinates])
+        return self.ledger.start
 
     @cached_property
     def reported(self) -> list[Reported]:
@@ -50,8 +61,7 @@ class Design:
 
     @cached_property
     def _parameters(self) -> ParameterMap:
-        naturals, no_factors = sparse_map(self.ledger.naturals), np.empty((0, 0), dtype=np.int64)
-        return ParameterMap(len(self.ledger.coordinates), naturals, np.empty(0), no_factors, self.covariance.places)
+        return self.ledger.parameter_map(self.covariance.places)
 
     def expand(self, thetas: Floats) -> tuple[Floats, Floats]:
         """The naturals, and a square root of the covariance of the user's random effects, for each θ."""
@@ -59,9 +69,11 @@ class Design:
         return naturals, self.covariance.basis @ roots
 
     def parts(self, time_level: int) -> list[Part]:
-        markers, events = self.structure.markers.values(), self.structure.events.values()
-        parts = [part for marker in markers for part in marker_parts(self.trajectories, marker)]
-        return parts + [event_part(self.trajectories, self.structure, event, time_level) for event in events]
+        trajectories, structure = replace(self.trajectories, time_level=time_level), self.structure
+        parts = [part for marker in structure.markers.values() for part in marker_parts(trajectories, marker)]
+        return parts + [
+            part for event in structure.events.values() for part in hazard_parts(trajectories, structure, event)
+        ]
 
     def likelihood(self, workers: Workers, time_level: int = 0) -> Likelihood:
         packed = pack(self.parts(time_level), len(self.cohort.ids), len(self.covariance.names))
@@ -70,26 +82,32 @@ class Design:
         return Likelihood(packed.layout, parameters, packed.places, packed.subject_constants, n_skewed, workers)
 
 
-def make_design(structure: Structure, cohort: Cohort, as_written: Collection[str] = ()) -> Design:
+def make_design(
+    structure: Structure, cohort: Cohort, as_written: Collection[str] = (), placements: Placements | None = None
+) -> Design:
     """The random effects of the outcomes in `as_written` are scaled, but not orthogonalised."""
     predictors = {o.name: Predictor(o, Encoder(o.name, structure.time)) for o in structure.outcomes}
     trajectories, ledger, columns, working = Trajectories(predictors, cohort), Ledger(), {}, {}
     for name, predictor in predictors.items():
-        columns[name] = Columns(predictor.encoder, trajectories.observed_points(predictor.outcome))
-        predictor.encoder.learn(predictor.outcome.right.factors, columns[name].points)
-        for offset in predictor.outcome.right.offsets:
+        columns[name] = Columns(predictor.encoder, trajectories.design_points(predictor))
+        predictor.encoder.learn(predictor.right.factors, columns[name].points)
+        for offset in predictor.right.offsets:
             if len(predictor.encoder.labels[offset]) > 1:
                 raise ModelError(f"{name}: offset({offset}) must be one number for each row.")
     for name, marker in structure.markers.items():
-        response, _ = unit_response(marker, cohort.markers[name].response)
-        working[name] = marker.family.on_link_scale(response) - offset_of(predictors[name], columns[name])
-        locate_marker(predictors[name], marker, working[name])
+        working[name] = locate_marker(predictors[name], marker, cohort.markers[name], columns[name])
+    for name in structure.events:
+        locate_event(predictors[name], cohort.events[name], columns[name])
     covariance = declare_covariance(structure, predictors, columns, ledger, as_written)
-    for name, marker in structure.markers.items():
-        declare_marker(trajectories, marker, columns[name], ledger, working[name])
-    for name, event in structure.events.items():
-        declare_event(trajectories, structure, event, columns[name], ledger)
-    for name, predictor in predictors.items():
+    sds = np.exp(ledger.start[np.diag(covariance.places)])
+    for name in (*structure.markers, *structure.events):
+        predictor = predictors[name]
+        to_fixed = declare_fixed(structure, predictor, columns[name], ledger, working.get(name))
+        declare_associations(trajectories, predictor, columns[name], ledger, to_fixed, sds, placements or {})
+        if isinstance(predictor.outcome, Event):
+            declare_baselines(predictor, predictor.outcome, cohort.events[name], ledger)
+        else:
+            declare_family(predictor, predictor.outcome, cohort.markers[name], ledger)
         if not any(coordinate.outcome == name for coordinate in ledger.coordinates):
             raise ModelError(f"{name}: the formula leaves nothing to estimate.")
         if predictor.linked:

@@ -1,17 +1,19 @@
 """Refusing terms that the data cannot tell apart."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from jointmodels.design.matrices import Columns, dense_matrix
-from jointmodels.design.pieces import Piece, affine_form
-from jointmodels.design.predictors import Predictor, Trajectories
+from jointmodels.design.pieces import Form, Piece
+from jointmodels.design.predictors import Predictor
+from jointmodels.design.trajectories import Trajectories
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError, ModelError, first_few
 from jointmodels.spec.outcomes import Event
 
 _TOLERANCE = 1e-9
-_MOST_ROWS = 20_000
 
 
 def _triangle(matrix: Floats) -> Floats:
@@ -47,18 +49,15 @@ def whitening(outcome: str, what: str, matrix: Floats, labels: list[str]) -> Flo
 def check_associations(trajectories: Trajectories, predictor: Predictor, block_of: list[int], n_naturals: int) -> None:
     """Evaluate each association at arbitrary parameters, leave out what other parts absorb, and test the rank."""
     outcome, rng = predictor.outcome, np.random.default_rng(0)
-    points, is_event = trajectories.observed_points(outcome), isinstance(outcome, Event)
-    if is_event:
-        subject = np.repeat(points.subject, 2 if len(points.subject) < _MOST_ROWS else 1)
-        end = trajectories.cohort.events[outcome.name].time[subject]
-        points = trajectories.points(outcome, subject, end * rng.uniform(0.01, 1.0, len(subject)))
+    points, is_event = trajectories.spanning_points(predictor), isinstance(outcome, Event)
     columns, subject = Columns(predictor.encoder, points), points.subject
     naturals, effects = rng.uniform(0.5, 1.5, n_naturals), rng.normal(size=(len(points.ids), len(block_of)))
     own_random = columns.matrix(predictor.random)
 
     def is_absorbed(piece: Piece) -> bool:
         if piece.effect is None:
-            return is_event and piece.covariate.time_alone
+            sources = piece.curve.source if piece.curve else []
+            return is_event and not piece.is_random and all(p.covariate.time_alone for p in (piece, *sources))
         partners = [i for i, effect in enumerate(predictor.effects) if block_of[effect] == block_of[piece.effect]]
         if not partners:
             return False
@@ -67,18 +66,22 @@ def check_associations(trajectories: Trajectories, predictor: Predictor, block_o
 
     def balanced(piece: Piece) -> Piece:
         # Units must not let one piece drown the others.
+        if piece.curve is not None:
+            return replace(piece, curve=replace(piece.curve, source=list(map(balanced, piece.curve.source))))
         size = np.abs(piece.covariate.dense(subject)).max() if piece.effect is None else 1.0
-        return Piece(piece.covariate, piece.naturals, piece.scale / (size or 1.0), piece.effect)
+        return replace(piece, scale=piece.scale / (size or 1.0))
 
     values, labels, has_random = [], [], []
     for linked in predictor.linked:
-        labels += linked.labels
-        for source in trajectories.sources(linked, points):
-            for weight in map(columns, linked.weights):
-                pieces = [Piece(p.covariate * weight, p.naturals, p.scale, p.effect) for p in map(balanced, source)]
-                fixed, loadings = affine_form([p for p in pieces if not is_absorbed(p)], subject, naturals)
-                values.append(fixed + sum(loading * effects[subject, j] for j, loading in loadings.items()))
-                has_random.append(any(piece.effect is not None for piece in source))
+        own_labels = iter(linked.labels)
+        for source in trajectories.basis_functions(linked, points):
+            for weight, label in zip(map(columns, linked.weights), own_labels, strict=False):
+                if linked.association.is_spline and source[0].order:
+                    continue  # the penalty identifies all but the straight line
+                pieces = [balanced(piece).times(weight) for piece in source]
+                values.append(Form([piece for piece in pieces if not is_absorbed(piece)], subject, naturals)(effects))
+                labels.append(label)
+                has_random.append(any(piece.is_random for piece in source))
     labels = [*map(predictor.encoder.label, predictor.fixed), *labels]
     if dependent := _first_dependent(_triangle(np.column_stack([columns.matrix(predictor.fixed), *values]))):
         place, others = dependent[0], [labels[i] for i in dependent[1]]

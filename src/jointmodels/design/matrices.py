@@ -58,6 +58,12 @@ class Points:
     time: Array
     by_row: dict[str, Column]
     by_subject: dict[str, Column]
+    elapsed: Array | None = None  # on a baseline hazard's clock
+
+    def select(self, rows: Any) -> "Points":
+        by_row = {name: column[rows] for name, column in self.by_row.items()}
+        elapsed = None if self.elapsed is None else self.elapsed[rows]
+        return Points(self.ids, self.subject[rows], self.time[rows], by_row, self.by_subject, elapsed)
 
 
 # One design column: for each factor of its term, the index of that factor's column.

@@ -1,7 +1,6 @@
 """Parts as the kernels' layout: shared columns stored once, and subjects side by side in blocks."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,10 +8,11 @@ import numpy as np
 
 from jointmodels.design.matrices import Covariate
 from jointmodels.design.parts import Part
-from jointmodels.design.pieces import Piece
+from jointmodels.design.pieces import Curve, Piece
 from jointmodels.engine.densities import Density
 from jointmodels.engine.lanes import WIDTH, Floats, Integers, lane_zeros
-from jointmodels.engine.layout import Layout
+from jointmodels.engine.layout import CurveField, Layout, PartField
+from jointmodels.engine.links import Link
 
 
 class Packed(NamedTuple):
@@ -25,20 +25,22 @@ class Packed(NamedTuple):
 
 @dataclass
 class _Distinct:
-    """Numbers arrays by their contents. None is an array of ones."""
+    """Numbers arrays by their contents and a tag. None is an array of ones."""
 
     length: int
     arrays: list[Floats] = field(default_factory=list)
-    _by_sum: dict[float, list[int]] = field(default_factory=dict)
+    tags: list[int] = field(default_factory=list)
+    _by_sum: dict[tuple[int, float], list[int]] = field(default_factory=dict)
 
-    def index(self, array: Floats | None) -> int:
+    def index(self, array: Floats | None, tag: int = 0) -> int:
         values = np.ones(self.length) if array is None else array
-        candidates = self._by_sum.setdefault(float(values.sum()), [])
+        candidates = self._by_sum.setdefault((tag, float(values.sum())), [])
         for candidate in candidates:
             if np.array_equal(self.arrays[candidate], values):
                 return candidate
         candidates.append(len(self.arrays))
         self.arrays.append(values)
+        self.tags.append(tag)
         return candidates[-1]
 
 
@@ -46,74 +48,99 @@ def _table(rows: list[tuple[int, ...]], width: int) -> Integers:
     return np.array(rows, dtype=np.int64).reshape(len(rows), width)
 
 
-def _part_columns(part: Part) -> tuple[list[Floats], list[int], int]:
-    """The distinct columns, those with loadings first; each piece's column; and how many have loadings."""
-    distinct = _Distinct(len(part.subject))
-    for piece in part.pieces:
-        if piece.effect is not None:
-            distinct.index(piece.covariate.by_row)
-    n_random = len(distinct.arrays)
-    return distinct.arrays, [distinct.index(piece.covariate.by_row) for piece in part.pieces], n_random
+class _Arranged:
+    """One part's columns, curves and slots, numbered from its own first."""
+
+    def __init__(self, part: Part) -> None:
+        self.part, n = part, len(part.subject)
+        weights, bent = _Distinct(n), dict[tuple[Curve, int, int], list[Piece]]()
+        for piece in part.pieces:
+            if piece.curve is not None:
+                bent.setdefault((piece.curve, weights.index(piece.covariate.by_row), piece.predictor), []).append(piece)
+        self.responses = [*part.responses, *weights.arrays]
+        self.curves = list(bent)
+        self.depth = part.n_predictors + 2 * len(bent)
+        self.spreads = dict.fromkeys(range(part.n_predictors), part.spread)
+        fed = [(piece.predictor, piece) for piece in part.pieces if piece.curve is None]
+        for source, (curve, _, _) in zip(range(part.n_predictors, self.depth, 2), bent, strict=True):
+            fed += [(source, piece) for piece in curve.source]
+            self.spreads[source] = curve.source_spread
+
+        self.columns = _Distinct(n)
+        self.n_random = len({self.columns.index(p.covariate.by_row, feed) for feed, p in fed if p.effect is not None})
+        self.slotted = [(self.columns.index(piece.covariate.by_row, feed), piece) for feed, piece in fed]
+        self.n_slots = len(self.columns.arrays)
+        is_shift = self.n_random == 1 and self.depth == 1 and bool((self.columns.arrays[0] == 1).all())
+        self.pooled = part.density == Density.POISSON and is_shift
+        self.slotted += [
+            (self.n_slots + i, Piece(Covariate(), (natural,))) for i, natural in enumerate(part.parameters)
+        ]
+        self.n_slots += len(part.parameters) + self.pooled
+        self.curve_slots = []
+        for (curve, _, _), pieces in bent.items():
+            self.slotted += [(self.n_slots + piece.order, piece) for piece in pieces]
+            self.curve_slots.append(self.n_slots)
+            self.n_slots += curve.size
+
+    def curve_rows(self, first_slot: int, numbers: list[float]) -> list[tuple[int, ...]]:
+        """Rows of Layout.curves, whose numbers are appended to `numbers`."""
+        rows: list[tuple[int, ...]] = []
+        for k, ((curve, weight, target), slot) in enumerate(zip(self.curves, self.curve_slots, strict=True)):
+            shape = Link[curve.link.upper()], bool(curve.knots), curve.size, first_slot + slot, len(numbers)
+            rows.append((*shape, len(self.part.responses) + weight, self.part.n_predictors + 2 * k, target))
+            numbers += [curve.low, curve.width, *curve.knots]
+        return rows
+
+    def units(self) -> Floats:
+        units = np.ones(self.n_slots)
+        for c in range(self.n_random):
+            units[c] = self.spreads[self.columns.tags[c]] / (np.abs(self.columns.arrays[c]).max() or 1.0)
+        return units
 
 
-def _seat(counts: Integers) -> Integers:
-    """Each subject's block × WIDTH + lane. Like counts sit together, so that there is little padding."""
-    order = np.lexsort([*counts, counts.sum(axis=0)])
-    return np.argsort(order).astype(np.int64)
-
-
-def _pack_rows(parts: list[Part], columns: list[list[Floats]], n: int) -> tuple[Integers, Integers, Floats]:
-    counts = np.array([np.bincount(part.subject, minlength=n) for part in parts])
-    places, n_blocks = _seat(counts), -(-n // WIDTH)
-    seated = np.zeros((len(parts), n_blocks * WIDTH), dtype=np.int64)
-    seated[:, places] = counts
-    n_rows = seated.reshape(len(parts), n_blocks, WIDTH).max(axis=2).T
-    sizes = n_rows * [len(part.responses) + len(own) for part, own in zip(parts, columns, strict=True)]
+def _pack_rows(arranged: list[_Arranged], n: int) -> tuple[Integers, Integers, Floats]:
+    """Each subject's seat, the extents and the rows. Like counts sit together, so that there is little padding."""
+    counts = np.array([np.bincount(each.part.subject, minlength=n) for each in arranged])
+    seats, n_blocks = np.argsort(np.lexsort([*counts, counts.sum(axis=0)])).astype(np.int64), -(-n // WIDTH)
+    seated = np.zeros((len(arranged), n_blocks * WIDTH), dtype=np.int64)
+    seated[:, seats] = counts
+    n_rows = seated.reshape(len(arranged), n_blocks, WIDTH).max(axis=2).T
+    sizes = n_rows * [len(each.responses) + len(each.columns.arrays) for each in arranged]
     starts = np.cumsum(sizes).reshape(sizes.shape) - sizes
     rows = lane_zeros(int(sizes.sum()))
-    for k, part in enumerate(parts):
-        block, lane = np.divmod(places[part.subject], WIDTH)
-        at, stride = (starts[block, k] + part.ranks) * WIDTH + lane, n_rows[block, k] * WIDTH
-        for values in (*part.responses, *columns[k]):
+    for k, each in enumerate(arranged):
+        block, lane = np.divmod(seats[each.part.subject], WIDTH)
+        at, stride = (starts[block, k] + each.part.ranks) * WIDTH + lane, n_rows[block, k] * WIDTH
+        for values in (*each.responses, *each.columns.arrays):
             rows.reshape(-1)[at] = values
             at += stride
-    return places, np.ascontiguousarray(np.stack([starts, n_rows], axis=2)), rows
+    return seats, np.stack([starts, n_rows], axis=2), rows
 
 
-def _part_table(
-    parts: list[Part], columns: Sequence[list[Floats]], n_random: Sequence[int], loaded: list[int], q: int
-) -> tuple[Integers, int]:
-    """Layout.parts, and the length of a frame. `loaded` has each loading's column."""
-    table, first, frame = [], 0, q
-    for part, own, random in zip(parts, columns, n_random, strict=True):
-        pooled = part.density == Density.POISSON and random == 1 and bool((own[0] == 1).all())
-        start, stop = bisect_left(loaded, first), bisect_left(loaded, first + len(own))
-        table.append(
-            (
-                part.density,
-                len(part.responses),
-                first,
-                random,
-                len(own),
-                first + len(own),
-                pooled,
-                start,
-                stop - start,
-                frame,
-            )
-        )
-        first, frame = first + len(own) + 1, frame + random * (len(own) + 2)
-    return _table(list(table), 10), frame
+def _describe(arranged: list[_Arranged], loaded: list[int], q: int) -> tuple[Integers, Integers, Floats, int]:
+    """Layout's parts, curves, curve numbers and frame length. `loaded` has the slot of each loading's column."""
+    parts: list[tuple[int, ...]] = []
+    curves: list[tuple[int, ...]] = []
+    numbers: list[float] = []
+    first, frame = 0, q
+    for each in arranged:
+        part, start = each.part, bisect_left(loaded, first)
+        kind = part.density, Link[part.link.upper()], len(each.responses), each.pooled
+        slots = first, each.n_random, len(each.columns.arrays), len(part.parameters), each.n_slots
+        spans = start, bisect_left(loaded, first + each.n_slots) - start, len(curves), len(each.curves), frame
+        parts.append((*kind, *slots, part.n_predictors, each.depth, *spans))
+        curves += each.curve_rows(first, numbers)
+        first, frame = first + each.n_slots, frame + each.n_random * (each.n_slots + 1)
+    in_lanes = np.repeat(np.array(numbers, dtype=float)[:, None], WIDTH, axis=1)
+    return _table(parts, len(PartField)), _table(curves, len(CurveField)), in_lanes, frame
 
 
 def pack(parts: list[Part], n_subjects: int, n_effects: int) -> Packed:
-    columns, piece_columns, n_random = zip(*map(_part_columns, parts), strict=True)
-    firsts = np.cumsum([0, *(len(own) + 1 for own in columns)]).tolist()
-    located: list[tuple[int, Piece]] = []
-    for k, part in enumerate(parts):
-        located += [(firsts[k] + column, piece) for column, piece in zip(piece_columns[k], part.pieces, strict=True)]
-        if part.parameter is not None:
-            located.append((firsts[k + 1] - 1, Piece(Covariate(), (part.parameter,))))
+    arranged = list(map(_Arranged, parts))
+    firsts = np.cumsum([0, *(each.n_slots for each in arranged)]).tolist()
+    located = [
+        (first + slot, piece) for first, each in zip(firsts, arranged, strict=False) for slot, piece in each.slotted
+    ]
     loadings = sorted({(slot, piece.effect) for slot, piece in located if piece.effect is not None})
     slot_of = {loading: firsts[-1] + i for i, loading in enumerate(loadings)}
     covariates, coefficients = _Distinct(n_subjects), dict[tuple[float, tuple[int, ...]], int]()
@@ -126,27 +153,34 @@ def pack(parts: list[Part], n_subjects: int, n_effects: int) -> Packed:
         for slot, piece in located
     ]
 
-    places, extents, rows = _pack_rows(parts, list(columns), n_subjects)
-    packed_covariates = lane_zeros(len(extents), len(covariates.arrays))
+    seats, extents, rows = _pack_rows(arranged, n_subjects)
     # Empty lanes copy a real subject, so that their family parameters are valid.
     occupant = np.zeros(len(extents) * WIDTH, dtype=np.intp)
-    occupant[places] = np.arange(n_subjects)
+    occupant[seats] = np.arange(n_subjects)
+    in_twins = np.array([part.before_entry for part in parts])
+    stride = 2 if in_twins.any() else 1
+    packed_covariates = lane_zeros(stride * len(extents), len(covariates.arrays))
     for i, values in enumerate(covariates.arrays):
-        packed_covariates[:, i] = values[occupant].reshape(-1, WIDTH)
-    part_table, frame_length = _part_table(parts, columns, n_random, [slot for slot, _ in loadings], n_effects)
-    units = np.ones(firsts[-1])
-    for k, part in enumerate(parts):
-        units[firsts[k] :][: n_random[k]] = [part.spread / (np.abs(c).max() or 1.0) for c in columns[k][: n_random[k]]]
+        packed_covariates[:, i] = np.repeat(values[occupant].reshape(-1, WIDTH), stride, axis=0)
+    extents = np.ascontiguousarray(np.repeat(extents, stride, axis=0))
+    if stride == 2:
+        extents[1::2, ~in_twins, 1] = 0
+    part_table, curves, curve_numbers, frame_length = _describe(arranged, [slot for slot, _ in loadings], n_effects)
+    feeds = [each.columns.tags + [0] * (each.n_slots - len(each.columns.tags)) for each in arranged]
     layout = Layout(
         n_effects=n_effects,
         first_loading_slot=firsts[-1],
-        most_random_columns=max(n_random),
+        most_random_columns=max(each.n_random for each in arranged),
         frame_length=frame_length,
         n_slots=firsts[-1] + len(loadings),
+        stride=stride,
         parts=part_table,
+        curves=curves,
+        curve_numbers=curve_numbers,
         loadings=_table(list(loadings), 2),
         sources=_table(list(sources), 3),
-        units=units,
+        feeds=np.concatenate(feeds).astype(np.int64),
+        units=np.concatenate([each.units() for each in arranged]),
         extents=extents,
         rows=rows,
         covariates=packed_covariates,
@@ -156,6 +190,8 @@ def pack(parts: list[Part], n_subjects: int, n_effects: int) -> Packed:
     subject_constants = np.zeros(n_subjects)
     for part in parts:
         subject_constants += np.bincount(part.subject, np.broadcast_to(part.constants, part.subject.shape), n_subjects)
-    return Packed(
-        layout, np.array([scale for scale, _ in coefficients], dtype=float), factors, places, subject_constants
+    constants, places = (
+        np.array([scale for scale, _ in coefficients], dtype=float),
+        seats + seats // WIDTH * WIDTH * (stride - 1),
     )
+    return Packed(layout, constants, factors, places, subject_constants)

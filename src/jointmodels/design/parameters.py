@@ -4,13 +4,15 @@
 covariate is centred, or on the order of terms.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from jointmodels.engine.lanes import Floats
-from jointmodels.engine.layout import SparseMap
+from jointmodels.engine.lanes import Floats, Integers
+from jointmodels.engine.layout import ParameterMap, SparseMap, Squash
+from jointmodels.engine.likelihood import expand_parameters
 
 
 class Link(NamedTuple):
@@ -20,6 +22,7 @@ class Link(NamedTuple):
     weight: float
     power: float = 0.0
     partner: int = -1
+    squash: int = Squash.NONE
 
 
 @dataclass
@@ -30,9 +33,9 @@ class Combination:
 
 def sparse_map(combinations: list[Combination]) -> SparseMap:
     entries = [(target, *link) for target, combination in enumerate(combinations) for link in combination.links]
-    table = np.array(entries, dtype=float).reshape(len(entries), 5)
+    table = np.array(entries, dtype=float).reshape(len(entries), 6)
     offsets = np.array([combination.offset for combination in combinations], dtype=float)
-    return SparseMap(offsets, table[:, [0, 1, 4]].astype(np.int64, order="C"), table[:, 2:4].copy())
+    return SparseMap(offsets, table[:, [0, 1, 4, 5]].astype(np.int64, order="C"), table[:, 2:4].copy())
 
 
 class Coordinate(NamedTuple):
@@ -60,7 +63,22 @@ class Ledger:
     coordinates: list[Coordinate] = field(default_factory=list)
     naturals: list[Combination] = field(default_factory=list)
     reported: list[Reported] = field(default_factory=list)
-    smooths: dict[str, list[int]] = field(default_factory=dict)  # places in θ that share a smoothing SD
+    smooths: dict[tuple[str, str], list[int]] = field(default_factory=dict)  # places in θ that share a smoothing SD
+
+    @property
+    def start(self) -> Floats:
+        return np.array([coordinate.start for coordinate in self.coordinates])
+
+    def parameter_map(self, covariance: Integers) -> ParameterMap:
+        """Without the coefficients, which packing finds."""
+        return ParameterMap(
+            len(self.coordinates), sparse_map(self.naturals), np.empty(0), np.empty((0, 0), dtype=np.int64), covariance
+        )
+
+    def starting_naturals(self) -> Floats:
+        return np.asarray(
+            expand_parameters(self.parameter_map(np.empty((0, 0), dtype=np.int64)), self.start[None])[0][0]
+        )
 
     def add_coordinate(self, outcome: str, term: str, role: str, start: float = 0.0) -> int:
         self.coordinates.append(Coordinate(outcome, term, role, start))
@@ -74,7 +92,7 @@ class Ledger:
         return len(self.naturals) - 1
 
     def add_linear(
-        self, outcome: str, terms: list[str], kinds: list[str | None], matrix: Floats, starts: Floats
+        self, outcome: str, terms: list[str], kinds: Sequence[str | None], matrix: Floats, starts: Floats
     ) -> tuple[list[int], list[int]]:
         """Coefficients equal to `matrix` times as many new coordinates. Returns the naturals, and those."""
         places = [

@@ -53,21 +53,22 @@ class Priors:
 
 
 def barrier(design: Design) -> PriorTerms:
-    """What maximum likelihood has for a prior: a trace of log det D, which stops just short of a singular D.
+    """What maximum likelihood has for a prior: a trace of log det D and of the log noise, to stop just short of zero.
 
     It costs the log-likelihood 0.001 for each direction that would have been singular.
     """
     places = design.covariance.places
     terms = TermList(places)
-    for i, j in zip(*np.nonzero(places >= 0), strict=True):
-        terms.add(Link(places[i, j], 1.0), Shape.LINEAR if i == j else Shape.SECH, _BARRIER)
+    for place, coordinate in enumerate(design.ledger.coordinates):
+        if coordinate.role in ("log sd", "correlation"):
+            terms.add(Link(place, 1.0), Shape.LINEAR if coordinate.role == "log sd" else Shape.SECH, _BARRIER)
     return terms.packed()
 
 
 def _inla(design: Design, row: Reported) -> Prior | None:
     if row.kind == "family":
         marker = design.structure.markers.get(row.outcome)
-        return _INLA_FAMILY[marker.family.name] if marker else None
+        return _INLA_FAMILY.get(marker.family.name) if marker else None
     if row.kind in ("coefficient", "association"):
         return laws.Normal(0.0, 1.0 if row.kind == "association" and "ranef(" in row.term else 10.0)
     return None
@@ -100,13 +101,13 @@ class _Resolver:
         self.descriptions[row.outcome, row.term] = str(description)
 
     def smooth_terms(self) -> None:
-        for name, places in self.design.ledger.smooths.items():
-            law = self.chosen((name, "smoothing"), (EVERY, "smoothing"))
+        for key, places in self.design.ledger.smooths.items():
+            law = self.chosen(key, (key[0], "smoothing"), (EVERY, "smoothing"))
             law = law or (laws.PC(0.5, 0.01) if self.choices.preset == "inla" else SMOOTHING)
             if not isinstance(law, PositivePrior):
-                raise _wrong_kind((name, "smoothing"), law, "PC, HalfT or Gamma")
-            self.smooths.append(SmoothPrior((name, "smoothing"), places, law))
-            self.descriptions[name, "smoothing"] = str(law)
+                raise _wrong_kind(key, law, "PC, HalfT or Gamma")
+            self.smooths.append(SmoothPrior(key, places, law))
+            self.descriptions[key] = str(law)
         for name in self.design.predictors:
             rows = [row for row in self.design.reported if row.outcome == name and row.kind == "association"]
             if rows and (ridge := self.chosen((name, "associations"), (EVERY, "associations"))):
@@ -196,7 +197,13 @@ class _Resolver:
                 [link.weight for link in value.links if not link.power and link.partner < 0]
             )
             return f"normal({mean if abs(mean) > 1e-9 * sd else 0:.3g}, {sd:.3g})"
-        if row.outcome in self.design.structure.events:
+        if row.kind == "probability":
+            return f"normal({COEFFICIENT.mean:g}, {COEFFICIENT.sd:g}) on its logit"
+        if row.kind == "cut":
+            spread = self.design.predictors[row.outcome].spread
+            gaps = f"half-t({SD.df:g}, {SD.scale * spread:.3g})"
+            return f"the middle cut is normal, with SD {COEFFICIENT.sd * spread:.3g}; the gaps are {gaps}"
+        if row.kind == "family" and row.outcome in self.design.structure.events:
             return f"lognormal, with median {exp(LOG_SHAPE.mean):g} and log SD {LOG_SHAPE.sd:g}"
         link = self._positive_value(row)
         law = f"half-t({SD.df:g}, {SD.scale * link.weight ** (1 / link.power):.3g})"
@@ -217,7 +224,7 @@ def resolve_priors(design: Design, choices: PriorChoices, likelihood_sds: Floats
     for block in sorted(set(block_of)):
         resolver.block([i for i, number in enumerate(block_of) if number == block])
     for row in design.reported:
-        if row.kind != "correlation":
+        if row.kind not in ("correlation", "cut", "probability"):
             resolver.single(row)
     resolver.refuse_unused()
     resolver.defaults()

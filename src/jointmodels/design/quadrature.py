@@ -1,4 +1,4 @@
-"""Nodes in time for the cumulative hazard."""
+"""Nodes in time, for cumulative hazards and for areas under trajectories."""
 
 from functools import cache
 from typing import NamedTuple
@@ -8,20 +8,49 @@ import numpy as np
 from jointmodels.data.columns import Indices
 from jointmodels.engine.lanes import Floats
 
-_LEAST_NODES_A_PIECE = 3
-
 
 class TimeRule(NamedTuple):
     """Gauss-Legendre nodes in u = t^(1/power), which smooths a hazard that is singular at zero."""
 
-    n_nodes: int  # shared among the pieces of a follow-up, by their lengths
+    n_nodes: int  # over the whole of a time span, which its pieces share by their lengths
     power: int = 1
+    least: int = 3  # in each piece
 
 
 class Nodes(NamedTuple):
-    subject: Indices
+    interval: Indices
     time: Floats
     weight: Floats
+
+
+class Roughness(NamedTuple):
+    """Where a function of time jumps or bends: at `breaks` for everyone, and at `times` for their `subjects`."""
+
+    breaks: Floats = np.empty(0)
+    subjects: Indices = np.empty(0, dtype=np.intp)
+    times: Floats = np.empty(0)
+
+    def joined(self, *others: "Roughness") -> "Roughness":
+        breaks, subjects, times = map(np.concatenate, zip(self, *others, strict=True))
+        return Roughness(np.unique(breaks), subjects, times)
+
+    def delayed(self, delay: float) -> "Roughness":
+        return Roughness(self.breaks + delay, self.subjects, self.times + delay)
+
+    def cuts(self, subject: Indices, lower: Floats, upper: Floats) -> tuple[Indices, Floats]:
+        """Those strictly inside each interval: the interval's number, and the time."""
+        # Complex numbers sort by their real part and then their imaginary part.
+        shared, own = np.sort(self.breaks), np.sort(self.subjects + 1j * self.times)
+        intervals, times = [], []
+        for keys, values, low, high in (
+            (shared, shared, lower, upper),
+            (own, own.imag, subject + 1j * lower, subject + 1j * upper),
+        ):
+            first = np.searchsorted(keys, low, side="right")
+            counts = np.maximum(np.searchsorted(keys, high) - first, 0)
+            intervals.append(np.repeat(np.arange(len(lower)), counts))
+            times.append(values[np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())])
+        return np.concatenate(intervals), np.concatenate(times)
 
 
 @cache
@@ -30,28 +59,23 @@ def _legendre(n: int) -> tuple[Floats, Floats]:
     return (points + 1) / 2, weights / 2
 
 
-def follow_up_nodes(end: Floats, breaks: Floats, jumps: tuple[Indices, Floats], rule: TimeRule, level: int) -> Nodes:
-    """Nodes on (0, end) for each subject, in pieces cut at everyone's `breaks` and at their own `jumps`.
+def interval_nodes(lower: Floats, upper: Floats, cuts: tuple[Indices, Floats], rule: TimeRule, level: int) -> Nodes:
+    """Nodes on each interval, in pieces between its cuts. The span runs from zero, or from `lower` if earlier.
 
     Each level doubles the nodes, and the power.
     """
-    everyone, power = np.arange(len(end)), rule.power * 2**level if rule.power > 1 else 1
-    subject = np.concatenate([np.repeat(everyone, len(breaks)), jumps[0]])
-    time = np.concatenate([np.tile(breaks, len(end)), jumps[1]])
-    inside = (time > 0) & (time < end[subject])
-    # Complex numbers sort by their real part and then their imaginary part.
-    cuts = np.unique(np.concatenate([(subject + 1j * time)[inside], (everyone + 1j * end)[end > 0]]))
-    subject = cuts.real.astype(np.intp)
-    upper = (cuts.imag / end[subject]) ** (1 / power)
-    lower = np.where(np.diff(subject, prepend=-1) > 0, 0.0, np.roll(upper, 1))
-    least = min(_LEAST_NODES_A_PIECE, rule.n_nodes)
-    counts = np.maximum(np.ceil(rule.n_nodes * (upper - lower) - 1e-9), least).astype(int) * 2**level
+    power = rule.power * 2**level if rule.power > 1 else 1
+    ends = np.unique(np.concatenate([cuts[0] + 1j * cuts[1], (np.arange(len(upper)) + 1j * upper)[upper > lower]]))
+    interval = ends.real.astype(np.intp)
+    starts = np.where(np.diff(interval, prepend=-1) > 0, lower[interval], np.roll(ends.imag, 1))
+    low, high, span_end = (each ** (1 / power) for each in (starts, ends.imag, upper[interval]))
+    share = (high - low) / (span_end - np.minimum(lower[interval], 0.0))
+    counts = np.maximum(np.ceil(rule.n_nodes * share - 1e-9), rule.least).astype(int) * 2**level
 
-    starts, u, weight = np.cumsum(counts) - counts, np.empty(counts.sum()), np.empty(counts.sum())
+    firsts, u, weight = np.cumsum(counts) - counts, np.empty(counts.sum()), np.empty(counts.sum())
     for count in np.unique(counts).tolist():
         pieces, (points, weights) = np.flatnonzero(counts == count), _legendre(count)
-        at, width = starts[pieces, None] + np.arange(count), (upper - lower)[pieces, None]
-        u[at], weight[at] = lower[pieces, None] + width * points, width * weights
-    subject = np.repeat(subject, counts)
-    stretch = end[subject] * u ** (power - 1)
-    return Nodes(subject, stretch * u, weight * power * stretch)
+        at, width = firsts[pieces, None] + np.arange(count), (high - low)[pieces, None]
+        u[at], weight[at] = low[pieces, None] + width * points, width * weights
+    stretch = u ** (power - 1)
+    return Nodes(np.repeat(interval, counts), stretch * u, weight * power * stretch)

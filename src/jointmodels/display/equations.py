@@ -1,5 +1,7 @@
 """A model as equations."""
 
+from math import isfinite
+
 from jointmodels.design import priors
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
 from jointmodels.spec.priors import EVERY, PriorChoices
@@ -8,6 +10,8 @@ from jointmodels.spec.terms import Term, term_label
 
 _BASELINES = {
     "spline": "log h0(t) is a penalised cubic spline",
+    "rw1": "log h0(t) is a first-order random walk over {intervals} steps",
+    "rw2": "log h0(t) is a second-order random walk over {intervals} steps",
     "weibull": "h0(t) = shape t^(shape - 1)",
     "exponential": "h0(t) = 1",
 }
@@ -20,7 +24,10 @@ def _product(symbol: str, term: Term, index: str = "") -> str:
 def _predictor(structure: Structure, outcome: Outcome) -> str:
     right, fixed = outcome.right, outcome.right.fixed
     if isinstance(outcome, Event):
-        fixed = tuple(t for t in fixed if not structure.is_time_alone(t) and (t or outcome.baseline != "spline"))
+        fixed = tuple(t for t in fixed if not structure.is_time_alone(t) and (t or outcome.is_parametric))
+        fixed = tuple(term for term in fixed if not term or term != tuple(right.strata))
+    elif outcome.family.name == "ordinal":
+        fixed = fixed[1:]
     parts = [_product("β", term) for term in fixed]
     parts += [_product("b", term, "_i") for group in right.random for term in group.terms]
     parts += [_product("α", (link.node, *weight)) for link in right.associations for weight in link.weights]
@@ -30,19 +37,28 @@ def _predictor(structure: Structure, outcome: Outcome) -> str:
 def _marker(structure: Structure, marker: Longitudinal) -> list[str]:
     family = marker.family
     location = "log median" if family.name == "lognormal" else "mean"
-    linked = location if family.link == "identity" or family.name == "lognormal" else f"{family.link}(mean)"
-    law = f"{family.name}({', '.join(filter(None, [location, family.parameter]))})"
+    linked = location if marker.link == "identity" or family.name == "lognormal" else f"{marker.link}(mean)"
+    settings = [location, *(parameter.name for parameter in family.parameters), *["zero"] * family.zero_inflated]
+    law = f"{family.name}({', '.join(settings)})"
     if family.name == "beta":
         law += f" on {marker.bounds[0]:g} to {marker.bounds[1]:g}, censored at the bounds"
+    elif family.name == "ordinal":
+        law, linked = f"ordinal, with {marker.link} P(level ≤ k) = cut_k - η", "η"
+    elif family.name == "categorical":
+        law, linked = "categorical", "for each level, its log odds against the first"
+    law += f" of {marker.trials} trials" * (marker.trials != 1)
+    law += f", censored outside {marker.limits[0]:g} to {marker.limits[1]:g}" * any(map(isfinite, marker.limits))
     lines = [f"{marker.name}: {marker.response} ~ {law}", f"    {linked} = {_predictor(structure, marker)}"]
     return lines + [f"    between visits, {name} is held at {value!r}" for name, value in marker.hold.items()]
 
 
 def _event(structure: Structure, event: Event) -> list[str]:
     return [
-        f"{event.name}: {event.response}, {event.kind}",
+        f"{event.name}: {event.response}" + f", {event.kind}" * (not event.states),
         f"    hazard(t) = h0(t) exp({_predictor(structure, event)})",
-        f"    {_BASELINES[event.baseline]}",
+        f"    {_BASELINES[event.baseline].format(intervals=event.intervals)}"
+        + "".join(f", for each level of {factor}" for factor in event.right.strata)
+        + ", on a clock that restarts" * (event.clock == "reset"),
     ]
 
 
@@ -59,7 +75,7 @@ def describe_priors(structure: Structure, choices: PriorChoices) -> list[str]:
         laws += [f"correlations LKJ({priors.CORRELATION.shape:g})"] * bool(structure.blocks)
         baselines = {event.baseline for event in structure.events.values()}
         laws += [f"log Weibull shapes normal(0, {priors.LOG_SHAPE.sd:g})"] * ("weibull" in baselines)
-        laws += [f"smoothing SDs exponential({priors.SMOOTHING.rate:g})"] * ("spline" in baselines)
+        laws += [f"smoothing SDs exponential({priors.SMOOTHING.rate:g})"] * bool(baselines - {"weibull", "exponential"})
         lines = ["Priors, on data scaled to a spread of 1:", f"    {'; '.join(laws)}"]
     for (outcome, term), prior in choices.overrides.items():
         lines.append(f"    except {term if outcome == EVERY else f'({outcome}, {term})'} ~ {prior}")

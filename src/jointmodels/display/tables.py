@@ -31,7 +31,7 @@ def _heading(design: Design, name: str) -> str:
     outcome = design.predictors[name].outcome
     if isinstance(outcome, Event):
         n_events = counted(int(design.cohort.events[name].happened.sum()), "event")
-        return f"{name}: {n_events}, {outcome.baseline} baseline; log hazard ratios"
+        return f"{name}: {n_events}, {outcome.baseline} baseline{'s' * bool(outcome.right.strata)}; log hazard ratios"
     rows = design.cohort.markers[name]
     sizes = f"{counted(len(rows.subject), 'measurement')} of {counted(len(np.unique(rows.subject)), 'subject')}"
     return f"{name}: {outcome.response}, {outcome.family.name}; {sizes}"

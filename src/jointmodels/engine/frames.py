@@ -11,17 +11,8 @@ costs nodes, and biases nothing. Second derivatives come from differencing first
 
 from jointmodels.engine.jit import inlined, kernel, routine
 from jointmodels.engine.lanes import Floats, Lanes, Strip, all_lanes, any_lane, carve, splat, strip, where
-from jointmodels.engine.layout import (
-    COLUMNS,
-    FIRST_COLUMN,
-    FIRST_LOADING,
-    FRAME,
-    LOADINGS,
-    RANDOM_COLUMNS,
-    Layout,
-    ParameterMap,
-    Work,
-)
+from jointmodels.engine.layout import Layout, ParameterMap, Work
+from jointmodels.engine.layout import PartField as P
 from jointmodels.engine.linalg import clip_to_semidefinite, copy, dot, factor_sum, fill, solve_lower, solve_upper
 from jointmodels.engine.parameters import expand
 from jointmodels.engine.rows import add_slot_derivatives, conditional, finish_slot_derivatives, prepare_block
@@ -38,11 +29,11 @@ def _stand_in(layout: Layout, part: int, frame: Strip) -> tuple[int, int, int, S
 
     The slopes have a row for each random column, which begins with -W.
     """
-    n_random, intercepts = layout.parts[part, RANDOM_COLUMNS], frame + layout.parts[part, FRAME]
+    n_random, intercepts = layout.parts[part, P.RANDOM_COLUMNS], frame + layout.parts[part, P.FRAME]
     return (
-        layout.parts[part, FIRST_COLUMN],
+        layout.parts[part, P.FIRST_SLOT],
         n_random,
-        layout.parts[part, COLUMNS] + 1,
+        layout.parts[part, P.SLOTS],
         intercepts,
         intercepts + n_random,
     )
@@ -58,12 +49,12 @@ def enter_frame(layout: Layout, work: Work, frame: Strip) -> Lanes:
         first, n_random, n_slots, intercepts, slopes = _stand_in(layout, part, frame)
         for c in range(n_random):
             work.pulls[first + c] = intercepts[c] + dot(slopes + c * n_slots, work.slots + first, n_slots)
-        start = layout.parts[part, FIRST_LOADING]
-        for k in range(start, start + layout.parts[part, LOADINGS]):
+        start = layout.parts[part, P.FIRST_LOADING]
+        for k in range(start, start + layout.parts[part, P.LOADINGS]):
             column, effect, weight = loadings[k, 0], loadings[k, 1], weights[k]
             work.centre[effect] += weight * work.pulls[column]
             row = slopes + ((column - first) * n_slots - first)
-            for other in range(start, start + layout.parts[part, LOADINGS]):
+            for other in range(start, start + layout.parts[part, P.LOADINGS]):
                 if loadings[other, 1] <= effect:
                     work.matrix[effect * q + loadings[other, 1]] -= weight * row[loadings[other, 0]] * weights[other]
     log_determinant = factor_sum(work.matrix, work.precision, q, work.factor)
@@ -78,13 +69,13 @@ def pull_back_frame(layout: Layout, work: Work, frame: Strip, d_h: Strip, d_curv
     weights, d_weights = work.slots + layout.first_loading_slot, work.d_slots + layout.first_loading_slot
     for part in range(len(layout.parts)):
         first, n_random, n_slots, _, slopes = _stand_in(layout, part, frame)
-        d_pulls, start = work.d_multipliers + first, layout.parts[part, FIRST_LOADING]
+        d_pulls, start = work.d_multipliers + first, layout.parts[part, P.FIRST_LOADING]
         fill(d_pulls, n_random, 0.0)
-        for k in range(start, start + layout.parts[part, LOADINGS]):
+        for k in range(start, start + layout.parts[part, P.LOADINGS]):
             column, effect = loadings[k, 0], loadings[k, 1]
             d_pulls[column - first] += weights[k] * d_h[effect]
             row, bend = slopes + ((column - first) * n_slots - first), splat(0.0)
-            for other in range(start, start + layout.parts[part, LOADINGS]):
+            for other in range(start, start + layout.parts[part, P.LOADINGS]):
                 entry = max(effect, loadings[other, 1]) * q + min(effect, loadings[other, 1])
                 bend += d_curvature[entry] * row[loadings[other, 0]] * weights[other]
             d_weights[k] += d_h[effect] * work.pulls[column] - 2.0 * bend
@@ -114,8 +105,8 @@ def _fit_stand_in(layout: Layout, block: int, work: Work, n_rows: int, frame: St
     copy(work.multipliers, layout.first_loading_slot, work.pulls)
     for c in range(layout.most_random_columns):
         for part in range(len(layout.parts)):
-            if c < layout.parts[part, RANDOM_COLUMNS]:
-                column = layout.parts[part, FIRST_COLUMN] + c
+            if c < layout.parts[part, P.RANDOM_COLUMNS]:
+                column = layout.parts[part, P.FIRST_SLOT] + c
                 work.slots[column] += _DIFFERENCE * layout.units[column]
         _log_joint(layout, block, work, n_rows)
         for part in range(len(layout.parts)):

@@ -20,6 +20,12 @@ _HEADROOM = 30.0
 
 
 @inlined
+def sign_of(layout: Layout, block: int) -> float:
+    """A twin's integral divides."""
+    return 1.0 - 2.0 * (block % layout.stride)
+
+
+@inlined
 def at_node(layout: Layout, block: int, work: Work, z: Strip) -> Lanes:
     """The log joint density at a node. Leaves its derivative in z in `d_effects`."""
     q = layout.n_effects
@@ -36,7 +42,7 @@ def at_node(layout: Layout, block: int, work: Work, z: Strip) -> Lanes:
 
 
 @inlined
-def _add_frame_derivatives(layout: Layout, work: Work, frame: Strip) -> None:
+def _add_frame_derivatives(layout: Layout, work: Work, frame: Strip, sign: float) -> None:
     """The nodes move with h, and with Λ + P through R. The precision P also enters the prior directly."""
     q, centre, d_h, d_sum = layout.n_effects, work.centre, work.vector, work.d_factor
     for i in range(q):
@@ -46,7 +52,7 @@ def _add_frame_derivatives(layout: Layout, work: Work, frame: Strip) -> None:
     unwhiten(work.factor, q, d_sum)
     for i in range(q):
         for j in range(i + 1):
-            work.d_precision[i * q + j] += d_sum[i * q + j] - 0.5 * work.effect_square[i * q + j]
+            work.d_precision[i * q + j] += sign * (d_sum[i * q + j] - 0.5 * work.effect_square[i * q + j])
     copy(work.d_nodes, q, d_h)
     solve_upper(work.factor, q, d_h)
     pull_back_frame(layout, work, frame, d_h, d_sum)
@@ -98,9 +104,9 @@ def integrate_block(
     if n_nodes > 1:
         _scale(work.d_slots, n_sums, 1.0 / mass)
     normalisers = finish_slot_derivatives(layout, block, work)
-    _add_frame_derivatives(layout, work, frame)
-    add_coefficient_derivatives(layout, block, work)
-    return reference + log(mass) + normalisers - log_determinant
+    _add_frame_derivatives(layout, work, frame, sign_of(layout, block))
+    add_coefficient_derivatives(layout, block, work, sign_of(layout, block))
+    return sign_of(layout, block) * (reference + log(mass) + normalisers - log_determinant)
 
 
 @kernel
@@ -128,21 +134,22 @@ def integrate(
     for point in range(len(thetas)):
         for i in range(p):
             work.theta[i] = thetas[point, i]
-        log_determinant, summed = expand(parameters, work), splat(0.0)
+        log_determinant, summed, n_blocks = expand(parameters, work), splat(0.0), 0.0
         clear_derivatives(parameters, work)
         for block in range(first_block, last_block):
-            rule = block % len(nodes)
+            rule = block // layout.stride % len(nodes)
             z, log_weight, frame = strip(nodes[rule]), strip(log_weights[rule]), strip(frames[block])
             value = integrate_block(layout, block, work, frame, z, log_weight, nodes.shape[1])
-            summed += value - log_determinant
+            value -= sign_of(layout, block) * log_determinant
+            summed, n_blocks = summed + value, n_blocks + sign_of(layout, block)
             if len(moments):
                 copy(work.effect_mean, q + q * q, strip(moments[block]))
             if len(scores):
-                pull_back(parameters, work, 1)
+                pull_back(parameters, work, sign_of(layout, block))
                 clear_derivatives(parameters, work)
-                strip(scores[block])[0] = value - log_determinant
+                strip(scores[block])[0] = value
                 copy(work.d_theta, p, strip(scores[block]) + 1)
-        pull_back(parameters, work, last_block - first_block)
+        pull_back(parameters, work, n_blocks)
         totals[point, 0] = total(summed)
         for i in range(p):
             totals[point, 1 + i] = total(work.d_theta[i])

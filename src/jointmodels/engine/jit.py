@@ -3,16 +3,20 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate, so reference counting is off: its atomic updates would make threads contend.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_SHARED = {"error_model": "numpy", "_nrt": False}
+_OPTIONS = _SHARED | {"nogil": True, "no_cfunc_wrapper": True}
+_EXTERNALS: dict[Callable[..., Any], Any] = {}
 
 
 def source_digest(folder: Path) -> str:
@@ -41,13 +45,35 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
+def external(*argument_types: Any) -> Callable[[Function], Function]:
+    """Compile a large routine apart, to be called by name. Every caller of a plain routine compiles it afresh.
+
+    It returns nothing, and `link_externals` must run before a kernel that calls it is compiled or loaded.
+    """
+
+    def declare(function: Function) -> Function:
+        function.__qualname__ += f"_{_DIGEST}"
+        _EXTERNALS[function] = signature = numba.types.void(*argument_types)
+        return cast(Function, numba.types.ExternalFunction(function.__qualname__, signature))
+
+    return declare
+
+
+@cache
+def link_externals() -> list[Any]:
+    compiled = [numba.cfunc(signature, cache=True, **_SHARED)(function) for function, signature in _EXTERNALS.items()]
+    for function, code in zip(_EXTERNALS, compiled, strict=True):
+        llvmlite.binding.add_symbol(function.__qualname__, code.address)
+    return compiled  # the cache keeps them alive
+
+
 class _CompileListener(event.Listener):
     def __init__(self, notify: Callable[[], None]) -> None:
         self._notify = notify
         self._notified = False
 
     def on_start(self, started: Any) -> None:
-        if not self._notified and started.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST):
+        if not self._notified and started.data["qualname"].endswith(_DIGEST):
             self._notified = True
             self._notify()
 
@@ -58,5 +84,5 @@ class _CompileListener(event.Listener):
 @contextmanager
 def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
     """Call `notify` once if a kernel has to be compiled, and not when it loads from the cache."""
-    with event.install_listener("numba:compile", _CompileListener(notify)):
+    with event.install_listener("numba:run_pass", _CompileListener(notify)):
         yield

@@ -6,8 +6,6 @@ A position is a run of Lanes: first the global coordinates x, padded with zeros,
 import math
 from typing import NamedTuple
 
-from numba import int64
-
 from jointmodels.engine.integral import integrate_block
 from jointmodels.engine.jit import routine
 from jointmodels.engine.lanes import WIDTH, Floats, Integers, Strip, carve, scalars, strip, total
@@ -38,6 +36,13 @@ class Joint(NamedTuple):
     frames: Floats
     prior: PriorTerms  # of θ followed by the log smoothing SDs
     transport: Transport
+    nodes: Floats  # the rule for twin blocks
+    log_weights: Floats
+
+    @property
+    def n_lanes(self) -> int:
+        """The length of a position."""
+        return int(self.transport.axes.shape[1] + len(self.frames) // self.layout.stride * self.layout.n_effects)
 
 
 class Buffers(NamedTuple):
@@ -103,14 +108,17 @@ def log_joint(joint: Joint, buffers: Buffers, position: Strip, gradient: Strip) 
     y, point, d_point = strip(buffers.y), strip(buffers.point), strip(buffers.d_point)
     _place(transport, position, y, point, p)
     copy(point, p, work.theta)
-    n_blocks = len(joint.frames)
+    n_blocks = len(joint.frames) * (2.0 / layout.stride - 1.0)  # twins cancel
     summed = -n_blocks * expand(parameters, work)
     clear_derivatives(parameters, work)
-    for block in range(n_blocks):
-        start, frame = transport.axes.shape[1] + block * q, strip(joint.frames[block])
-        # A bare constant would compile a second copy, specialised to it.
-        summed += integrate_block(layout, block, work, frame, position + start, strip(buffers.zero), int64(1))
-        copy(work.d_nodes, q, gradient + start)
+    for block in range(len(joint.frames)):
+        start, rule = transport.axes.shape[1] + block // layout.stride * q, block // layout.stride % len(joint.nodes)
+        z, log_weights, n_nodes = position + start, strip(buffers.zero), 1
+        if block % layout.stride:  # the chance of surviving to entry is integrated, not sampled
+            z, log_weights, n_nodes = strip(joint.nodes[rule]), strip(joint.log_weights[rule]), joint.nodes.shape[1]
+        summed += integrate_block(layout, block, work, strip(joint.frames[block]), z, log_weights, n_nodes)
+        if not block % layout.stride:
+            copy(work.d_nodes, q, gradient + start)
     pull_back(parameters, work, n_blocks)
     fill(d_point, len(transport.origin), 0.0)
     for i in range(p):

@@ -25,7 +25,7 @@ WIDTH = 16
 Lanes: TypeAlias = Any
 Mask: TypeAlias = Any
 Strip: TypeAlias = Any
-Floats: TypeAlias = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.floating[Any]]
 Integers: TypeAlias = NDArray[np.int64]
 
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -56,6 +56,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 _LANES, _MASK, _STRIP = _VectorType("Lanes"), _VectorType("Mask"), _VectorType("Strip")
+STRIP, INTEGER = _STRIP, types.int64  # for signatures
 
 
 def _broadcast(builder: Any, value: Any) -> Any:

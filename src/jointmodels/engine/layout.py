@@ -6,43 +6,70 @@ A *part* is a set of rows with one density. A row's predictor is
 
 A *slot* is a number per subject: a column's coefficient, a loading, or a family parameter. It is a sum
 of subject-level covariates times *coefficients*, and a coefficient is a constant times a product of
-*naturals*, the parameters in the user's units. So an association is only more columns and slots.
+*naturals*, the parameters in the user's units. So a linear association is only more columns and slots.
+A non-linear one is a *curve* of another such predictor.
 """
 
+from enum import IntEnum
 from typing import NamedTuple
 
 from jointmodels.engine.lanes import Floats, Integers, Strip
 
-# Columns of Layout.parts.
-DENSITY, RESPONSES, FIRST_COLUMN, RANDOM_COLUMNS, COLUMNS, PARAMETER_SLOT, POOLED, FIRST_LOADING, LOADINGS, FRAME = (
-    range(10)
-)
+
+class PartField(IntEnum):
+    """Columns of `Layout.parts`."""
+
+    DENSITY, LINK, RESPONSES, POOLED = range(4)
+    # Its slots: one for each column, those with loadings first; the family's parameters; its curves' coefficients.
+    FIRST_SLOT, RANDOM_COLUMNS, COLUMNS, PARAMETERS, SLOTS = range(4, 9)
+    # Numbers kept for each row: its predictors, and then two for each curve.
+    PREDICTORS, DEPTH = range(9, 11)
+    FIRST_LOADING, LOADINGS, FIRST_CURVE, CURVES, FRAME = range(11, 16)
+
+
+class CurveField(IntEnum):
+    """Columns of `Layout.curves`. SOURCE and TARGET count in the part's DEPTH, and WEIGHT in its RESPONSES."""
+
+    LINK, IS_SPLINE, SIZE, FIRST_SLOT, NUMBERS, WEIGHT, SOURCE, TARGET = range(8)
 
 
 class Layout(NamedTuple):
-    """The data, in blocks of WIDTH subjects. Each part has a slot per column and then one for its
-    family parameter. The loadings' slots follow all those.
+    """The data, in blocks of WIDTH subjects.
+
+    Under delayed entry each block is followed by a twin with only its rows before entry, whose integral divides.
     """
 
     n_effects: int
-    first_loading_slot: int
+    first_loading_slot: int  # the loadings' slots follow those of all parts
     most_random_columns: int
     frame_length: int  # of a block: the mode, and then each part's stand-in
     n_slots: int
-    parts: Integers  # (parts, 10); a part's columns with loadings come first
-    loadings: Integers  # (loadings, 2): column, random effect
+    stride: int  # 2 with twins, and otherwise 1
+    parts: Integers
+    curves: Integers
+    curve_numbers: Floats  # (numbers, WIDTH)
+    loadings: Integers  # (loadings, 2): the column's slot, the random effect
     sources: Integers  # (sources, 3): slot, subject-level covariate, coefficient
+    feeds: Integers  # for each column's slot, which of its part's predictors it enters
     units: Floats  # for each column's slot, a change that moves the predictor by about its spread
     extents: Integers  # (blocks, parts, 2): start in `rows`, number of rows
     rows: Floats  # (total, WIDTH): per block and part, each response and then each column, row by row
     covariates: Floats  # (blocks, subject-level covariates, WIDTH)
 
 
+class Squash(IntEnum):
+    """What is applied to an exponential in a SparseMap."""
+
+    NONE = 0
+    SHARE = 1  # x / (1 + x)
+    LOG1P = 2
+
+
 class SparseMap(NamedTuple):
     """out[target] = offset[target] + Σ weight × (exp(power × θ[source]), or θ[source] where power is 0)."""
 
     offset: Floats
-    links: Integers  # (entries, 3): target, source, and -1 or a second θ that multiplies an entry of power 0
+    links: Integers  # (entries, 4): target, source, -1 or a second θ that multiplies an entry of power 0, Squash
     shapes: Floats  # (entries, 2): weight, power
 
 
@@ -73,7 +100,7 @@ class Work(NamedTuple):
     pulls: Strip
     base_slots: Strip
     base_slopes: Strip
-    d_family: Strip
+    value: Strip
     pools: Strip  # of each pooled part, at a multiplier of zero: expected count, count, and Σ count × eta
     fixed_eta: Strip
     eta: Strip
@@ -94,7 +121,7 @@ class Work(NamedTuple):
 
 
 def work_lengths(layout: Layout, parameters: ParameterMap) -> Work:
-    q, rows = layout.n_effects, int(layout.extents[:, :, 1].sum(axis=1).max())
+    q, rows = layout.n_effects, int((layout.extents[:, :, 1] @ layout.parts[:, PartField.DEPTH]).max())
     fields = {
         "theta d_theta": parameters.size,
         "naturals d_naturals": len(parameters.naturals.offset),
@@ -105,7 +132,7 @@ def work_lengths(layout: Layout, parameters: ParameterMap) -> Work:
         "effects d_effects centre vector step d_nodes effect_mean": q,
         "slots d_slots": layout.n_slots,
         "multipliers d_multipliers pulls base_slots base_slopes": layout.first_loading_slot,
-        "d_family": len(layout.parts),
+        "value": 1,
         "pools": 3 * len(layout.parts),
         "fixed_eta eta d_fixed_eta": rows,
     }

@@ -8,11 +8,12 @@ import numpy as np
 
 from jointmodels.engine.frames import find_frames
 from jointmodels.engine.integral import integrate
+from jointmodels.engine.jit import link_externals
 from jointmodels.engine.lanes import WIDTH, Floats, Integers, lane_zeros
-from jointmodels.engine.layout import Layout, ParameterMap, Work, work_lengths
+from jointmodels.engine.layout import Layout, ParameterMap, PartField, Work, work_lengths
 from jointmodels.engine.nodes import Rule, finest_level, make_rule
 from jointmodels.engine.parameters import expand_draws
-from jointmodels.engine.pointwise import MOST_RESPONSES, tally_observations
+from jointmodels.engine.pointwise import tally_observations
 from jointmodels.engine.prior import PriorTerms, log_prior
 from jointmodels.engine.workers import Workers
 
@@ -68,7 +69,7 @@ class Likelihood:
     @cached_property
     def block_costs(self) -> Floats:
         q = self.layout.n_effects
-        return self.layout.extents[:, :, 1].sum(axis=1) + 0.25 * q * q + 4.0
+        return self.layout.extents[:, :, 1] @ self.layout.parts[:, PartField.DEPTH] + 0.25 * q * q + 4.0
 
     @property
     def finest_level(self) -> int:
@@ -83,6 +84,13 @@ class Likelihood:
         layout = self.layout._replace(extents=self.layout.extents[blocks], covariates=self.layout.covariates[blocks])
         places, constants = self.places[subjects] - blocks.start * WIDTH, self.constants[subjects]
         return subjects, replace(self, layout=layout, places=places, constants=constants, workers=Workers(1))
+
+    def __post_init__(self) -> None:
+        link_externals()
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        link_externals()
+        vars(self).update(state)
 
     def scratch(self) -> Floats:
         return lane_zeros(sum(self.lengths))
@@ -133,7 +141,7 @@ class Likelihood:
         """Each subject's log-likelihood and score."""
         scores = lane_zeros(len(frames), 1 + len(theta))
         self._integrate(theta[None], frames, rule, scores, _NOTHING)
-        rows = from_lanes(scores)[self.places]
+        rows = from_lanes(scores)[self.places[:, None] + WIDTH * np.arange(self.layout.stride)].sum(axis=1)
         return rows[:, 0] + self.constants, rows[:, 1:]
 
     def moments(self, theta: Floats, frames: Floats, rule: Rule) -> tuple[Floats, Floats]:
@@ -154,9 +162,10 @@ class Likelihood:
     def tally(self, theta: Floats, frames: Floats, rule: Rule, is_summed: Integers, tallies: Floats) -> None:
         """Add the observations' log densities, averaged over the random effects, as `engine.pointwise` describes."""
         first_rows = self.first_rows[:, 0].copy()
+        row_length = int(self.layout.parts[:, [PartField.RESPONSES, PartField.PREDICTORS]].sum(axis=1).max())
 
         def run(span: tuple[int, int]) -> None:
-            model, buffer = (self.layout, self.parameters, self.lengths), lane_zeros(MOST_RESPONSES + 1 + rule.size)
+            model, buffer = (self.layout, self.parameters, self.lengths), lane_zeros(row_length + rule.size)
             tally_observations(
                 *model, self.scratch(), theta, *span, frames, *rule, is_summed, first_rows, buffer, tallies
             )

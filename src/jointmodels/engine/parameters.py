@@ -2,9 +2,21 @@
 
 from jointmodels.engine.jit import inlined, kernel, routine
 from jointmodels.engine.lanes import Floats, Integers, Lanes, Strip, splat, strip, where
-from jointmodels.engine.layout import ParameterMap, SparseMap, Work
+from jointmodels.engine.layout import ParameterMap, SparseMap, Squash, Work
 from jointmodels.engine.linalg import dot, fill
 from jointmodels.engine.special import exp, log
+
+
+@routine
+def _exponential(power: float, squash: int, x: Lanes) -> tuple[Lanes, Lanes]:
+    """An entry's value and derivative."""
+    value = exp(power * x)
+    if squash == Squash.NONE:
+        return value, power * value
+    share = value / (1.0 + value)
+    if squash == Squash.SHARE:
+        return share, power * share / (1.0 + value)
+    return log(1.0 + value), power * share
 
 
 @routine
@@ -12,20 +24,21 @@ def apply_map(mapping: SparseMap, theta: Strip, out: Strip) -> None:
     for target in range(len(mapping.offset)):
         out[target] = mapping.offset[target]
     for entry in range(len(mapping.links)):
-        source, power = theta[mapping.links[entry, 1]], mapping.shapes[entry, 1]
-        value = mapping.shapes[entry, 0] * (exp(power * source) if power else source)
-        partner = mapping.links[entry, 2]
-        out[mapping.links[entry, 0]] += value * theta[partner] if partner >= 0 else value
+        value, power, partner = theta[mapping.links[entry, 1]], mapping.shapes[entry, 1], mapping.links[entry, 2]
+        if power:
+            value = _exponential(power, mapping.links[entry, 3], value)[0]
+        elif partner >= 0:
+            value *= theta[partner]
+        out[mapping.links[entry, 0]] += mapping.shapes[entry, 0] * value
 
 
 @routine
 def pull_back_map(mapping: SparseMap, theta: Strip, d_out: Strip, d_theta: Strip) -> None:
     for entry in range(len(mapping.links)):
-        source, power = mapping.links[entry, 1], mapping.shapes[entry, 1]
+        source, power, partner = mapping.links[entry, 1], mapping.shapes[entry, 1], mapping.links[entry, 2]
         change = mapping.shapes[entry, 0] * d_out[mapping.links[entry, 0]]
-        partner = mapping.links[entry, 2]
         if power:
-            change *= power * exp(power * theta[source])
+            change *= _exponential(power, mapping.links[entry, 3], theta[source])[1]
         elif partner >= 0:
             d_theta[partner] += change * theta[source]
             change *= theta[partner]
@@ -128,7 +141,7 @@ def clear_derivatives(parameters: ParameterMap, work: Work) -> None:
 
 
 @routine
-def pull_back(parameters: ParameterMap, work: Work, n_blocks: int) -> None:
+def pull_back(parameters: ParameterMap, work: Work, n_blocks: float) -> None:
     """Fill `d_theta` from the other derivatives, with -log det L for each of `n_blocks` blocks."""
     fill(work.d_theta, parameters.size, 0.0)
     fill(work.d_naturals, len(parameters.naturals.offset), 0.0)
@@ -142,9 +155,7 @@ def pull_back(parameters: ParameterMap, work: Work, n_blocks: int) -> None:
                         product *= work.naturals[factors[k, other]]
                 work.d_naturals[factors[k, f]] += product
     pull_back_map(parameters.naturals, work.theta, work.d_naturals, work.d_theta)
-    pull_back_covariance(
-        parameters.covariance, work.theta, work.precision, work.d_precision, -1.0 * n_blocks, work.d_theta
-    )
+    pull_back_covariance(parameters.covariance, work.theta, work.precision, work.d_precision, -n_blocks, work.d_theta)
 
 
 @kernel

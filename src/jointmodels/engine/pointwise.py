@@ -1,29 +1,18 @@
 """Each observation's log density given the random effects, averaged over their posterior."""
 
-from numba import int64
-
-from jointmodels.engine.densities import log_density, log_normaliser
+from jointmodels.engine.densities import add_log_density, add_log_normaliser
 from jointmodels.engine.frames import enter_frame
 from jointmodels.engine.integral import at_node
 from jointmodels.engine.jit import kernel, routine
 from jointmodels.engine.lanes import Floats, Integers, Lanes, Strip, carve, splat, strip, where
-from jointmodels.engine.layout import (
-    DENSITY,
-    FIRST_COLUMN,
-    PARAMETER_SLOT,
-    RANDOM_COLUMNS,
-    RESPONSES,
-    Layout,
-    ParameterMap,
-    Work,
-)
+from jointmodels.engine.layout import Layout, ParameterMap, Work
+from jointmodels.engine.layout import PartField as P
 from jointmodels.engine.parameters import expand
-from jointmodels.engine.rows import locate, prepare_block
+from jointmodels.engine.rows import fill_predictors, locate, prepare_block
 from jointmodels.engine.special import exp
 
 # Of each observation: a reference log density r, and the sums of d, d² and exp(d), where d is its excess over r.
 REFERENCE, SUM, SQUARES, EXPONENTIALS = range(4)
-MOST_RESPONSES = 8
 
 
 @routine
@@ -38,24 +27,28 @@ def _tally(observation: Strip, density: Lanes, weight: Lanes) -> None:
 def _tally_block(
     layout: Layout, block: int, work: Work, is_summed: Integers, weight: Lanes, row_buffer: Strip, tallies: Strip
 ) -> None:
-    start, eta = 0, row_buffer + MOST_RESPONSES
+    start, first_row = 0, 0
     for part in range(len(layout.parts)):
-        n, response, columns = locate(layout, block, part)
-        kind, parameter = layout.parts[part, DENSITY], work.slots[layout.parts[part, PARAMETER_SLOT]]
-        normaliser, summed = log_normaliser(kind, parameter)[0], splat(0.0)
-        for row in range(n):
-            for k in range(layout.parts[part, RESPONSES]):
-                row_buffer[k] = response[k * n + row]
-            eta[0] = work.fixed_eta[start + row]
-            for c in range(layout.parts[part, RANDOM_COLUMNS]):
-                eta[0] += columns[c * n + row] * work.multipliers[layout.parts[part, FIRST_COLUMN] + c]
-            density = log_density(kind, int64(1), row_buffer, eta, parameter)[0] + row_buffer[0] * normaliser
-            summed += density
+        (n, response, _), info = locate(layout, block, part), layout.parts[part]
+        eta, family = work.d_fixed_eta + start, info[P.FIRST_SLOT] + info[P.COLUMNS]
+        fill_predictors(layout, block, part, work, work.fixed_eta + start, eta)
+        kind, link, n_predictors, n_parameters = info[P.DENSITY], info[P.LINK], info[P.PREDICTORS], info[P.PARAMETERS]
+        parameters, unused, value = work.slots + family, work.d_multipliers + family, work.value
+        for row in range(min(n, 1) if is_summed[part] else n):
+            own_n, own_response, own_eta = n, response, eta
             if not is_summed[part]:
-                _tally(tallies + 4 * (start + row), density, weight)
-        if is_summed[part] and n:
-            _tally(tallies + 4 * start, summed, weight)
-        start += n
+                own_n, own_response, own_eta = 1, row_buffer, row_buffer + info[P.RESPONSES]
+                for k in range(info[P.RESPONSES]):
+                    own_response[k] = response[k * n + row]
+                for k in range(n_predictors):
+                    own_eta[k] = eta[k * n + row]
+            value[0] = 0.0
+            add_log_density(
+                kind, link, n_predictors, n_parameters, own_n, own_response, own_eta, parameters, unused, value
+            )
+            add_log_normaliser(kind, own_n, own_response, parameters, unused, value)
+            _tally(tallies + 4 * (first_row + row), value[0], weight)
+        start, first_row = start + n * info[P.DEPTH], first_row + n
 
 
 @kernel
@@ -80,9 +73,12 @@ def tally_observations(
     for i in range(parameters.size):
         work.theta[i] = theta[i]
     expand(parameters, work)
-    values = strip(buffer) + MOST_RESPONSES + 1
+    values = strip(buffer) + (len(buffer) - n_nodes)
     for block in range(first_block, last_block):
-        z, log_weight = strip(nodes[block % len(nodes)]), strip(log_weights[block % len(nodes)])
+        if block % layout.stride:
+            continue
+        rule = block // layout.stride % len(nodes)
+        z, log_weight = strip(nodes[rule]), strip(log_weights[rule])
         prepare_block(layout, block, work)
         enter_frame(layout, work, strip(frames[block]))
         peak, mass = splat(-1e300), splat(0.0)

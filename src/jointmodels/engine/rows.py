@@ -4,20 +4,13 @@ A *pooled* part has Poisson rows that random effects shift all alike, as in a ha
 constant in time. Its rows are summed once, and each node sees one.
 """
 
-from jointmodels.engine.densities import log_density, log_normaliser
+from jointmodels.engine.curves import add_curve, pull_back_curve
+from jointmodels.engine.densities import add_log_density, add_log_normaliser
 from jointmodels.engine.jit import inlined, routine
 from jointmodels.engine.lanes import Lanes, Strip, splat, strip
-from jointmodels.engine.layout import (
-    COLUMNS,
-    DENSITY,
-    FIRST_COLUMN,
-    PARAMETER_SLOT,
-    POOLED,
-    RANDOM_COLUMNS,
-    RESPONSES,
-    Layout,
-    Work,
-)
+from jointmodels.engine.layout import CurveField as C
+from jointmodels.engine.layout import Layout, Work
+from jointmodels.engine.layout import PartField as P
 from jointmodels.engine.linalg import copy, dot, fill
 from jointmodels.engine.special import exp
 
@@ -26,71 +19,107 @@ from jointmodels.engine.special import exp
 def locate(layout: Layout, block: int, part: int) -> tuple[int, Strip, Strip]:
     """A part's number of rows, responses and columns."""
     n, response = layout.extents[block, part, 1], strip(layout.rows) + layout.extents[block, part, 0]
-    return n, response, response + n * layout.parts[part, RESPONSES]
+    return n, response, response + n * layout.parts[part, P.RESPONSES]
+
+
+@inlined
+def _add_columns(
+    layout: Layout, first: int, start: int, stop: int, n: int, columns: Strip, by: Strip, eta: Strip
+) -> None:
+    for c in range(start, stop):
+        column, multiplier, target = columns + c * n, by[first + c], eta + layout.feeds[first + c] * n
+        for row in range(n):
+            target[row] += column[row] * multiplier
 
 
 @routine
 def prepare_block(layout: Layout, block: int, work: Work) -> int:
-    """Fill the slots, and the share of each predictor that no random effect touches. Returns the row count."""
+    """Fill the slots, and the share of each predictor that no random effect touches. Returns the length of those."""
     covariates, sources = strip(layout.covariates[block]), layout.sources
     fill(work.slots, layout.n_slots, 0.0)
     for s in range(len(sources)):
         work.slots[sources[s, 0]] += covariates[sources[s, 1]] * work.coefficients[sources[s, 2]]
     start = 0
     for part in range(len(layout.parts)):
-        n, response, columns = locate(layout, block, part)
-        slots = work.slots + layout.parts[part, FIRST_COLUMN]
-        for row in range(n):
-            eta = splat(0.0)
-            for c in range(layout.parts[part, RANDOM_COLUMNS], layout.parts[part, COLUMNS]):
-                eta += columns[c * n + row] * slots[c]
-            work.fixed_eta[start + row] = eta
-        if layout.parts[part, POOLED]:
+        (n, response, columns), info, fixed_eta = (
+            locate(layout, block, part),
+            layout.parts[part],
+            work.fixed_eta + start,
+        )
+        fill(fixed_eta, n * info[P.DEPTH], 0.0)
+        _add_columns(
+            layout, info[P.FIRST_SLOT], info[P.RANDOM_COLUMNS], info[P.COLUMNS], n, columns, work.slots, fixed_eta
+        )
+        if info[P.POOLED]:
             pool = work.pools + 3 * part
             fill(pool, 3, 0.0)
             for row in range(n):
-                work.eta[start + row] = response[row] * exp(work.fixed_eta[start + row])
+                work.eta[start + row] = response[row] * exp(fixed_eta[row])
                 pool[0] += work.eta[start + row]
                 pool[1] += response[n + row]
-                pool[2] += response[n + row] * work.fixed_eta[start + row]
-        start += n
+                pool[2] += response[n + row] * fixed_eta[row]
+        start += n * info[P.DEPTH]
     return start
+
+
+@inlined
+def fill_multipliers(layout: Layout, work: Work) -> None:
+    loadings, loading_slots = layout.loadings, work.slots + layout.first_loading_slot
+    for part in range(len(layout.parts)):
+        first = layout.parts[part, P.FIRST_SLOT]
+        copy(work.slots + first, layout.parts[part, P.RANDOM_COLUMNS], work.multipliers + first)
+    for k in range(len(loadings)):
+        work.multipliers[loadings[k, 0]] += loading_slots[k] * work.effects[loadings[k, 1]]
+
+
+@inlined
+def fill_predictors(layout: Layout, block: int, part: int, work: Work, fixed_eta: Strip, eta: Strip) -> None:
+    (n, response, columns), info = locate(layout, block, part), layout.parts[part]
+    copy(fixed_eta, n * info[P.DEPTH], eta)
+    _add_columns(layout, info[P.FIRST_SLOT], 0, info[P.RANDOM_COLUMNS], n, columns, work.multipliers, eta)
+    for k in range(info[P.FIRST_CURVE], info[P.FIRST_CURVE] + info[P.CURVES]):
+        curve = layout.curves[k]
+        numbers, coefficients = strip(layout.curve_numbers) + curve[C.NUMBERS], work.slots + curve[C.FIRST_SLOT]
+        weight, source, target = response + n * curve[C.WEIGHT], eta + n * curve[C.SOURCE], eta + n * curve[C.TARGET]
+        add_curve(curve[C.LINK], curve[C.IS_SPLINE], curve[C.SIZE], n, numbers, coefficients, weight, source, target)
 
 
 @inlined
 def conditional(layout: Layout, block: int, work: Work) -> Lanes:
     """The log-likelihood at `work.effects`, without normalisers. Fills `d_effects`."""
-    loadings, loading_slots = layout.loadings, work.slots + layout.first_loading_slot
-    copy(work.slots, layout.first_loading_slot, work.multipliers)
-    for k in range(len(loadings)):
-        work.multipliers[loadings[k, 0]] += loading_slots[k] * work.effects[loadings[k, 1]]
-    value, start = splat(0.0), 0
+    fill_multipliers(layout, work)
+    work.value[0], start = 0.0, 0
     for part in range(len(layout.parts)):
-        n, response, columns = locate(layout, block, part)
-        first, n_random = layout.parts[part, FIRST_COLUMN], layout.parts[part, RANDOM_COLUMNS]
-        eta, fixed_eta = work.eta + start, work.fixed_eta + start
-        start += n
-        if layout.parts[part, POOLED]:
+        (n, response, columns), info = locate(layout, block, part), layout.parts[part]
+        first, eta, fixed_eta = info[P.FIRST_SLOT], work.eta + start, work.fixed_eta + start
+        start += n * info[P.DEPTH]
+        family = first + info[P.COLUMNS]
+        if info[P.POOLED]:
             pool, shift = work.pools + 3 * part, work.multipliers[first]
-            work.d_family[part] = exp(shift)  # no family parameter, so its slot can average this
-            value += pool[2] + pool[1] * shift - pool[0] * work.d_family[part]
-            work.d_multipliers[first] = pool[1] - pool[0] * work.d_family[part]
+            work.d_multipliers[family] = exp(shift)  # a spare slot averages this over the nodes
+            work.value[0] += pool[2] + pool[1] * shift - pool[0] * work.d_multipliers[family]
+            work.d_multipliers[first] = pool[1] - pool[0] * work.d_multipliers[family]
             continue
-        for row in range(n):
-            predictor = fixed_eta[row]
-            for c in range(n_random):
-                predictor += columns[c * n + row] * work.multipliers[first + c]
-            eta[row] = predictor
-        parameter = work.slots[layout.parts[part, PARAMETER_SLOT]]
-        density, d_parameter = log_density(layout.parts[part, DENSITY], n, response, eta, parameter)
-        value += density
-        work.d_family[part] = d_parameter
-        for c in range(n_random):
-            work.d_multipliers[first + c] = dot(columns + c * n, eta, n)
+        fill_predictors(layout, block, part, work, fixed_eta, eta)
+        kind, link, n_predictors, n_parameters = info[P.DENSITY], info[P.LINK], info[P.PREDICTORS], info[P.PARAMETERS]
+        parameters, d_parameters = work.slots + family, work.d_multipliers + family
+        add_log_density(kind, link, n_predictors, n_parameters, n, response, eta, parameters, d_parameters, work.value)
+        for k in range(info[P.FIRST_CURVE], info[P.FIRST_CURVE] + info[P.CURVES]):
+            curve = layout.curves[k]
+            numbers, d_curve = strip(layout.curve_numbers) + curve[C.NUMBERS], work.d_multipliers + curve[C.FIRST_SLOT]
+            weight, source, target = (
+                response + n * curve[C.WEIGHT],
+                eta + n * curve[C.SOURCE],
+                eta + n * curve[C.TARGET],
+            )
+            pull_back_curve(curve[C.IS_SPLINE], curve[C.SIZE], n, numbers, d_curve, weight, source, target)
+        for c in range(info[P.RANDOM_COLUMNS]):
+            work.d_multipliers[first + c] = dot(columns + c * n, eta + layout.feeds[first + c] * n, n)
+    loadings, loading_slots = layout.loadings, work.slots + layout.first_loading_slot
     fill(work.d_effects, layout.n_effects, 0.0)
     for k in range(len(loadings)):
         work.d_effects[loadings[k, 1]] += loading_slots[k] * work.d_multipliers[loadings[k, 0]]
-    return value
+    return work.value[0]
 
 
 @inlined
@@ -101,40 +130,38 @@ def add_slot_derivatives(layout: Layout, block: int, work: Work, weight: Lanes) 
         change = work.d_multipliers[loadings[k, 0]] * work.effects[loadings[k, 1]]
         work.d_slots[layout.first_loading_slot + k] += weight * change
     for part in range(len(layout.parts)):
-        n, first = layout.extents[block, part, 1], layout.parts[part, FIRST_COLUMN]
-        work.d_slots[layout.parts[part, PARAMETER_SLOT]] += weight * work.d_family[part]
-        for c in range(first, first + layout.parts[part, RANDOM_COLUMNS]):
-            work.d_slots[c] += weight * work.d_multipliers[c]
-        if layout.parts[part, RANDOM_COLUMNS] < layout.parts[part, COLUMNS] and not layout.parts[part, POOLED]:
-            for row in range(start, start + n):
+        info = layout.parts[part]
+        first, length = info[P.FIRST_SLOT], layout.extents[block, part, 1] * info[P.DEPTH]
+        for slot in range(first, first + info[P.RANDOM_COLUMNS]):
+            work.d_slots[slot] += weight * work.d_multipliers[slot]
+        for slot in range(first + info[P.COLUMNS], first + info[P.SLOTS]):
+            work.d_slots[slot] += weight * work.d_multipliers[slot]
+        if info[P.RANDOM_COLUMNS] < info[P.COLUMNS] and not info[P.POOLED]:
+            for row in range(start, start + length):
                 work.d_fixed_eta[row] += weight * work.eta[row]
-        start += n
+        start += length
 
 
 @routine
 def finish_slot_derivatives(layout: Layout, block: int, work: Work) -> Lanes:
     """Do what is the same at every node: the fixed columns, and the normalisers, whose sum is returned."""
-    value, start = splat(0.0), 0
+    work.value[0], start = splat(0.0), 0
     for part in range(len(layout.parts)):
-        n, response, columns = locate(layout, block, part)
-        first, slot = layout.parts[part, FIRST_COLUMN], layout.parts[part, PARAMETER_SLOT]
-        if layout.parts[part, POOLED]:
+        (n, response, columns), info, d_eta = locate(layout, block, part), layout.parts[part], work.d_fixed_eta + start
+        first, family = info[P.FIRST_SLOT], info[P.FIRST_SLOT] + info[P.COLUMNS]
+        if info[P.POOLED]:
             for row in range(n):
-                work.d_fixed_eta[start + row] = response[n + row] - work.eta[start + row] * work.d_slots[slot]
-        for c in range(layout.parts[part, RANDOM_COLUMNS], layout.parts[part, COLUMNS]):
-            work.d_slots[first + c] = dot(columns + c * n, work.d_fixed_eta + start, n)
-        weight = splat(0.0)
-        for row in range(n):
-            weight += response[row]
-        normaliser, slope = log_normaliser(layout.parts[part, DENSITY], work.slots[slot])
-        value += weight * normaliser
-        work.d_slots[slot] += weight * slope
-        start += n
-    return value
+                d_eta[row] = response[n + row] - work.eta[start + row] * work.d_slots[family]
+        for c in range(info[P.RANDOM_COLUMNS], info[P.COLUMNS]):
+            work.d_slots[first + c] = dot(columns + c * n, d_eta + layout.feeds[first + c] * n, n)
+        if info[P.PARAMETERS]:
+            add_log_normaliser(info[P.DENSITY], n, response, work.slots + family, work.d_slots + family, work.value)
+        start += n * info[P.DEPTH]
+    return work.value[0]
 
 
 @routine
-def add_coefficient_derivatives(layout: Layout, block: int, work: Work) -> None:
+def add_coefficient_derivatives(layout: Layout, block: int, work: Work, sign: float) -> None:
     covariates, sources = strip(layout.covariates[block]), layout.sources
     for s in range(len(sources)):
-        work.d_coefficients[sources[s, 2]] += covariates[sources[s, 1]] * work.d_slots[sources[s, 0]]
+        work.d_coefficients[sources[s, 2]] += sign * covariates[sources[s, 1]] * work.d_slots[sources[s, 0]]

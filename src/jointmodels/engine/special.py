@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+from scipy.special import erfcx
+
 from jointmodels.engine.jit import inlined, routine
 from jointmodels.engine.lanes import (
     Lanes,
@@ -24,6 +27,9 @@ _STIRLING_SERIES = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 
 _DIGAMMA_SERIES = (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12)
 _STIRLING_SHIFT = 8
 _MOST_BETA_TERMS = 20_000
+# log(erfcx(x) / t) is smooth in t = 2 / (2 + x), so one polynomial in 2 t - 1 serves every x ≥ 0.
+_ERFC_FIT = np.polynomial.Chebyshev.interpolate(lambda s: np.log(erfcx(4 / (s + 1) - 2) * 2 / (s + 1)), 25)
+_ERFC_SERIES = tuple(np.polynomial.chebyshev.cheb2poly(_ERFC_FIT.coef)[::-1].tolist())
 
 
 @inlined
@@ -53,6 +59,30 @@ def log(x: Lanes) -> Lanes:
     return ratio * _polynomial(_ATANH_SERIES, ratio * ratio) + twos * _LOG2_LOW + twos * _LOG2_HIGH
 
 
+@inlined
+def log1p(x: Lanes) -> Lanes:
+    """The second term restores what the sum rounded away."""
+    rounded = 1.0 + x
+    return log(rounded) + (x - (rounded - 1.0)) / rounded
+
+
+@inlined
+def one_minus_exp(x: Lanes) -> Lanes:
+    """1 - exp(-x), for x ≥ 0."""
+    return where(x < 1e-3, x * (1.0 - x * (0.5 - x * (1.0 / 6.0 - x / 24.0))), 1.0 - exp(-x))
+
+
+@routine
+def log_normal_cdf(z: Lanes) -> tuple[Lanes, Lanes]:
+    """log Φ(z) and its derivative."""
+    t = 2.0 / (2.0 + abs(z) * math.sqrt(0.5))
+    log_mills = log(0.5 * t) + _polynomial(_ERFC_SERIES, 2.0 * t - 1.0)
+    log_tail = log_mills - 0.5 * z * z
+    complement = 1.0 - exp(log_tail)
+    slope = exp(where(z < 0.0, -log_mills, -0.5 * z * z)) / math.sqrt(2.0 * math.pi)
+    return where(z < 0.0, log_tail, log(complement)), where(z < 0.0, slope, slope / complement)
+
+
 @routine
 def log_gamma(x: Lanes) -> tuple[Lanes, Lanes]:
     """log Γ(x) and its derivative: Stirling's series at x + 8, stepped back by the recurrence."""
@@ -68,6 +98,17 @@ def log_gamma(x: Lanes) -> tuple[Lanes, Lanes]:
     value += inverse * _polynomial(_STIRLING_SERIES, square) - log(product)
     slope = log_shifted - 0.5 * inverse - square * _polynomial(_DIGAMMA_SERIES, square)
     return value, slope - product_slope / product
+
+
+@routine
+def log_rising(x: Lanes, count: Lanes) -> tuple[Lanes, Lanes]:
+    """log(Γ(x + count) / (Γ(x) x^count)) and its derivative in x, exact even as x grows without bound."""
+    (top, d_top), (bottom, d_bottom) = log_gamma(x + count), log_gamma(x)
+    near, far, growth = 1.0 / x, 1.0 / (x + count), log1p(count / x)
+    large = (x + count - 0.5) * growth - count + (far - near) / 12.0 - (far * far * far - near * near * near) / 360.0
+    d_large = growth - count * near + 0.5 * count * near * far - (far * far - near * near) / 12.0
+    small, d_small = top - bottom - count * log(x), d_top - d_bottom - count * near
+    return where(x > 1e3, large, small), where(x > 1e3, d_large, d_small)
 
 
 @routine

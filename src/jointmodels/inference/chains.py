@@ -44,7 +44,7 @@ class Chain:
     def __post_init__(self) -> None:
         joint, self._size = self.joint, len(self.joint.transport.origin)
         self._n_global = joint.transport.axes.shape[1]
-        n = self._n_global + len(joint.frames) * joint.layout.n_effects
+        n = joint.n_lanes
         lengths = sum(joint.lengths), self._n_global, self._size, self._size, joint.prior.scratch_length, 1
         self._buffers = Buffers(*map(lane_zeros, lengths))
         self._state, self._momentum, self._record = lane_zeros(nuts.STATE_ROWS, n), lane_zeros(n), np.zeros(5)

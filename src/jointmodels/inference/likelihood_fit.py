@@ -25,6 +25,10 @@ def maximise_likelihood(design: Design, workers: Workers) -> Result:
     if is_singular := bool((np.abs(np.diag(np.linalg.solve(design.covariance.basis, roots[0]))) < _SINGULAR).any()):
         flatness[design.covariance.places[design.covariance.places >= 0]] = 0.0
         account += ". The random effects' covariance is nearly singular, so its intervals are unreliable"
+    for row in design.reported:  # so is an infinite df, size or precision, or no extra zeros
+        if row.kind in ("family", "probability") and row.term != "sigma" and model.theta[row.place] < np.log(_SINGULAR):
+            flatness[row.place] = 0.0
+            account += f". ({row.outcome}, {row.term}) is at the edge of its range, so a simpler family would do"
     if names := name_worst(design, flatness, _FLAT):
         problems.append(f"the likelihood is flat in {names}")
     diagnostics = mode_diagnostics(mode) | {"singular": is_singular}

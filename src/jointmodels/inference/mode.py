@@ -49,7 +49,8 @@ def _refine_nodes(target: Target, model: Quadratic) -> tuple[Target, int, Floats
     """Compare ever finer rules. Take the coarsest that a tilt can correct, with that tilt."""
     target.likelihood.workers.progress.stage("Checking the integrals")
     target = replace(target, tilt=np.zeros(len(model.theta)))
-    finest, error = target.level, np.zeros(len(model.theta))
+    finest = target.level
+    error: Floats = np.zeros(len(model.theta))
     gradients = {finest: target(model.theta)[1]}
     if finest > 0 and not _is_affordable(target, finest + 1):
         error = model.shift(gradients[finest] - replace(target, level=finest - 1)(model.theta)[1])
@@ -71,7 +72,8 @@ def _refine_nodes(target: Target, model: Quadratic) -> tuple[Target, int, Floats
 
 def _refine_time(design: Design, target: Target, model: Quadratic, level: int) -> tuple[Target | None, Floats]:
     """The target with twice the nodes in time if that matters, and how much it does."""
-    if not design.structure.events:
+    kinds = {association.kind for outcome in design.structure.outcomes for association in outcome.right.associations}
+    if not design.structure.events and not kinds & {"area", "average"}:
         return None, np.zeros(len(model.theta))
     likelihood = design.likelihood(target.likelihood.workers, level + 1)
     finer = replace(target, likelihood=likelihood, frames=likelihood.frames(target.origin))
@@ -85,20 +87,28 @@ def _refine_time(design: Design, target: Target, model: Quadratic, level: int) -
     return finer if matters and level < _MOST_TIME_LEVEL else None, error
 
 
-def find_mode(design: Design, guide: PriorTerms, prior: PriorTerms, smooths: list[Smooth], workers: Workers) -> Mode:
-    """`guide` is a proper prior for the first, long steps. It keeps them from the edges, where the surface is flat."""
+def rough_mode(design: Design, prior: PriorTerms, smooths: list[Smooth], workers: Workers) -> tuple[Target, Quadratic]:
+    """With the coarsest rules, and a guess at the smoothing."""
     theta, p = design.start, len(design.start)
     workers.progress.stage("Preparing")
-    target = Target.at(design.likelihood(workers), guide, theta)
-    model = Quadratic(theta, np.zeros(p), np.eye(p), smooths, np.full(len(smooths), 0.3))
-    target, model = approach(target, model)
-    most_steps, time_level = 60 + 2 * p, 0
+    target = Target.at(design.likelihood(workers), prior, theta)
+    target, model = approach(target, Quadratic(theta, np.zeros(p), np.eye(p), smooths, np.full(len(smooths), 0.3)))
+    return climb(target, model, _ROUGH, _most_steps(design))
+
+
+def _most_steps(design: Design) -> int:
+    return 60 + 2 * len(design.start)
+
+
+def find_mode(design: Design, guide: PriorTerms, prior: PriorTerms, smooths: list[Smooth], workers: Workers) -> Mode:
+    """`guide` is a proper prior for the first, long steps. It keeps them from the edges, where the surface is flat."""
+    target, model = rough_mode(design, guide, smooths, workers)
+    most_steps, time_level = _most_steps(design), 0
     while True:
-        target, model = climb(target, model, _ROUGH, most_steps)
         finer, time_error = _refine_time(design, target, model, time_level)
         if finer is None:
             break
-        target, time_level = finer, time_level + 1
+        (target, model), time_level = climb(finer, model, _ROUGH, most_steps), time_level + 1
     target, model = climb(replace(target, prior=prior), model.resmoothed(), _ROUGH, most_steps)
 
     for _ in range(_MOST_HESSIANS):

@@ -14,6 +14,8 @@ from jointmodels.engine.lanes import Floats
 
 LOG_SD_GRID = np.linspace(-9.0, 4.0, 261)
 _LEAST_CURVATURE = 1e-8
+_FURTHEST_PEAK = 10.0
+_MOST_GROWTH = 2.0  # of a smoothing SD in one update, since the quadratic holds only nearby
 
 
 class Smooth(NamedTuple):
@@ -91,7 +93,9 @@ class Quadratic:
         for smooth, sd in zip(self.smooths, self.smoothing_sds, strict=True):
             variances, axes = np.linalg.eigh(self.covariance[np.ix_(smooth.places, smooth.places)])
             pull = (self.theta + self.step)[smooth.places] @ axes / variances
-            found.append(SmoothEvidence(axes, np.maximum(1 / variances - sd**-2, 1e-9), pull))
+            # Where the likelihood is straight or convex, a quadratic would promise gains without end.
+            least = np.abs(pull) / _FURTHEST_PEAK + 1e-9
+            found.append(SmoothEvidence(axes, np.maximum(1 / variances - sd**-2, least), pull))
         return found
 
     def resmoothed(self) -> "Quadratic":
@@ -102,7 +106,11 @@ class Quadratic:
                 sds.append(np.exp(_peak(evidence.log_evidence())))
             else:
                 sds.append(softmax(evidence.log_evidence() + smooth.log_prior) @ np.exp(LOG_SD_GRID))
-        return replace(self, smoothing_sds=np.array(sds)) if sds else self
+        return (
+            replace(self, smoothing_sds=np.minimum(sds, _MOST_GROWTH * np.maximum(self.smoothing_sds, 0.05)))
+            if sds
+            else self
+        )
 
 
 def _peak(values: Floats) -> float:

@@ -117,7 +117,13 @@ class _Run:
         self.design, self.priors, self.mixture = design, priors, mixture
         self.likelihood = likelihood = mode.target.likelihood
         model = likelihood.layout, likelihood.parameters, likelihood.lengths
-        joint = Joint(*model, mode.target.reframed(centre).frames, priors.with_smoothing, mixture.transport())
+        joint = Joint(
+            *model,
+            mode.target.reframed(centre).frames,
+            priors.with_smoothing,
+            mixture.transport(),
+            *likelihood.rule(mode.finest_level),
+        )
         self.chains = [Chain(joint, rng) for rng in rngs]
 
     @property

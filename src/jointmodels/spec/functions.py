@@ -7,7 +7,18 @@ from jointmodels.spec.syntax import COMPARISONS, MOST_DEPTH, Call, Constant, Nod
 
 ELEMENTWISE = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs")
 OPERATORS = ("+", "-", "*", "/", "^", "&", "|", "!", "(", "%in%", *COMPARISONS)
-ASSOCIATIONS = ("value", "slope", "ranef")
+ASSOCIATIONS = (
+    "value",
+    "mean",
+    "slope",
+    "acceleration",
+    "area",
+    "average",
+    "deviation",
+    "ranef",
+    "baseline",
+    "intercept",
+)
 MOST_BASIS_COLUMNS = 50
 
 # After the data come options, which must be constants, in R's order.
@@ -15,13 +26,13 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     **{name: {} for name in (*ELEMENTWISE, "I", "pmin", "pmax")},
     "C": {"ref": (str, float, bool)},
     "factor": {"ref": (str, float, bool)},
+    "strata": {},
     "scale": {"center": (bool, float), "scale": (bool, float)},
     "poly": {"degree": int, "raw": bool},
     "ns": {"df": int, "knots": list, "intercept": bool, "Boundary.knots": list},
     "bs": {"df": int, "knots": list, "degree": int, "intercept": bool, "Boundary.knots": list},
 }
-_ONLY_AS_TERMS = (*ASSOCIATIONS, "offset")
-_NOT_YET = ("mean", "acceleration", "area", "average", "deviation", "baseline", "intercept", "s", "strata")
+_ONLY_AS_TERMS = (*ASSOCIATIONS, "s", "offset")
 
 
 def constant_value(node: Node) -> Any:
@@ -86,8 +97,6 @@ def check_expression(node: Node, depth: int = 0) -> None:
         data = bind(node)[0]
     elif name in _ONLY_AS_TERMS:
         raise ModelError(f"{name}() must be a term of its own on the right side, not part of an expression.")
-    elif name in _NOT_YET:
-        raise ModelError(f"{name}() is not available in this version.")
     elif name not in OPERATORS:
         choices = [*_OPTIONS, *_ONLY_AS_TERMS]
         raise ModelError(f"A formula cannot call {name!r} here. {suggestion(name, choices)}")

@@ -9,9 +9,13 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from jointmodels.errors import ModelError, require_choice, suggestion
-from jointmodels.spec.outcomes import Event, Longitudinal, Outcome, checked_name
+from jointmodels.spec.arguments import checked_name, is_number
+from jointmodels.spec.associations import Association
+from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
 from jointmodels.spec.syntax import column_names
 from jointmodels.spec.terms import Term, distinct_terms, term_label
+
+_CALCULUS = ("slope", "acceleration", "area", "average")
 
 
 @dataclass(frozen=True)
@@ -20,12 +24,16 @@ class Structure:
     id: str
     time: str
     blocks: tuple[tuple[str, ...], ...]  # the outcomes whose random effects share a covariance
+    origin: float | None = None
 
     @cached_property
     def markers(self) -> dict[str, Longitudinal]:
         """The longitudinal outcomes, each after those that it takes a term from."""
         markers = {outcome.name: outcome for outcome in self.outcomes if isinstance(outcome, Longitudinal)}
-        sources = {name: [a.source for a in marker.right.associations] for name, marker in markers.items()}
+        sources = {
+            name: [a.source for a in marker.right.associations if a.source in markers]
+            for name, marker in markers.items()
+        }
         try:
             return {name: markers[name] for name in TopologicalSorter(sources).static_order()}
         except CycleError as cycle:
@@ -37,12 +45,25 @@ class Structure:
 
     def followed(self, outcome: Outcome) -> list[Longitudinal]:
         """The markers whose trajectories enter this outcome's predictor, directly or through others."""
-        direct = [self.markers[a.source] for a in outcome.right.associations if a.kind != "ranef"]
+        direct = [self.markers[a.source] for a in outcome.right.associations if a.follows_trajectory]
         return list(dict.fromkeys(found for marker in direct for found in (marker, *self.followed(marker))))
 
     @cached_property
     def needed_between_visits(self) -> set[str]:
         return {marker.name for outcome in self.outcomes for marker in self.followed(outcome)}
+
+    @cached_property
+    def transitions(self) -> set[tuple[str, str]]:
+        return {event.states for event in self.events.values() if event.states}
+
+    def is_terminal(self, event: Event) -> bool:
+        """A transition is if it leads to a state that none leaves."""
+        if event.states:
+            return all(source != event.states[1] for source, _ in self.transitions)
+        return event.kind == "terminal"
+
+    def has_curves(self, outcome: Outcome) -> bool:
+        return any(a.is_curved for each in (outcome, *self.followed(outcome)) for a in each.right.associations)
 
     def is_time_alone(self, term: Term) -> bool:
         return column_names(*term) == [self.time]
@@ -56,6 +77,9 @@ def _check_outcome(structure: Structure, outcome: Outcome, marker_names: list[st
                 f"{group.group!r}. To adjust for it, add the fixed effect C({group.group})."
             )
     for association in outcome.right.associations:
+        frailty = structure.events.get(association.source)
+        if association.kind == "ranef" and frailty is not None and frailty is not outcome:
+            continue
         if association.source not in marker_names:
             raise ModelError(
                 f"{outcome.name}: {association.node} needs a longitudinal outcome named "
@@ -63,9 +87,48 @@ def _check_outcome(structure: Structure, outcome: Outcome, marker_names: list[st
             )
 
 
+def _check_source(structure: Structure, outcome: Outcome, association: Association) -> None:
+    source, problem = structure.markers.get(association.source), None
+    if source is None or association.kind == "ranef":
+        return
+    nested = [a for each in (source, *structure.followed(source)) for a in each.right.associations]
+    if source.family.name == "categorical":
+        problem = f"a categorical outcome has several predictors; use ranef({source.name})"
+    elif source.family.name == "ordinal" and (association.on_response_scale or association.kind == "intercept"):
+        problem = f"an ordinal outcome has no mean or intercept; use value({source.name}) or ranef({source.name})"
+    elif association.kind == "intercept" and () not in source.right.fixed:
+        problem = f"{source.name} has no intercept"
+    elif association.kind in ("deviation", "intercept"):
+        return
+    elif structure.has_curves(source) and (association.is_curved or association.kind not in ("value", "baseline")):
+        problem = f"{source.name} itself has a non-linear association, so only its value() can be taken"
+    elif association.kind in ("slope", "acceleration") and any(a.kind in _CALCULUS for a in nested):
+        problem = f"{source.name} itself takes a derivative or an integral, which cannot be differentiated"
+    if problem:
+        raise ModelError(f"{outcome.name}: {association.node} is not available: {problem}.")
+
+
+def _check_frailty(structure: Structure, event: Event) -> None:
+    is_shared = any(a.source == event.name for outcome in structure.outcomes for a in outcome.right.associations)
+    is_shared |= any(event.name in block and len(block) > 1 for block in structure.blocks)
+    can_repeat = event.kind == "recurrent" or (event.states and not structure.is_terminal(event))
+    if event.right.random and not is_shared and not can_repeat and not event.is_parametric:
+        raise ModelError(
+            f"{event.name}: its frailty cannot be identified: with one event for each subject, the {event.baseline} "
+            f"baseline absorbs it. Share it through ranef({event.name}), or use a parametric baseline."
+        )
+
+
 def _check_event(structure: Structure, event: Event) -> None:
+    _check_frailty(structure, event)
+    if event.states and sum(other.states == event.states for other in structure.events.values()) > 1:
+        raise ModelError(f"{event.response} is declared more than once.")
+    if structure.time in column_names(*event.right.strata):
+        raise ModelError(f"{event.name}: {event.right.strata[0]} cannot use the running clock.")
+    outcome_columns = column_names(*(event.left[role] for role in ("event", "right") if role in event.left))
+    outcome_columns += column_names(*(event.left[role] for role in ("stop", "left") if role in event.left))[:1]
     for column in set(event.response_columns) & set(event.right.columns) - {structure.time}:
-        if column in column_names(event.status) or column == column_names(event.time)[0]:
+        if column in outcome_columns:
             raise ModelError(
                 f"{event.name}: {column!r} is part of the outcome {event.response}, so it cannot be a "
                 f"covariate. For an effect that changes over time, use the running clock, {structure.time!r}."
@@ -89,8 +152,9 @@ def _with_time_margins(event: Event, time: str) -> Event:
     return event
 
 
-def _blocks(markers: list[Longitudinal], correlate: Any) -> list[list[str]]:
-    names = [marker.name for marker in markers if marker.right.random]
+def _blocks(outcomes: Sequence[Outcome], correlate: Any) -> list[list[str]]:
+    names = [outcome.name for outcome in outcomes if outcome.right.random]
+    markers = [outcome for outcome in outcomes if isinstance(outcome, Longitudinal)]
     if correlate is True:
         listed = [names]
     elif correlate is False:
@@ -110,7 +174,9 @@ def _blocks(markers: list[Longitudinal], correlate: Any) -> list[list[str]]:
     return [block for block in listed if block] + [[name] for name in names if name not in mentioned]
 
 
-def make_structure(outcomes: Sequence[Any], id: object, time: object, correlate: Any) -> Structure:
+def make_structure(outcomes: Sequence[Any], id: object, time: object, correlate: Any, origin: Any = None) -> Structure:
+    if origin is not None and not is_number(origin):
+        raise ModelError(f"origin must be a number on the model's clock, not {origin!r}.")
     if not outcomes:
         raise ModelError("A model needs at least one Longitudinal or Event outcome.")
     for outcome in outcomes:
@@ -120,14 +186,17 @@ def make_structure(outcomes: Sequence[Any], id: object, time: object, correlate:
         if count > 1:
             raise ModelError(f"{count} outcomes are named {name!r}; give each its own name=.")
     markers = [outcome for outcome in outcomes if isinstance(outcome, Longitudinal)]
-    blocks = tuple(map(tuple, _blocks(markers, correlate)))
+    blocks = tuple(map(tuple, _blocks(outcomes, correlate)))
     id, time = checked_name("id", id), checked_name("time", time)
     outcomes = [_with_time_margins(outcome, time) if isinstance(outcome, Event) else outcome for outcome in outcomes]
-    structure = Structure(tuple(outcomes), id, time, blocks)
+    structure = Structure(tuple(outcomes), id, time, blocks, None if origin is None else float(origin))
     if structure.id == structure.time:
         raise ModelError(f"id and time must be different columns, but both are {id!r}.")
     for outcome in outcomes:
         _check_outcome(structure, outcome, [marker.name for marker in markers])
+    for outcome in outcomes:
+        for association in outcome.right.associations:
+            _check_source(structure, outcome, association)
     for event in structure.events.values():
         _check_event(structure, event)
     for marker in structure.markers.values():

@@ -1,31 +1,17 @@
 """The right side of a formula as terms, by the rules of R and lme4."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import TypeAlias
 
 from jointmodels.errors import ModelError
-from jointmodels.spec.functions import ASSOCIATIONS, check_expression
-from jointmodels.spec.syntax import COMPARISONS, Call, Constant, Name, Node, column_names, plain_name, summands
+from jointmodels.spec.associations import Association, is_association, parse_association
+from jointmodels.spec.functions import check_expression
+from jointmodels.spec.syntax import COMPARISONS, Call, Constant, Node, column_names, is_call, summands
 
 MOST_TERMS = 2_000
 
 Term: TypeAlias = tuple[Node, ...]  # a product of factors; () is the intercept
-
-
-@dataclass(frozen=True)
-class Association:
-    """Something of another outcome's, and the terms that multiply it."""
-
-    node: Call
-    source: str
-    component: str | None
-    weights: tuple[Term, ...]
-    places: tuple[int, ...]  # where it stands among each term's factors, for labels
-
-    @property
-    def kind(self) -> str:
-        return self.node.function
 
 
 @dataclass(frozen=True)
@@ -52,6 +38,23 @@ class RightSide:
     @property
     def columns(self) -> list[str]:
         return column_names(*self.factors)
+
+    @property
+    def strata(self) -> list[Node]:
+        return [factor for factor in self.factors if is_call(factor, "strata")]
+
+    def for_each_level(self, factor: Node) -> "RightSide":
+        """With every coefficient and random effect repeated for each level of a factor."""
+
+        def crossed(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+            return tuple((factor, *term) for term in terms)
+
+        random = tuple(replace(group, terms=crossed(group.terms)) for group in self.random)
+        associations = tuple(
+            replace(each, weights=crossed(each.weights), places=tuple(place + 1 for place in each.places))
+            for each in self.associations
+        )
+        return RightSide(crossed(self.fixed), random, associations, self.offsets)
 
 
 def term_label(term: Term) -> str:
@@ -123,7 +126,7 @@ def _expand(node: Node) -> list[Term]:
             return terms
         case Call("|" | "||", _):
             raise ModelError("Random effects go in brackets, as in y ~ time + (1 + time | id).")
-        case Call(function, _) if function in (*ASSOCIATIONS, "offset"):
+        case Call(function, _) if function == "offset" or is_association(node):
             return [(node,)]
     check_expression(node)
     if not column_names(node):
@@ -153,32 +156,18 @@ def _random_terms(bar: Call) -> RandomTerms:
 
 
 def _association(node: Call, terms: list[Term]) -> Association:
-    if node.keywords:
-        raise ModelError(f"In {node}: the argument {node.keywords[0][0]!r} is not available.")
-    names = []
-    for argument in node.arguments:
-        if isinstance(argument, Name):
-            names.append(argument.name)
-        elif isinstance(argument, Constant) and isinstance(argument.value, str):
-            names.append(plain_name(argument.value))
-        else:
-            name = (column_names(argument) or ["marker"])[0]
-            raise ModelError(f"{node} must name an outcome, as in {node.function}({name}).")
-    if not 1 <= len(names) <= (2 if node.function == "ranef" else 1):
-        raise ModelError(f"{node} has the wrong number of arguments.")
     weights = tuple(tuple(factor for factor in term if factor != node) for term in terms)
-    places = tuple(term.index(node) for term in terms)
-    return Association(node, names[0], names[1] if len(names) > 1 else None, weights, places)
+    return replace(parse_association(node), weights=weights, places=tuple(term.index(node) for term in terms))
 
 
 def right_side(node: Node) -> RightSide:
     fixed, random, offsets = [], [], []
     linked: dict[Call, list[Term]] = {}
     for term in _terms_with_intercept(node):
-        special = [f for f in term if isinstance(f, Call) and f.function in (*ASSOCIATIONS, "offset", "(")]
+        special = [f for f in term if isinstance(f, Call) and (f.function in ("offset", "(") or is_association(f))]
         if not special:
             fixed.append(term)
-        elif len(special) == 1 and special[0].function in ASSOCIATIONS:
+        elif len(special) == 1 and is_association(special[0]):
             linked.setdefault(special[0], []).append(term)
         elif len(term) > 1:
             raise ModelError(f"In {term_label(term)}: {special[-1]} cannot be part of this interaction.")

@@ -1,0 +1,209 @@
+"""An event's rows as episodes at risk, from any of its left sides."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jointmodels.data.columns import Indices, as_numbers, differ, is_labels, is_missing, is_truth, label_text
+from jointmodels.data.expressions import Evaluator
+from jointmodels.data.records import Floats, FollowUp
+from jointmodels.errors import DataError, counted, first_few, suggestion
+from jointmodels.spec.outcomes import Event
+from jointmodels.spec.structure import Structure
+from jointmodels.spec.syntax import Call, Name, Node, column_names
+
+STATE = "state"
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class _Spans:
+    rows: Indices  # of the evaluator
+    start: Floats
+    stop: Floats
+    happened: Flags
+    upper: Floats
+    zero: Floats
+    from_origin: Flags  # whether the subject has been at risk since the origin, had they been seen
+
+    def __getitem__(self, which: Indices | Flags) -> "_Spans":
+        return _Spans(*(values[which] for values in vars(self).values()))
+
+
+def _spans(start: Floats, stop: Floats, happened: Flags, upper: Floats | None = None) -> _Spans:
+    n = len(start)
+    upper = np.full(n, np.nan) if upper is None else upper
+    return _Spans(np.arange(n), start, stop, happened, upper, np.zeros(n), np.ones(n, dtype=bool))
+
+
+def later(first: Floats, second: Floats) -> Flags:
+    """Beyond the rounding of a time that was converted or saved."""
+    return np.asarray(first > second * (1 + 1e-6))
+
+
+def _times(evaluator: Evaluator, node: Node | None) -> Floats:
+    if node is None:
+        return np.zeros(len(evaluator.subject))
+    time = evaluator.numbers(node)
+    if (time < 0).any():
+        raise evaluator.fail(f"the follow-up {node} is negative", time < 0)
+    return time
+
+
+def _status(event: Event, evaluator: Evaluator) -> Flags:
+    node = event.left["event"]
+    status = evaluator.value(node)
+    numbers, is_text = as_numbers(status if is_labels(status) else evaluator.numbers(node))
+    if not is_truth(status) and not np.isin(numbers, (0, 1)).all():
+        codes = sorted(set(np.asarray(status) if is_text.any() else numbers))
+        shown = [repr(code) if is_text.any() else label_text(code) for code in codes]
+        times = ", ".join(str(time) for role, time in event.left.items() if role != "event")
+        raise DataError(
+            f"{event.name}: the status {node} must be 0/1 or true/false, but holds {first_few(shown)}. "
+            f"Say which value is the event, as in Surv({times}, {node} == {shown[-1]})."
+        )
+    return np.asarray(numbers == 1)
+
+
+def _open_ended(evaluator: Evaluator, node: Node) -> Floats:
+    """NaN where a column is empty or infinite."""
+    known = np.ones(len(evaluator.subject), dtype=bool)
+    for name in column_names(node):
+        column = evaluator.columns[name]
+        known &= ~is_missing(column) & ~np.isposinf(as_numbers(column)[0])
+    times = np.full(len(known), np.nan)
+    if known.any():
+        columns = {name: evaluator.columns[name][known] for name in column_names(node)}
+        times[known] = _times(replace(evaluator, columns=columns, subject=evaluator.subject[known]), node)
+    return times
+
+
+def _interval_spans(event: Event, evaluator: Evaluator) -> _Spans:
+    entry, left, right = (
+        _times(evaluator, event.left.get("entry")),
+        *(_open_ended(evaluator, event.left[end]) for end in ("left", "right")),
+    )
+    if (unknown := np.isnan(left) & np.isnan(right)).any():
+        raise evaluator.fail(f"neither end of {event.response} is a finite time", unknown)
+    if (reversed_ := left > right).any():
+        raise evaluator.fail(
+            f"the interval is reversed: {event.left['left']} is after {event.left['right']}", reversed_
+        )
+    left = np.where(left > 0, left, entry)
+    if (early := (left < entry) | (right < entry)).any():
+        raise evaluator.fail(f"the interval begins before the entry, {event.left['entry']}", early)
+    return _spans(entry, left, ~np.isnan(right), np.where(right > left, right, np.nan))
+
+
+def _follows(subject: Indices) -> Flags:
+    """Whether each row has the same subject as the one before."""
+    return np.asarray(np.diff(subject, prepend=-1) == 0)
+
+
+def _in_order(evaluator: Evaluator, spans: _Spans) -> _Spans:
+    """By subject and time, without rows that repeat the one before in every column."""
+    spans = spans[np.lexsort([spans.happened, spans.stop, spans.start, evaluator.subject[spans.rows]])]
+    repeats = _follows(evaluator.subject[spans.rows])
+    for column in evaluator.columns.values():
+        repeats[1:] &= ~differ(column[spans.rows[1:]], column[spans.rows[:-1]])
+    return spans[~repeats]
+
+
+def _latest(marks: Flags) -> Indices:
+    """For each row, the last marked row up to it."""
+    return np.maximum.accumulate(np.where(marks, np.arange(len(marks)), 0))
+
+
+def _start_stop_spans(event: Event, evaluator: Evaluator, notes: list[str]) -> _Spans:
+    start, stop = _times(evaluator, event.left.get("start")), _times(evaluator, event.left["stop"])
+    if (reversed_ := start > stop).any():
+        raise evaluator.fail(
+            f"the interval is reversed: {event.left['start']} is after {event.left['stop']}", reversed_
+        )
+    spans = _in_order(evaluator, _spans(start, stop, _status(event, evaluator)))
+    follows = _follows(evaluator.subject[spans.rows])
+    if (overlaps := follows & later(np.roll(spans.stop, 1), spans.start)).any():
+        raise evaluator.fail(f"the start-stop rows of {event.response} overlap", spans.rows[overlaps])
+    restarts = follows & np.roll(spans.happened, 1)
+    spell = _latest(restarts | ~follows)
+    if event.kind == "recurrent":
+        zero = np.where(restarts[spell], spans.start[spell], 0.0)
+        return replace(spans, zero=zero) if event.clock == "reset" else spans
+    if (again := restarts[spell] & spans.happened).any():
+        raise evaluator.fail("the event happens more than once", spans.rows[again], 'Give it kind="recurrent".')
+    if event.kind == "nonterminal" and restarts.any():
+        notes.append(f"{event.name}: {counted(int(restarts[spell].sum()), 'row')} after the event add no time at risk.")
+        return spans[~restarts[spell]]
+    return spans
+
+
+def _transition_spans(structure: Structure, event: Event, evaluator: Evaluator) -> _Spans:
+    assert event.states is not None
+    time = _times(evaluator, Name(structure.time))
+    labelled = evaluator.value(Call("C", (Name(STATE),)))
+    states = np.asarray(labelled.categories.map(label_text), dtype=object)[labelled.codes]
+    known = sorted({state for pair in structure.transitions for state in pair})
+    for state in sorted(set(states) - set(known)):
+        raise evaluator.fail(f"no transition has the state {state!r}", states == state, suggestion(state, known))
+    rows = _in_order(evaluator, _spans(time, time, np.zeros(len(time), dtype=bool))).rows
+    time, states, follows = time[rows], states[rows], _follows(evaluator.subject[rows])
+    if (tied := follows & (time == np.roll(time, 1))).any():
+        raise evaluator.fail(f"two different rows of states have the same {structure.time}", rows[tied])
+    before = np.roll(states, 1)
+    changes = follows & (states != before)
+    for pair in sorted(set(zip(before[changes], states[changes], strict=True)) - structure.transitions):
+        where = rows[changes & (before == pair[0]) & (states == pair[1])]
+        raise evaluator.fail(
+            f"the model has no transition from {pair[0]!r} to {pair[1]!r}", where, "Declare it, or correct the rows."
+        )
+    spell = _latest(changes | ~follows)
+    is_initial = ~changes[spell] & all(target != event.states[0] for _, target in structure.transitions)
+    zero = np.where(is_initial | (event.clock == "forward"), 0.0, time[spell])
+    spans = _Spans(
+        rows,
+        time,
+        np.roll(time, -1),
+        np.roll(states, -1) == event.states[1],
+        np.full(len(rows), np.nan),
+        zero,
+        is_initial,
+    )
+    return spans[np.roll(follows, -1) & (states == event.states[0])]
+
+
+def make_follow_up(
+    structure: Structure, event: Event, evaluator: Evaluator, changing: list[str], notes: list[str]
+) -> FollowUp:
+    """`evaluator` has a row for each subject, or each of their start-stop or state rows. `by_subject` is left empty."""
+    if event.states:
+        spans = _transition_spans(structure, event, evaluator)
+    elif "left" in event.left:
+        spans = _interval_spans(event, evaluator)
+    else:
+        spans = _start_stop_spans(event, evaluator, notes)
+    if len(spans.rows) and not (np.fmax(spans.stop, spans.upper) > spans.start).any():
+        raise DataError(
+            f"{event.name}: the follow-up {event.left.get('stop', event.response)} is zero for every subject."
+        )
+    if not spans.happened.any():
+        raise DataError(
+            f"{event.name}: the event never happens: {event.left.get('event', event.response)} holds for no subject."
+        )
+    by_row = {name: evaluator.columns[name][spans.rows] for name in changing}
+    subject = evaluator.subject[spans.rows]
+    can_truncate = spans.from_origin & ~_follows(subject) & (bool(event.states) or event.kind == "terminal")
+    return FollowUp(subject, spans.start, spans.stop, spans.happened, spans.upper, spans.zero, can_truncate, by_row, {})
+
+
+def without_empty_episodes(name: str, follow_up: FollowUp, notes: list[str]) -> FollowUp:
+    length = follow_up.end - follow_up.start
+    if not (empty := length == 0).any():
+        return follow_up
+    least = length[~empty].min() / 2
+    notes.append(
+        f"{name}: follow-up is zero for {counted(len(np.unique(follow_up.subject[empty])), 'subject')}. An event there "
+        f"counts at {least:.4g} past the start, half the shortest other follow-up; censoring there adds nothing."
+    )
+    follow_up = replace(follow_up, time=np.where(empty, follow_up.time + least, follow_up.time))
+    return follow_up.select(~empty | follow_up.happened)

@@ -1,0 +1,215 @@
+"""Declaring association coefficients, on a scale where each term has a spread of 1."""
+
+from collections.abc import Mapping
+from math import factorial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.linalg import null_space
+
+from jointmodels.design.identification import whitening
+from jointmodels.design.matrices import Columns, Points
+from jointmodels.design.parameters import Combination, Ledger
+from jointmodels.design.pieces import Curve, Form, axis_points
+from jointmodels.design.predictors import Linked, Placement, Predictor
+from jointmodels.design.trajectories import Trajectories
+from jointmodels.engine.lanes import Floats
+from jointmodels.errors import ModelError, suggestion
+from jointmodels.spec.associations import Association
+from jointmodels.spec.outcomes import Event
+
+Placements: TypeAlias = Mapping[tuple[str, str], list[Placement]]  # by outcome and term
+_KNOT_REACH = 2.4  # in SDs
+
+
+class State(NamedTuple):
+    """Naturals, and equally likely random effects, at which to measure a term."""
+
+    naturals: Floats
+    effects: list[Floats]
+
+
+class _Scaling(NamedTuple):
+    """The coefficients of the basis functions, and the constant that comes with them, per coordinate of θ."""
+
+    matrix: Floats
+    constant: Floats
+
+
+def place(curve: Curve, points: Points, state: State) -> Placement:
+    form = Form(curve.source, points.subject, state.naturals)
+    values = np.array([curve.argument(form(effects)) for effects in state.effects])
+    centre, spread = float(values.mean()), float(values.std())
+    if not spread > 1e-9 * abs(centre):  # `check_associations` will say why
+        return Placement(centre, 1.0, centre - 1.0, centre + 1.0)
+    low, high = centre - _KNOT_REACH * spread, centre + _KNOT_REACH * spread
+    if curve.link != "identity":
+        low, high = max(low, float(values.min())), min(high, float(values.max()))
+    return Placement(centre, spread, low, high)
+
+
+def _starting_state(trajectories: Trajectories, ledger: Ledger, sds: Floats) -> State:
+    n = len(trajectories.cohort.ids)
+    points = axis_points(np.zeros((1, len(sds))), np.diag(sds**2)[None])
+    return State(ledger.starting_naturals(), [np.broadcast_to(point, (n, len(sds))) for point in points])
+
+
+def _components(outcome: str, association: Association, source: Predictor) -> list[int]:
+    labels = source.effect_labels
+    if association.kind in ("ranef", "deviation") and not labels:
+        raise ModelError(f"{outcome}: {association.node} needs random effects, and {association.source} has none.")
+    if association.component is not None and association.component not in labels:
+        raise ModelError(
+            f"{outcome}: {association.source} has no random effect {association.component!r}. "
+            f"{suggestion(association.component, labels)}"
+        )
+    return (
+        [i for i, label in enumerate(labels) if association.component in (None, label)]
+        if association.kind == "ranef"
+        else [0]
+    )
+
+
+def _straight_scaling(
+    trajectories: Trajectories, linked: Linked, curve: Curve, points: Points, state: State
+) -> _Scaling:
+    association = linked.association
+    source, kind = trajectories.predictors[association.source], association.kind
+    if kind == "ranef" and association.component is None:
+        return _Scaling(np.linalg.inv(source.effect_basis).T, np.zeros(len(linked.components)))
+    centre = 0.0
+    if kind == "ranef":
+        spread = float(np.linalg.norm(source.effect_basis[linked.components]))
+    elif kind in ("slope", "acceleration"):
+        spread = source.spread / trajectories.typical_time(source) ** (1 if kind == "slope" else 2)
+    elif kind == "value" and not source.has_cuts:
+        centre, spread = source.centre, source.spread
+    else:
+        # What everyone shares at a time tells nothing of the association, so it is no part of the spread.
+        personal = [piece for piece in curve.source if piece.is_random or not piece.covariate.time_alone]
+        centre, spread = place(curve, points, state).centre, place(Curve(personal, 1.0), points, state).spread
+    return _Scaling(np.array([[1 / spread]]), np.array([-centre / spread]))
+
+
+def _polynomial_scaling(at: Placement, degree: int) -> _Scaling:
+    """θ multiplies orthonormal Hermite polynomials of the standardised term."""
+    standardised, table = (
+        np.polynomial.Polynomial([-at.centre / at.spread, 1 / at.spread]),
+        np.zeros((degree + 1, degree)),
+    )
+    for d in range(1, degree + 1):
+        hermite = np.polynomial.HermiteE.basis(d).convert(kind=np.polynomial.Polynomial)
+        table[: d + 1, d - 1] = hermite(standardised).coef / factorial(d) ** 0.5
+    return _Scaling(table[1:], table[0])
+
+
+def _spline_scaling(at: Placement) -> _Scaling:
+    """θ is a straight line, and natural splines orthogonal to it that are independent under the penalty ∫ f''²."""
+    knots = (np.array(at.knots) - at.centre) / at.spread
+    natural = null_space(np.vander(knots, 2).T)
+    cubics = natural @ np.linalg.inv(np.linalg.cholesky(natural.T @ np.abs(knots[:, None] - knots) ** 3 @ natural)).T
+    grid = np.linspace(knots[0], knots[-1], 50)
+    wiggles = np.abs(grid[:, None] - knots) ** 3 @ cubics
+    slope, constant = line = np.polyfit(grid, wiggles, 1)
+    size = np.sqrt(((wiggles - np.vander(grid, 2) @ line) ** 2).sum(axis=1).mean())
+    slopes = np.append(1.0, -slope / size) / at.spread
+    matrix = np.vstack([slopes, np.column_stack([np.zeros(len(knots)), cubics / size / at.spread**3])])
+    return _Scaling(matrix, np.append(0.0, -constant / size) - at.centre * slopes)
+
+
+def _stems(association: Association, source: Predictor, components: list[int]) -> list[str]:
+    if association.kind != "ranef" or (association.is_curved and association.component):
+        return [str(association.node)]
+    whole = str(association.node) if association.is_curved else f"ranef({association.source})"
+    return [f"{whole}[{source.effect_labels[i]}]" for i in components]
+
+
+def declare_associations(
+    trajectories: Trajectories,
+    predictor: Predictor,
+    columns: Columns,
+    ledger: Ledger,
+    to_fixed: Floats,
+    sds: Floats,
+    placements: Placements,
+) -> None:
+    """`to_fixed` takes a column to the fixed coefficients that mimic it. `sds` are the starting ones."""
+    for association in predictor.right.associations:
+        name, source = predictor.outcome.name, trajectories.predictors[association.source]
+        by_term = zip(predictor.encoder.recipes(association.weights), association.places, strict=True)
+        weights = [(recipe, position) for recipes, position in by_term for recipe in recipes]
+        linked = Linked(association, _components(name, association, source), [recipe for recipe, _ in weights])
+        curves, state = trajectories.curves(linked, columns.points), _starting_state(trajectories, ledger, sds)
+        stems = linked.stems = _stems(association, source, linked.components)
+        declarer = _Declarer(predictor, linked, [position for _, position in weights], columns, ledger, to_fixed)
+        if not association.is_curved:
+            scaling = _straight_scaling(trajectories, linked, curves[0], columns.points, state)
+            follows_level = association.kind == "value" and not source.has_cuts
+            declarer.declare(stems, scaling, source.level if follows_level else None)
+        else:
+            measured = placements.get((name, str(association.node)))
+            linked.placements = measured or [place(curve, columns.points, state) for curve in curves]
+            for stem, at in zip(stems, linked.placements, strict=True):
+                if association.is_spline:
+                    declarer.declare_spline(stem, at)
+                else:
+                    powers = [f"{stem}[{power + 1}]" for power in range(association.degree)]
+                    declarer.declare(
+                        powers if association.degree > 1 else [stem], _polynomial_scaling(at, association.degree)
+                    )
+        predictor.linked.append(linked)
+
+
+class _Declarer:
+    """Adds one association's coordinates and naturals to the ledger, crossed with its weights."""
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        linked: Linked,
+        positions: list[int],
+        columns: Columns,
+        ledger: Ledger,
+        to_fixed: Floats,
+    ) -> None:
+        self.predictor, self.linked, self.ledger, self.name = predictor, linked, ledger, predictor.outcome.name
+        self.parts = list(zip(map(predictor.encoder.parts, linked.weights), positions, strict=True))
+        matrix = columns.matrix(linked.weights)
+        # A wider prior would let a weakly measured marker pose as a frailty of any size.
+        spread = 1.0 if isinstance(predictor.outcome, Event) else predictor.spread
+        self.basis = spread * whitening(self.name, "term", matrix, self.labels([str(linked.association.node)]))
+        self.as_fixed = to_fixed @ matrix @ self.basis
+        sizes = np.abs(columns.matrix(predictor.fixed)).max(axis=0, initial=0.0)
+        self.as_fixed[np.abs(self.as_fixed) * sizes[:, None] < 1e-12 * spread] = 0.0  # rounding
+
+    def labels(self, stems: list[str]) -> list[str]:
+        return [":".join([*part[:position], stem, *part[position:]]) for stem in stems for part, position in self.parts]
+
+    def _link(self, naturals: list[int], labels: list[str], scaling: _Scaling, places: list[int]) -> None:
+        self.linked.naturals += naturals
+        self.linked.labels += labels
+        # θ sees the term centred, and the fixed coefficients make up the difference.
+        self.ledger.add_links(self.predictor.coefficients, np.kron(scaling.constant, self.as_fixed), places)
+
+    def declare(self, stems: list[str], scaling: _Scaling, source_level: int | None = None) -> None:
+        labels = self.labels(stems)
+        matrix, starts = np.kron(scaling.matrix, self.basis), np.zeros(len(labels))
+        naturals, places = self.ledger.add_linear(self.name, labels, ["association"] * len(labels), matrix, starts)
+        self._link(naturals, labels, scaling, places)
+        if source_level is not None:  # the centre moves with the source's own mean level
+            self.ledger.add_links(self.predictor.coefficients, -self.as_fixed, places, source_level)
+
+    def declare_spline(self, stem: str, at: Placement) -> None:
+        """Only the straight line has a row in the summary."""
+        ledger, scaling, trend = self.ledger, _spline_scaling(at), self.labels([f"{stem}[trend]"])
+        _, places = ledger.add_linear(
+            self.name, trend, ["association"] * len(trend), self.basis / at.spread, np.zeros(len(trend))
+        )
+        smooth = [
+            ledger.add_coordinate(self.name, stem, "smooth") for _ in range((len(scaling.constant) - 1) * len(trend))
+        ]
+        ledger.smooths[self.name, f"smoothing of {stem}"] = smooth
+        labels = self.labels([stem] * len(scaling.matrix))
+        naturals = [ledger.add_natural(self.name, label, None, Combination()) for label in labels]
+        ledger.add_links(naturals, np.kron(scaling.matrix, self.basis), places + smooth)
+        self._link(naturals, labels, scaling, places + smooth)

@@ -1,0 +1,70 @@
+"""A hazard as Poisson rows: exposure without a count at each node, and a count without exposure at each event."""
+
+import numpy as np
+
+from jointmodels.data.columns import Indices
+from jointmodels.design.parts import Part
+from jointmodels.design.quadrature import Nodes, Roughness, TimeRule, interval_nodes
+from jointmodels.design.trajectories import Trajectories
+from jointmodels.engine.densities import Density
+from jointmodels.engine.lanes import Floats
+from jointmodels.spec.outcomes import Event, Outcome
+from jointmodels.spec.structure import Structure
+
+_ONE_NODE_A_PIECE = TimeRule(1, least=1)
+
+
+def _moves_with_time(structure: Structure, outcome: Outcome) -> bool:
+    """Between the jumps of its covariates."""
+    moving = [each for each in outcome.right.associations if not each.is_constant]
+    return structure.time in outcome.right.columns or any(
+        each.kind in ("area", "average") or _moves_with_time(structure, structure.markers[each.source])
+        for each in moving
+    )
+
+
+def hazard_nodes(
+    trajectories: Trajectories, structure: Structure, event: Event, episode: Indices, lower: Floats, upper: Floats
+) -> Nodes:
+    """Over spans of these episodes, given on the model's clock. The nodes have episodes, and elapsed times."""
+    predictor, episodes = trajectories.predictors[event.name], trajectories.cohort.events[event.name]
+    baseline, subject, zero = predictor.strata[0].baseline, episodes.subject[episode], episodes.zero[episode]
+    interval, time = trajectories.roughness(predictor).cuts(subject, lower, upper)
+    own_interval, elapsed = Roughness(baseline.breaks).cuts(subject, lower - zero, upper - zero)
+    cuts = np.concatenate([interval, own_interval]), np.concatenate([time - zero[interval], elapsed])
+    rule = _ONE_NODE_A_PIECE if baseline.is_stepwise and not _moves_with_time(structure, event) else baseline.rule
+    nodes = interval_nodes(lower - zero, upper - zero, cuts, rule, trajectories.time_level)
+    return nodes._replace(interval=episode[nodes.interval])
+
+
+def _part(trajectories: Trajectories, event: Event, groups: list[Nodes], before_entry: bool = False) -> Part:
+    """Each group's weights make one response column."""
+    episode, elapsed, weight = map(np.concatenate, zip(*groups, strict=True))
+    order = np.argsort(episode, kind="stable")
+    group = np.repeat(np.arange(len(groups)), [len(each.time) for each in groups])[order]
+    responses = [np.where(group == number, weight[order], 0.0) for number in range(max(2, len(groups)))]
+    points = trajectories.event_points(event, episode[order], elapsed[order])
+    pieces = trajectories.pieces(trajectories.predictors[event.name], points)
+    density = Density.INTERVAL if len(groups) > 2 else Density.POISSON
+    return Part(event.name, density, points.subject, responses, pieces, before_entry=before_entry)
+
+
+def hazard_parts(trajectories: Trajectories, structure: Structure, event: Event) -> list[Part]:
+    episodes, origin = trajectories.cohort.events[event.name], trajectories.cohort.origin
+
+    def nodes(which: Indices, lower: Floats, upper: Floats) -> Nodes:
+        return hazard_nodes(trajectories, structure, event, which, lower[which], upper[which])
+
+    exact = np.flatnonzero(episodes.happened & np.isnan(episodes.upper))
+    groups = [
+        nodes(np.arange(len(episodes.subject)), episodes.start, episodes.time),
+        Nodes(exact, (episodes.time - episodes.zero)[exact], np.ones(len(exact))),
+    ]
+    if len(bracketed := np.flatnonzero(~np.isnan(episodes.upper))):
+        groups.append(nodes(bracketed, episodes.time, episodes.upper))
+    parts = [_part(trajectories, event, groups)]
+    # Without random effects, surviving to entry cancels between the likelihood and its divisor.
+    if len(late := episodes.late_entries(origin)) and any(piece.is_random for piece in parts[0].pieces):
+        before = nodes(late, np.full(len(episodes.start), max(origin, 0.0)), episodes.start)
+        parts.append(_part(trajectories, event, [before], before_entry=True))
+    return parts

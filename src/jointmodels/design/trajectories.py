@@ -1,0 +1,244 @@
+"""Each outcome's predictor as pieces, at any subjects and times."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointmodels.data.columns import Column, Indices, is_labels, is_truth, label_text
+from jointmodels.data.records import Cohort
+from jointmodels.design.matrices import Columns, Covariate, Points
+from jointmodels.design.pieces import Curve, Piece
+from jointmodels.design.predictors import Linked, Predictor
+from jointmodels.design.quadrature import Roughness, TimeRule, interval_nodes
+from jointmodels.engine.lanes import Floats
+from jointmodels.errors import ModelError, suggestion
+from jointmodels.spec.associations import Association
+from jointmodels.spec.functions import constant_value
+from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
+from jointmodels.spec.syntax import COMPARISONS, Name, Node, is_call, walk
+
+# A power of two, so that dividing by it is exact.
+_IMAGINARY_STEP = 2.0**-70
+_REAL_STEP = 1e-7  # in typical times
+_AREA_RULE = TimeRule(6)
+_MANY_EPISODES = 20_000
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+def _held(marker: Longitudinal, name: str, observed: Column, n: int) -> Column:
+    value: Any = marker.hold[name]
+    if not is_labels(observed):
+        if isinstance(value, str):
+            raise ModelError(f"{marker.name}: {name} is numeric, so hold= cannot set it to {value!r}.")
+        return np.full(n, float(value))
+    value, levels = value if is_truth(observed) else label_text(value), list(observed.categories)
+    if value not in levels:
+        raise ModelError(f"{marker.name}: {name} is never {value!r}. {suggestion(value, map(str, levels))}")
+    return pd.Categorical.from_codes(np.full(n, levels.index(value)), observed.categories)
+
+
+def _kinks(factor: Node, clock: str, frozen: dict[str, list[float]]) -> list[float]:
+    """Times at which a factor jumps or bends: the knots of splines, and constants that time is compared with."""
+    kinks: list[float] = []
+    for node in walk(factor):
+        arguments: tuple[Node, ...] = getattr(node, "arguments", ())
+        if is_call(node, "ns", "bs") and arguments[0] == Name(clock):
+            kinks += frozen[str(node)]
+        elif is_call(node, "pmin", "pmax", "-", *COMPARISONS) and Name(clock) in arguments:
+            kinks += [value for value in map(constant_value, arguments) if isinstance(value, float)]
+    return kinks
+
+
+def _is_zero(piece: Piece) -> bool:
+    return piece.covariate.by_row is not None and not piece.covariate.by_row.any()
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    """The predictors, with the cohort whose covariates they read."""
+
+    predictors: dict[str, Predictor]
+    cohort: Cohort
+    time_level: int = 0  # of the rule for areas
+
+    def marker_points(self, marker: Longitudinal, subject: Indices, time: Any) -> Points:
+        rows = self.cohort.markers[marker.name]
+        by_row = {name: history.at(subject, time.real) for name, history in rows.histories.items()}
+        by_row |= {name: _held(marker, name, rows.by_row[name], len(subject)) for name in marker.hold}
+        return Points(self.cohort.ids, subject, time, by_row, rows.by_subject)
+
+    def event_points(self, event: Event, episode: Indices, elapsed: Floats) -> Points:
+        """`elapsed` is on the baseline hazard's clock."""
+        rows = self.cohort.events[event.name]
+        by_row = {name: column[episode] for name, column in rows.by_row.items()}
+        return Points(
+            self.cohort.ids, rows.subject[episode], rows.zero[episode] + elapsed, by_row, rows.by_subject, elapsed
+        )
+
+    def observed_points(self, outcome: Outcome) -> Points:
+        """A marker's own rows, or the end of each episode."""
+        if isinstance(outcome, Event):
+            episodes = self.cohort.events[outcome.name]
+            return self.event_points(outcome, np.arange(len(episodes.subject)), episodes.end - episodes.zero)
+        rows = self.cohort.markers[outcome.name]
+        return Points(self.cohort.ids, rows.subject, rows.time, rows.by_row, rows.by_subject)
+
+    def _at_levels(self, predictor: Predictor, points: Points, levels: Indices) -> Points:
+        assert predictor.category is not None
+        labels = self.cohort.markers[predictor.outcome.name].levels[1:]
+        return replace(
+            points, by_row=points.by_row | {predictor.category.name: pd.Categorical.from_codes(levels, labels)}
+        )
+
+    def design_points(self, predictor: Predictor) -> Points:
+        """The observed points, repeated for each predictor of a categorical outcome."""
+        points = self.observed_points(predictor.outcome)
+        if predictor.category is None:
+            return points
+        rows, levels = np.indices((len(points.subject), self.n_predictors(predictor))).reshape(2, -1)
+        return self._at_levels(predictor, points.select(rows), levels)
+
+    def spanning_points(self, predictor: Predictor) -> Points:
+        """The design points; for an event, some spread through each episode."""
+        if not isinstance(event := predictor.outcome, Event):
+            return self.design_points(predictor)
+        episodes = self.cohort.events[event.name]
+        episode = np.repeat(np.arange(len(episodes.subject)), 2 if len(episodes.subject) < _MANY_EPISODES else 1)
+        share = (np.arange(1, len(episode) + 1) * _GOLDEN_RATIO) % 1.0
+        start, end = (each[episode] - episodes.zero[episode] for each in (episodes.start, episodes.end))
+        return self.event_points(event, episode, start + share * (end - start))
+
+    def n_predictors(self, predictor: Predictor) -> int:
+        return 1 if predictor.category is None else len(self.cohort.markers[predictor.outcome.name].levels) - 1
+
+    def pieces(self, predictor: Predictor, points: Points) -> list[Piece]:
+        if predictor.category is None:
+            return self._pieces(predictor, points)
+        return [
+            replace(piece, predictor=level)
+            for level in range(self.n_predictors(predictor))
+            for piece in self._pieces(
+                predictor, self._at_levels(predictor, points, np.full(len(points.subject), level))
+            )
+            if not _is_zero(piece)
+        ]
+
+    def _pieces(self, predictor: Predictor, points: Points) -> list[Piece]:
+        columns = Columns(predictor.encoder, points)
+        fixed = list(zip(predictor.fixed, predictor.coefficients, strict=True))[predictor.has_cuts :]
+        pieces = [Piece(columns(recipe), (natural,)) for recipe, natural in fixed]
+        pieces += [Piece(columns(((offset, 0),))) for offset in predictor.right.offsets]
+        for component, recipe in enumerate(predictor.random):
+            pieces += predictor.effect_pieces(component, columns(recipe))
+        for linked in predictor.linked:
+            naturals, weights = iter(linked.naturals), list(map(columns, linked.weights))
+            for basis_function in self.basis_functions(linked, points):
+                for weight, natural in zip(weights, naturals, strict=False):
+                    pieces += [piece.times(weight, natural) for piece in basis_function]
+        for stratum in predictor.strata:
+            assert points.elapsed is not None
+            pieces += [piece.times(columns(stratum.indicator)) for piece in stratum.baseline.pieces(points.elapsed)]
+        return pieces
+
+    def curves(self, linked: Linked, points: Points) -> list[Curve]:
+        """What each component of an association takes from its source, and how it is bent."""
+        association, source = linked.association, self.predictors[linked.association.source]
+        curves = [
+            Curve(self._term(association, i, points), source.spread, degree=association.degree)
+            for i in linked.components
+        ]
+        if association.on_response_scale and isinstance(marker := source.outcome, Longitudinal):
+            low, width = marker.response_range
+            curves = [
+                replace(c, source=c.source + source.mean_shift, link=marker.link, low=low, width=width) for c in curves
+            ]
+        if association.is_spline and linked.placements:
+            curves = [replace(c, knots=at.knots) for c, at in zip(curves, linked.placements, strict=True)]
+        return curves
+
+    def basis_functions(self, linked: Linked, points: Points) -> list[list[Piece]]:
+        """What each of an association's coefficients multiplies, apart from its weight."""
+        functions = []
+        for curve in self.curves(linked, points):
+            if curve.size == 1 and curve.link == "identity":
+                functions.append(curve.source)
+            else:
+                functions += [[Piece(Covariate(), curve=curve, order=order)] for order in range(curve.size)]
+        return functions
+
+    def _term(self, association: Association, component: int, points: Points) -> list[Piece]:
+        source, kind, origin = self.predictors[association.source], association.kind, self.cohort.origin
+        if kind == "ranef":
+            return source.effect_pieces(component, Covariate())
+        if kind == "intercept":
+            random = source.effect_pieces(source.random.index(()), Covariate()) if () in source.random else []
+            return [Piece(Covariate(), (source.coefficients[0],)), *random]
+        assert isinstance(source.outcome, Longitudinal)
+        subject, time = points.subject, points.time
+        if kind == "baseline":
+            time = np.full(len(subject), origin)
+        elif association.lag:
+            time = np.where(time.real - association.lag < origin, origin, time - association.lag)
+        if kind in ("area", "average"):
+            return self._integral(association, subject, time)
+        at = self.marker_points(source.outcome, subject, time)
+        if kind == "deviation":
+            columns, chosen = Columns(source.encoder, at), association.component
+            components = [i for i, label in enumerate(source.effect_labels) if chosen in (None, label)]
+            return [piece for i in components for piece in source.effect_pieces(i, columns(source.random[i]))]
+        if kind in ("value", "baseline"):
+            return self.pieces(source, at)
+        pieces = self._slope(source, at)
+        if kind == "acceleration":
+            step = _REAL_STEP * self.typical_time(source)
+            pairs = zip(pieces, self._slope(source, replace(at, time=time + step)), strict=True)
+            pieces = [
+                now.with_rows((np.asarray(then.covariate.by_row) - np.asarray(now.covariate.by_row)) / step)
+                for now, then in pairs
+            ]
+        return [piece for piece in pieces if not _is_zero(piece)]
+
+    def typical_time(self, marker: Predictor) -> float:
+        return float(self.cohort.markers[marker.outcome.name].time.std()) or 1.0
+
+    def _slope(self, source: Predictor, points: Points) -> list[Piece]:
+        stepped = self.pieces(source, replace(points, time=points.time + 1j * _IMAGINARY_STEP))
+        return [
+            p.with_rows(p.covariate.by_row.imag / _IMAGINARY_STEP) for p in stepped if p.covariate.by_row is not None
+        ]
+
+    def _integral(self, association: Association, subject: Indices, time: Floats) -> list[Piece]:
+        source, origin = self.predictors[association.source], self.cohort.origin
+        assert isinstance(source.outcome, Longitudinal)
+        begin = (
+            np.full(len(time), origin) if association.window is None else np.maximum(time - association.window, origin)
+        )
+        begin = np.where(time < origin, origin, begin)
+        # Over no time at all, the average is the value.
+        lower = np.minimum(begin, time)
+        upper = np.maximum(np.maximum(begin, time), lower + _REAL_STEP * self.typical_time(source))
+        nodes = interval_nodes(
+            lower, upper, self.roughness(source).cuts(subject, lower, upper), _AREA_RULE, self.time_level
+        )
+        firsts = np.flatnonzero(np.diff(nodes.interval, prepend=-1))
+        weight = nodes.weight / np.add.reduceat(nodes.weight, firsts)[nodes.interval]
+        pieces = [
+            piece
+            if (rows := piece.covariate.by_row) is None
+            else piece.with_rows(np.add.reduceat(weight * rows, firsts))
+            for piece in self.pieces(source, self.marker_points(source.outcome, subject[nodes.interval], nodes.time))
+        ]
+        return pieces if association.kind == "average" else [piece.times(Covariate(time - begin)) for piece in pieces]
+
+    def roughness(self, predictor: Predictor) -> Roughness:
+        """Where its predictor jumps or bends in time, a baseline hazard and episodes aside."""
+        encoder, origin, rows = predictor.encoder, self.cohort.origin, self.cohort.markers.get(predictor.outcome.name)
+        kinks = [kink for factor in predictor.right.factors for kink in _kinks(factor, encoder.clock, encoder.frozen)]
+        found = [Roughness(np.empty(0), *history.changes()) for history in (rows.histories.values() if rows else ())]
+        for association in (each for each in predictor.right.associations if not each.is_constant):
+            for delay in {association.lag, association.lag + (association.window or 0.0)}:
+                found.append(self.roughness(self.predictors[association.source]).delayed(delay))
+                kinks += [origin + delay] * (delay > 0)
+        return Roughness(np.array(kinks)).joined(*found)

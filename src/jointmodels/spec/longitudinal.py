@@ -1,0 +1,131 @@
+"""A repeated outcome."""
+
+from collections.abc import Mapping, Sequence
+from math import inf
+from numbers import Integral
+from typing import Any
+
+from jointmodels.errors import ModelError, require_choice
+from jointmodels.spec.arguments import checked_name, is_number, outcome_name, refuse_unknown
+from jointmodels.spec.families import FAMILIES
+from jointmodels.spec.functions import check_expression
+from jointmodels.spec.syntax import column_names, is_call, parse_formula, plain_name, walk
+from jointmodels.spec.terms import right_side
+
+
+class Longitudinal:
+    """A repeated outcome, such as `Longitudinal("log(bili) ~ year + (1 + year | id)")`.
+
+    `name` defaults to the column on the left. `bounds` is the range of a beta score, and `limits` are detection
+    limits. `trials` is a number or a column. `levels` orders an ordinal or categorical outcome's labels. `hold`
+    fixes visit-level covariates wherever another outcome needs this one between visits.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        family: str = "gaussian",
+        link: str | None = None,
+        name: str | None = None,
+        *,
+        bounds: tuple[float, float] | None = None,
+        limits: tuple[float | None, float | None] | None = None,
+        trials: int | str | None = None,
+        levels: Sequence[str | float] | None = None,
+        hold: Mapping[str, float | str | bool] | None = None,
+        **unknown: Any,
+    ) -> None:
+        refuse_unknown(Longitudinal, "Longitudinal", unknown)
+        require_choice("family", family, FAMILIES)
+        self.formula, self.family = formula, FAMILIES[family]
+        self.link = self.family.links[0] if link is None else link
+        if self.link not in self.family.links:
+            raise ModelError(
+                f"The {family} family takes the {' or '.join(map(repr, self.family.links))} link, not {link!r}."
+            )
+        self.response, right = parse_formula(formula)
+        if is_call(self.response, "Surv", "Interval", "Transition"):
+            raise ModelError(f"{self.response} is an event: use Event(...), not Longitudinal(...).")
+        check_expression(self.response)
+        self.right = right_side(right)
+        self.response_columns = column_names(self.response)
+        if not self.response_columns or any(is_call(n, "poly", "ns", "bs") for n in walk(self.response)):
+            raise ModelError(f"The left side, {self.response}, must be one value computed from the data.")
+        if name is None and len(self.response_columns) > 1:
+            raise ModelError(f"The outcome {self.response} uses several columns, so it needs a name=.")
+        self.name = outcome_name(self.response_columns[0] if name is None else name)
+        self._check_right_side()
+        self.bounds, self.limits = self._checked_bounds(bounds), self._checked_limits(limits)
+        self.trials, self.levels = self._checked_trials(trials), self._checked_levels(levels)
+        self.hold = self._checked_hold({} if hold is None else hold)
+
+    @property
+    def response_range(self) -> tuple[float, float]:
+        """The mean response is the first number, plus the second times the inverse link."""
+        return self.bounds[0], (self.bounds[1] - self.bounds[0]) * (1 if isinstance(self.trials, str) else self.trials)
+
+    def _check_right_side(self) -> None:
+        if set(self.response_columns) <= set(self.right.columns):
+            raise ModelError(f"{self.name}: the outcome {self.response} is on its own right side.")
+        if self.right.strata:
+            raise ModelError(f"{self.name}: {self.right.strata[0]} gives an event several baselines; here, use C().")
+        if self.family.name == "ordinal" and () not in self.right.fixed:
+            raise ModelError(f"{self.name}: an ordinal outcome's cuts stand for its intercept; remove '- 1' or '0'.")
+        if self.family.name == "categorical" and self.right.offsets:
+            raise ModelError(f"{self.name}: a categorical outcome has several predictors, so it takes no offset().")
+
+    def _require_family(self, argument: str, fits: bool, families: str) -> None:
+        if not fits:
+            raise ModelError(f"{self.name}: {argument}= is for {families}, not {self.family.name}.")
+
+    def _checked_bounds(self, bounds: Any) -> tuple[float, float]:
+        if bounds is None:
+            return 0.0, 1.0
+        self._require_family("bounds", self.family.name == "beta", "the beta family")
+        is_pair = isinstance(bounds, tuple | list) and len(bounds) == 2 and all(map(is_number, bounds))
+        if not is_pair or bounds[0] >= bounds[1]:
+            raise ModelError(f"{self.name}: bounds must be two numbers, (low, high), not {bounds!r}.")
+        return float(bounds[0]), float(bounds[1])
+
+    def _checked_limits(self, limits: Any) -> tuple[float, float]:
+        if limits is None:
+            return -inf, inf
+        fits = self.family.tail is not None and self.family.name != "beta"
+        self._require_family("limits", fits, "the gaussian, lognormal, student and gamma families")
+        if isinstance(limits, tuple | list) and len(limits) == 2:
+            low, high = (side if limit is None else limit for limit, side in zip(limits, (-inf, inf), strict=True))
+            if (is_number(low) or low == -inf) and (is_number(high) or high == inf) and low < high:
+                # Nothing positive is censored at zero.
+                return -inf if low <= 0 and self.link == "log" else float(low), float(high)
+        raise ModelError(f"{self.name}: limits must be (low, high), each a number or None, not {limits!r}.")
+
+    def _checked_trials(self, trials: Any) -> int | str:
+        if trials is None:
+            if self.family.name == "betabinomial":
+                raise ModelError(f"{self.name}: the betabinomial family needs trials=, a number or a column.")
+            return 1
+        self._require_family("trials", self.family.takes_trials, "the binomial and betabinomial families")
+        if isinstance(trials, Integral) and not isinstance(trials, bool) and int(trials) >= 1:
+            return int(trials)
+        return checked_name(f"{self.name}: trials, unless a whole number above zero,", trials)
+
+    def _checked_levels(self, levels: Any) -> list[Any] | None:
+        if levels is None:
+            return None
+        self._require_family("levels", self.family.has_levels, "the ordinal and categorical families")
+        is_list = isinstance(levels, tuple | list | range) and all(isinstance(x, str) or is_number(x) for x in levels)
+        if not is_list or len(set(levels)) < max(2, len(levels)):
+            raise ModelError(f"{self.name}: levels must list two or more different labels, in order, not {levels!r}.")
+        return list(levels)
+
+    def _checked_hold(self, hold: Any) -> dict[str, Any]:
+        if not isinstance(hold, Mapping):
+            raise ModelError(f"{self.name}: hold must map covariates to values, as in {{'recall': 0}}.")
+        for column, value in hold.items():
+            require_choice(f"covariate of {self.name} in hold=:", plain_name(column), self.right.columns)
+            if not (isinstance(value, str) or is_number(value)):
+                raise ModelError(f"{self.name}: hold needs a number or a label for {column}, not {value!r}.")
+        return {plain_name(column): value for column, value in hold.items()}
+
+    def __repr__(self) -> str:
+        return f"Longitudinal({self.formula!r}, family={self.family.name!r}, name={self.name!r})"
