@@ -104,7 +104,7 @@ class JointDensity:
         result = fit._result
         likelihood, transport = result.mode.target.likelihood, result.mixture.transport()
         model = likelihood.layout, likelihood.parameters, likelihood.lengths
-        joint = Joint(*model, result.mode.target.frames, result.priors.with_smoothing, transport)
+        joint = Joint(*model, result.mode.target.frames, result.priors.with_smoothing, transport, *likelihood.rule(0))
         self._chain, self.n_global = Chain(joint, np.random.default_rng(0)), len(transport.origin)
         padding = np.arange(self.n_global, transport.axes.shape[1] * WIDTH)
         self._used = np.delete(np.arange(self._chain._state[nuts.CURRENT].size), padding)

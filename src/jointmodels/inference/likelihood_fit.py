@@ -26,7 +26,9 @@ def maximise_likelihood(design: Design, workers: Workers) -> Result:
         flatness[design.covariance.places[design.covariance.places >= 0]] = 0.0
         account += ". The random effects' covariance is nearly singular, so its intervals are unreliable"
     for row in design.reported:  # so is an infinite df, size or precision, or no extra zeros
-        if row.kind in ("family", "probability") and row.term != "sigma" and model.theta[row.place] < np.log(_SINGULAR):
+        if (row.kind, row.term) == ("family", "sigma"):
+            flatness[row.place] *= _FLAT  # any data pin its log to well within 1, unless a random effect mimics it
+        elif row.kind in ("family", "probability") and model.theta[row.place] < np.log(_SINGULAR):
             flatness[row.place] = 0.0
             account += f". ({row.outcome}, {row.term}) is at the edge of its range, so a simpler family would do"
     if names := name_worst(design, flatness, _FLAT):
