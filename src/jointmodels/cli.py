@@ -59,7 +59,9 @@ def _fit(arguments: argparse.Namespace) -> jm.Fit:
 
 
 def _in_model_file(message: str) -> str:
-    """The library's advice is a Python argument, which here is a line of TOML."""
+    """The library's advice is a Python argument, which here is a line of TOML or an option."""
+    if "needs states=" in message:
+        return "\nOn the command line, that is --states."
     if not (option := re.search(r"(missing|after_event)='drop'|(check_units)=False", message)):
         return ""
     line = f'{option[1]} = "drop"' if option[1] else f"{option[2]} = false"

@@ -1,23 +1,25 @@
 """From the user's tables to a cohort: which rows each outcome uses, and why others are refused."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jointmodels.data import checks
-from jointmodels.data.columns import Column, Indices, is_missing, sort_key
-from jointmodels.data.episodes import STATE, later, make_follow_up, without_empty_episodes
-from jointmodels.data.expressions import Evaluator, name_ids
+from jointmodels.data.columns import Column, is_missing, sort_key
+from jointmodels.data.episodes import later, without_empty_episodes
+from jointmodels.data.event_rows import event_rows, follow_up
+from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Cohort, FollowUp, History, Measurements
 from jointmodels.data.responses import marker_response
+from jointmodels.data.selection import Selection
 from jointmodels.data.sources import Sources, collapse, gather
 from jointmodels.data.tables import Table
 from jointmodels.errors import DataError, ModelError, counted, require_choice
-from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
+from jointmodels.spec.outcomes import Longitudinal
 from jointmodels.spec.structure import Structure
-from jointmodels.spec.syntax import Name, column_names
+from jointmodels.spec.syntax import Name
 
 Flags = NDArray[np.bool_]
 
@@ -45,36 +47,12 @@ class _Visits:
     time: NDArray[np.float64] = field(init=False)
 
 
-class _EventRows(NamedTuple):
-    subject: Indices
-    columns: dict[str, Column]
-    by_subject: dict[str, Column]
+class _Assembler(Selection):
+    """The markers' side of the selection."""
 
-
-class _Assembler:
     def __init__(self, structure: Structure, sources: Sources, rules: DataRules) -> None:
-        self.structure, self.sources, self.rules = structure, sources, rules
-        self.n = len(sources.ids)
-        self.kept = np.ones(self.n, dtype=bool)
-        self.notes: list[str] = []
-
-    def covariates(self, outcome: Outcome) -> list[str]:
-        return sorted(set(outcome.right.columns) - {self.structure.time})
-
-    def evaluator(self, outcome: Outcome, columns: dict[str, Column], subject: Any, rows: Any) -> Evaluator:
-        chosen = {name: column[rows] for name, column in columns.items()}
-        return Evaluator(outcome.name, chosen, subject[rows], self.sources.ids, {})
-
-    def drop_subjects(self, outcome: Outcome, name: str, lacking: Flags, advice: str = "") -> None:
-        if (lacking := lacking & self.kept).any():
-            if self.rules.missing == "error":
-                who = name_ids(self.sources.ids, np.flatnonzero(lacking))
-                raise DataError(
-                    f"{outcome.name}: {name!r} is missing for {who}. Fill it in, {advice}or pass missing='drop' "
-                    "to leave those subjects out."
-                )
-            self.kept &= ~lacking
-            self.notes.append(f"Dropped {counted(int(lacking.sum()), 'subject')}, visits included, with no {name}.")
+        super().__init__(structure, sources, rules.missing == "drop")
+        self.rules = rules
 
     def drop_rows(self, marker: Longitudinal, visits: _Visits, name: str) -> None:
         if (lacking := visits.used & is_missing(visits.columns[name])).any():
@@ -86,37 +64,6 @@ class _Assembler:
                 )
             visits.used &= ~lacking
             self.notes.append(f"Dropped {counted(int(lacking.sum()), 'measurement')} of {marker.name} with no {name}.")
-
-    def event_columns(self, event: Event) -> _EventRows:
-        table, covariates = self.sources.episode_table(event), self.covariates(event)
-        rows = _EventRows(np.arange(self.n) if table is None else table.subject, {}, {})
-        own = [self.structure.time, STATE] if event.states else event.response_columns
-        open_ended = column_names(*(event.left[end] for end in ("left", "right") if end in event.left))
-        for name in dict.fromkeys([*own, *covariates]):
-            advice = "An event has one follow-up time and one status for each subject, or start-stop rows."
-            if name not in own:
-                advice = (
-                    f"An event's covariates take one value for each subject. Model it as a Longitudinal outcome and "
-                    f"use value({name}), or give start-stop rows."
-                )
-            if table is not None and (name in table or (event.states and name in own)):
-                rows.columns[name] = table.column(name)
-                values, conflicts = collapse(rows.columns[name], rows.subject, self.n)
-                is_per_subject = name not in own and not conflicts.any()
-                values = self.sources.per_subject(event.name, name, advice) if is_per_subject else values
-            else:
-                values, is_per_subject = self.sources.per_subject(event.name, name, advice), True
-                rows.columns[name] = values[rows.subject]
-            if is_per_subject and name in covariates:
-                rows.by_subject[name] = values
-            if name not in open_ended:
-                gaps = np.bincount(rows.subject[is_missing(rows.columns[name])], minlength=self.n) > 0
-                self.drop_subjects(event, name, gaps | (np.bincount(rows.subject, minlength=self.n) == 0))
-        if open_ended:
-            self.drop_subjects(
-                event, " and ".join(open_ended), np.all([is_missing(rows.columns[name]) for name in open_ended], axis=0)
-            )
-        return rows
 
     def marker_columns(self, marker: Longitudinal) -> _Visits:
         table = self.sources.table_of(marker)
@@ -147,14 +94,6 @@ class _Assembler:
                     values, changes = self.subject_values(marker, visits[marker.name], name)
                     advice = f"give it a value between visits with hold={{{name!r}: ...}}, " if changes else ""
                     self.drop_subjects(marker, name, needed & is_missing(values), advice)
-
-    def follow_up(self, event: Event, rows: _EventRows) -> FollowUp:
-        evaluator = self.evaluator(event, rows.columns, rows.subject, self.kept[rows.subject])
-        checks.check_labels(event, evaluator, self.sources)
-        changing = [name for name in self.covariates(event) if name not in rows.by_subject]
-        episodes = make_follow_up(self.structure, event, evaluator, changing, self.notes)
-        by_subject = {name: values[self.kept] for name, values in rows.by_subject.items()}
-        return replace(episodes, subject=(np.cumsum(self.kept) - 1)[episodes.subject], by_subject=by_subject)
 
     def origin(self, events: dict[str, FollowUp]) -> float:
         earliest = min((float(episodes.start.min()) for episodes in events.values()), default=0.0)
@@ -233,16 +172,16 @@ def assemble_cohort(structure: Structure, visits: Any, subjects: Any, rules: Dat
     sources = gather(structure, visits, subjects, states)
     assembler = _Assembler(structure, sources, rules)
     marker_visits = {name: assembler.marker_columns(marker) for name, marker in structure.markers.items()}
-    event_columns = {name: assembler.event_columns(event) for name, event in structure.events.items()}
+    event_columns = {name: event_rows(assembler, event) for name, event in structure.events.items()}
     assembler.require_trajectories(marker_visits)
     if assembler.kept.sum() < 2:
         raise DataError(f"A model needs at least two subjects, but the data have {assembler.kept.sum()} usable.")
     ids = sources.ids[assembler.kept]
 
-    events = {name: assembler.follow_up(event, event_columns[name]) for name, event in structure.events.items()}
+    events = {name: follow_up(assembler, event, event_columns[name]) for name, event in structure.events.items()}
     ends = np.full(len(sources.ids), np.inf)
     ends[assembler.kept] = checks.terminal_times(structure, events, ids)
-    events = {name: without_empty_episodes(name, follow_up, assembler.notes) for name, follow_up in events.items()}
+    events = {name: without_empty_episodes(name, episodes, assembler.notes) for name, episodes in events.items()}
     for name, marker in structure.markers.items():
         assembler.select_rows(marker, marker_visits[name])
     if rules.check_units:

@@ -1,17 +1,19 @@
 """An event's rows as episodes at risk, from any of its left sides."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from jointmodels.data.columns import Indices, as_numbers, differ, is_labels, is_missing, is_truth, label_text
+from jointmodels.data.columns import Column, Indices, as_numbers, differ, is_labels, is_missing, is_truth, label_text
 from jointmodels.data.expressions import Evaluator
 from jointmodels.data.records import Floats, FollowUp
 from jointmodels.errors import DataError, counted, first_few, suggestion
 from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
-from jointmodels.spec.syntax import Call, Name, Node, column_names
+from jointmodels.spec.syntax import Name, Node, column_names
 
 STATE = "state"
 Flags = NDArray[np.bool_]
@@ -66,12 +68,12 @@ def _status(event: Event, evaluator: Evaluator) -> Flags:
     return np.asarray(numbers == 1)
 
 
-def _open_ended(evaluator: Evaluator, node: Node) -> Floats:
-    """NaN where a column is empty or infinite."""
+def _open_ended(evaluator: Evaluator, node: Node, infinity: float) -> Floats:
+    """NaN where a column is empty, or holds the infinity on this end's own side."""
     known = np.ones(len(evaluator.subject), dtype=bool)
     for name in column_names(node):
         column = evaluator.columns[name]
-        known &= ~is_missing(column) & ~np.isposinf(as_numbers(column)[0])
+        known &= ~is_missing(column) & (as_numbers(column)[0] != infinity)
     times = np.full(len(known), np.nan)
     if known.any():
         columns = {name: evaluator.columns[name][known] for name in column_names(node)}
@@ -80,10 +82,9 @@ def _open_ended(evaluator: Evaluator, node: Node) -> Floats:
 
 
 def _interval_spans(event: Event, evaluator: Evaluator) -> _Spans:
-    entry, left, right = (
-        _times(evaluator, event.left.get("entry")),
-        *(_open_ended(evaluator, event.left[end]) for end in ("left", "right")),
-    )
+    entry = _times(evaluator, event.left.get("entry"))
+    left = _open_ended(evaluator, event.left["left"], -np.inf)
+    right = _open_ended(evaluator, event.left["right"], np.inf)
     if (unknown := np.isnan(left) & np.isnan(right)).any():
         raise evaluator.fail(f"neither end of {event.response} is a finite time", unknown)
     if (reversed_ := left > right).any():
@@ -115,6 +116,23 @@ def _latest(marks: Flags) -> Indices:
     return np.maximum.accumulate(np.where(marks, np.arange(len(marks)), 0))
 
 
+def _refuse_overlaps(event: Event, evaluator: Evaluator, spans: _Spans) -> None:
+    follows, before = _follows(evaluator.subject[spans.rows]), spans[np.arange(len(spans.rows)) - 1]
+    if not (overlaps := follows & later(before.stop, spans.start)).any():
+        return
+    # A wide table repeats one episode on every visit, and its fault is the column that does not repeat.
+    repeats = overlaps & (spans.start == before.start) & (spans.stop == before.stop)
+    for name, column in evaluator.columns.items():
+        changed = repeats & differ(column[spans.rows], column[before.rows])
+        if name not in event.response_columns and changed.any():
+            raise evaluator.fail(
+                f"{name!r} changes within one episode of {event.response}",
+                spans.rows[changed],
+                f"Model it as a Longitudinal outcome and use value({name}), or give each value a start-stop row.",
+            )
+    raise evaluator.fail(f"the start-stop rows of {event.response} overlap", spans.rows[overlaps])
+
+
 def _start_stop_spans(event: Event, evaluator: Evaluator, notes: list[str]) -> _Spans:
     start, stop = _times(evaluator, event.left.get("start")), _times(evaluator, event.left["stop"])
     if (reversed_ := start > stop).any():
@@ -123,8 +141,7 @@ def _start_stop_spans(event: Event, evaluator: Evaluator, notes: list[str]) -> _
         )
     spans = _in_order(evaluator, _spans(start, stop, _status(event, evaluator)))
     follows = _follows(evaluator.subject[spans.rows])
-    if (overlaps := follows & later(np.roll(spans.stop, 1), spans.start)).any():
-        raise evaluator.fail(f"the start-stop rows of {event.response} overlap", spans.rows[overlaps])
+    _refuse_overlaps(event, evaluator, spans)
     restarts = follows & np.roll(spans.happened, 1)
     spell = _latest(restarts | ~follows)
     if event.kind == "recurrent":
@@ -138,11 +155,16 @@ def _start_stop_spans(event: Event, evaluator: Evaluator, notes: list[str]) -> _
     return spans
 
 
+def state_labels(column: Column) -> NDArray[Any]:
+    """As a Transition spells them, whether they are text or numbers."""
+    labelled = pd.Categorical(column)
+    return np.asarray([*map(label_text, labelled.categories), None], dtype=object)[labelled.codes]
+
+
 def _transition_spans(structure: Structure, event: Event, evaluator: Evaluator) -> _Spans:
     assert event.states is not None
     time = _times(evaluator, Name(structure.time))
-    labelled = evaluator.value(Call("C", (Name(STATE),)))
-    states = np.asarray(labelled.categories.map(label_text), dtype=object)[labelled.codes]
+    states = state_labels(evaluator.value(Name(STATE)))
     known = sorted({state for pair in structure.transitions for state in pair})
     for state in sorted(set(states) - set(known)):
         raise evaluator.fail(f"no transition has the state {state!r}", states == state, suggestion(state, known))
@@ -172,6 +194,25 @@ def _transition_spans(structure: Structure, event: Event, evaluator: Evaluator) 
     return spans[np.roll(follows, -1) & (states == event.states[0])]
 
 
+def _continues(episodes: FollowUp) -> Flags:
+    """Whether each episode takes up where the one before left off, with no event or gap between."""
+    return (
+        _follows(episodes.subject)
+        & ~np.roll(episodes.happened, 1)
+        & (episodes.start <= np.roll(episodes.time, 1))
+        & (episodes.zero == np.roll(episodes.zero, 1))
+    )
+
+
+def _joined(episodes: FollowUp) -> FollowUp:
+    """Without splits at which nothing changes, which would otherwise move the scalings and so the priors."""
+    joins = _continues(episodes)
+    for column in episodes.by_row.values():
+        joins[1:] &= ~differ(column[1:], column[:-1])
+    last = ~np.roll(joins, -1)
+    return replace(episodes.select(~joins), time=episodes.time[last], happened=episodes.happened[last])
+
+
 def make_follow_up(
     structure: Structure, event: Event, evaluator: Evaluator, changing: list[str], notes: list[str]
 ) -> FollowUp:
@@ -193,17 +234,24 @@ def make_follow_up(
     by_row = {name: evaluator.columns[name][spans.rows] for name in changing}
     subject = evaluator.subject[spans.rows]
     can_truncate = spans.from_origin & ~_follows(subject) & (bool(event.states) or event.kind == "terminal")
-    return FollowUp(subject, spans.start, spans.stop, spans.happened, spans.upper, spans.zero, can_truncate, by_row, {})
+    return _joined(
+        FollowUp(subject, spans.start, spans.stop, spans.happened, spans.upper, spans.zero, can_truncate, by_row, {})
+    )
 
 
 def without_empty_episodes(name: str, follow_up: FollowUp, notes: list[str]) -> FollowUp:
     length = follow_up.end - follow_up.start
-    if not (empty := length == 0).any():
-        return follow_up
-    least = length[~empty].min() / 2
-    notes.append(
-        f"{name}: follow-up is zero for {counted(len(np.unique(follow_up.subject[empty])), 'subject')}. An event there "
-        f"counts at {least:.4g} past the start, half the shortest other follow-up; censoring there adds nothing."
-    )
-    follow_up = replace(follow_up, time=np.where(empty, follow_up.time + least, follow_up.time))
-    return follow_up.select(~empty | follow_up.happened)
+    empty = length == 0
+    # An event that follows time at risk needs no more of it.
+    unexposed = empty & follow_up.happened & ~(_continues(follow_up) & ~np.roll(empty, 1))
+    never_followed = np.bincount(follow_up.subject, length)[follow_up.subject] == 0
+    if (noted := unexposed | never_followed).any():
+        least = length[~empty].min() / 2
+        notes.append(
+            f"{name}: follow-up is zero for {counted(len(np.unique(follow_up.subject[noted])), 'subject')}. An event "
+            f"there counts at {least:.4g} past the start, half the shortest other follow-up; censoring there adds "
+            "nothing."
+        )
+        follow_up = replace(follow_up, time=np.where(unexposed, follow_up.time + least, follow_up.time))
+    # A late entry stays even with no time at risk: the subject's other data are conditional on reaching it.
+    return follow_up.select(~empty | follow_up.happened | (follow_up.can_truncate & (follow_up.start > 0)))

@@ -84,7 +84,8 @@ def _basis(time: Floats, breaks: Floats, degree: int) -> Floats:
     """Flat beyond the ends. A step includes its right end, as an episode does."""
     if degree:
         return b_splines(np.clip(time, breaks[0], breaks[-1]), breaks, degree)
-    return np.asarray(np.eye(len(breaks) - 1)[np.searchsorted(breaks[1:-1], time)])
+    # The margin keeps an event at a break on the same side in any unit of time.
+    return np.asarray(np.eye(len(breaks) - 1)[np.searchsorted(breaks[1:-1] * (1 + 1e-12), time)])
 
 
 @dataclass(frozen=True)

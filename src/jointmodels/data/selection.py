@@ -1,0 +1,39 @@
+"""Which subjects a fit keeps, and the notes that say so."""
+
+from typing import Any
+
+import numpy as np
+
+from jointmodels.data.columns import Column
+from jointmodels.data.episodes import Flags
+from jointmodels.data.expressions import Evaluator, name_ids
+from jointmodels.data.sources import Sources
+from jointmodels.errors import DataError, counted
+from jointmodels.spec.outcomes import Outcome
+from jointmodels.spec.structure import Structure
+
+
+class Selection:
+    def __init__(self, structure: Structure, sources: Sources, drops_missing: bool) -> None:
+        self.structure, self.sources, self.drops_missing = structure, sources, drops_missing
+        self.n = len(sources.ids)
+        self.kept = np.ones(self.n, dtype=bool)
+        self.notes: list[str] = []
+
+    def covariates(self, outcome: Outcome) -> list[str]:
+        return sorted(set(outcome.right.columns) - {self.structure.time})
+
+    def evaluator(self, outcome: Outcome, columns: dict[str, Column], subject: Any, rows: Any) -> Evaluator:
+        chosen = {name: column[rows] for name, column in columns.items()}
+        return Evaluator(outcome.name, chosen, subject[rows], self.sources.ids, {})
+
+    def drop_subjects(self, outcome: Outcome, name: str, lacking: Flags, advice: str = "") -> None:
+        if (lacking := lacking & self.kept).any():
+            if not self.drops_missing:
+                who = name_ids(self.sources.ids, np.flatnonzero(lacking))
+                raise DataError(
+                    f"{outcome.name}: {name!r} is missing for {who}. Fill it in, {advice}or pass missing='drop' "
+                    "to leave those subjects out."
+                )
+            self.kept &= ~lacking
+            self.notes.append(f"Dropped {counted(int(lacking.sum()), 'subject')}, visits included, with no {name}.")
