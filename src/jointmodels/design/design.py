@@ -19,7 +19,7 @@ from jointmodels.design.covariance import Covariance, declare_covariance
 from jointmodels.design.hazard_parts import hazard_parts
 from jointmodels.design.identification import check_associations
 from jointmodels.design.marker_parts import marker_parts
-from jointmodels.design.matrices import Columns, Encoder
+from jointmodels.design.matrices import Columns, Encoder, Points
 from jointmodels.design.packing import pack
 from jointmodels.design.parameters import Ledger, Reported
 from jointmodels.design.parts import Part
@@ -82,6 +82,17 @@ class Design:
         return Likelihood(packed.layout, parameters, packed.places, packed.subject_constants, n_skewed, workers)
 
 
+def _learn_factors(structure: Structure, cohort: Cohort, predictor: Predictor, points: Points) -> None:
+    """In a hazard, knots in the running clock follow the event times, and the boundary spans the follow-up."""
+    timed = points
+    if episodes := cohort.events.get(predictor.outcome.name):
+        timed = points.select(
+            episodes.happened | np.isin(np.arange(len(points.time)), [points.time.argmin(), points.time.argmax()])
+        )
+    for factor in predictor.right.factors:
+        predictor.encoder.learn([factor], timed if structure.is_time_alone((factor,)) else points)
+
+
 def make_design(
     structure: Structure, cohort: Cohort, as_written: Collection[str] = (), placements: Placements | None = None
 ) -> Design:
@@ -90,7 +101,7 @@ def make_design(
     trajectories, ledger, columns, working = Trajectories(predictors, cohort), Ledger(), {}, {}
     for name, predictor in predictors.items():
         columns[name] = Columns(predictor.encoder, trajectories.design_points(predictor))
-        predictor.encoder.learn(predictor.right.factors, columns[name].points)
+        _learn_factors(structure, cohort, predictor, columns[name].points)
         for offset in predictor.right.offsets:
             if len(predictor.encoder.labels[offset]) > 1:
                 raise ModelError(f"{name}: offset({offset}) must be one number for each row.")

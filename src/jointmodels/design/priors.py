@@ -227,6 +227,12 @@ def resolve_priors(design: Design, choices: PriorChoices, likelihood_sds: Floats
         if row.kind not in ("correlation", "cut", "probability"):
             resolver.single(row)
     resolver.refuse_unused()
+    for (outcome, _), prior in choices.overrides.items():
+        paired = {
+            design.covariance.names[i][0] for row in design.reported if row.kind == "correlation" for i in row.effects
+        }
+        if isinstance(prior, laws.LKJ) and not (paired if outcome == EVERY else outcome in paired):
+            raise ModelError(f"{prior} is unused: {'this model' if outcome == EVERY else outcome} has no correlation.")
     resolver.defaults()
     terms = resolver.terms.packed()
     for number, smooth in enumerate(resolver.smooths):

@@ -53,7 +53,10 @@ def reporting(wanted: bool | None) -> Iterator[Progress]:
 
     def announce() -> None:
         if wanted is not False:
-            print("jointmodels: compiling its kernels. This happens once, and takes under 30 s.", file=sys.stderr)
+            print(
+                "jointmodels: compiling kernels for their first use. This takes under 30 s, and they are then cached.",
+                file=sys.stderr,
+            )
 
     is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     with on_first_compile(announce):
