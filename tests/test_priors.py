@@ -310,7 +310,6 @@ def test_misspelt_unused_or_wrong_kind(priors, message):
         pbc1(priors).fit(VISITS, SUBJECTS)
 
 
-@pytest.mark.xfail(strict=True, reason="an LKJ prior that reaches no correlation is silently unused")
 def test_lkj_needs_a_correlation():
     model = jm.Model(jm.Longitudinal("albumin ~ (1 | id)"), id="id", time="year", priors={"correlation": LKJ(1)})
     with pytest.raises(jm.ModelError, match="no correlation"):

@@ -144,6 +144,12 @@ class Likelihood:
         rows = from_lanes(scores)[self.places[:, None] + WIDTH * np.arange(self.layout.stride)].sum(axis=1)
         return rows[:, 0] + self.constants, rows[:, 1:]
 
+    def entry_gradient(self, theta: Floats, frames: Floats, rule: Rule) -> Floats:
+        """What the twin blocks add to the gradient."""
+        scores = lane_zeros(len(frames), 1 + len(theta))
+        self._integrate(theta[None], frames, rule, scores, _NOTHING)
+        return np.asarray(scores[1::2, 1:].sum(axis=(0, 2)))
+
     def moments(self, theta: Floats, frames: Floats, rule: Rule) -> tuple[Floats, Floats]:
         """The mean (n, q) and covariance (n, q, q) of each subject's random effects, given their data and θ."""
         q = self.layout.n_effects

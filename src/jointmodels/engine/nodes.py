@@ -37,6 +37,15 @@ def finest_level(q: int) -> int:
     return (len(_HERMITE[q]) if q in _HERMITE else _SOBOL_LEVELS) - 1
 
 
+def most_nodes(q: int, level: int) -> int:
+    """A rule's size, near enough, without the cost of making it."""
+    return int(_HERMITE[q][level] ** q if q in _HERMITE else 2 ** (1 + _log_pairs(q, level)))
+
+
+def _log_pairs(q: int, level: int) -> int:
+    return int(np.ceil(np.log2(max(32, 2 * q)))) + 2 * level
+
+
 def _hermite(q: int, level: int) -> tuple[Floats, Floats]:
     points, weights = np.polynomial.hermite_e.hermegauss(_HERMITE[q][level])
     grid = np.indices((len(points),) * q).reshape(q, len(points) ** q).T
@@ -51,8 +60,7 @@ def _sobol(q: int, level: int, n_blocks: int, n_skewed: int) -> tuple[Floats, Fl
     from scipy.stats import qmc
 
     bits, rng = 30, np.random.default_rng(level)
-    log_pairs = int(np.ceil(np.log2(max(32, 2 * q)))) + 2 * level
-    points = (qmc.Sobol(q, bits=bits, rng=rng).random_base2(log_pairs) * 2**bits).astype(np.int32)
+    points = (qmc.Sobol(q, bits=bits, rng=rng).random_base2(_log_pairs(q, level)) * 2**bits).astype(np.int32)
     n_sets = int(np.clip(_MOST_NUMBERS // (2 * points.size * WIDTH), 1, n_blocks))
     shifts = rng.integers(2**bits, size=(n_sets * WIDTH, 1, q), dtype=np.int32)
     z = ndtri(((points ^ shifts) + 0.5) / 2**bits)

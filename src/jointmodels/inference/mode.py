@@ -6,7 +6,7 @@ import numpy as np
 
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
-from jointmodels.engine.nodes import axis_rule
+from jointmodels.engine.nodes import Rule, axis_rule, most_nodes
 from jointmodels.engine.prior import PriorTerms
 from jointmodels.engine.workers import Workers
 from jointmodels.inference.ascent import approach, climb
@@ -18,7 +18,7 @@ _INTEGRATION_TOLERANCE = 0.03
 _TIME_TOLERANCE = 0.01
 _TILT_LIMIT = 0.15  # beyond this a rule's curvature is not trusted either
 _MOST_TIME_LEVEL = 3
-_MOST_HESSIANS = 6
+_MOST_HESSIANS, _MOST_SMOOTHINGS = 6, 6
 _ROUGH, _EXACT = 1e-2, 1e-8  # decrements
 _MOST_COST = 2e9  # rows of a block times nodes: some twenty seconds
 
@@ -41,7 +41,7 @@ def _is_affordable(target: Target, level: int, evaluations: int = 1) -> bool:
     likelihood = target.likelihood
     if level > likelihood.finest_level:
         return False
-    cost = evaluations * likelihood.block_costs.sum() * likelihood.rule(level).size
+    cost = evaluations * likelihood.block_costs.sum() * most_nodes(likelihood.layout.n_effects, level)
     return bool(cost <= _MOST_COST * max(1, len(likelihood.places) / 10_000))
 
 
@@ -122,14 +122,28 @@ def find_mode(design: Design, guide: PriorTerms, prior: PriorTerms, smooths: lis
             target, model = climb(target, model, 0.01 * _ROUGH, most_steps)
         measured_at = model.theta
         curvature = target.curvature(measured_at)
-        for _ in range(3 if smooths else 1):
+        for _ in range(_MOST_SMOOTHINGS):
+            before = model.smoothing_sds
             target, model = climb(target, replace(model, curvature=curvature).resmoothed(), _EXACT, most_steps)
+            if np.allclose(model.smoothing_sds, before, rtol=0.005, atol=0):
+                break
         model = replace(model, curvature=curvature)
         mode = Mode(target, model, finest, error, time_level, time_error)
         moved = np.abs(model.theta - measured_at)
         if mode.is_peak and (moved < np.minimum(0.5 * model.sd, 0.05 + 0.02 * model.sd)).all():
             break
     return mode
+
+
+def entry_rule(mode: Mode) -> Rule:
+    """The coarsest that will do for the chance of surviving to entry, which even the sampler must integrate."""
+    likelihood, model = mode.target.likelihood, mode.model
+    if likelihood.layout.stride == 1:
+        return likelihood.rule(0)
+    rules = [likelihood.rule(level) for level in range(mode.finest_level + 1)]
+    gradients = [likelihood.entry_gradient(model.theta, mode.target.frames, rule) for rule in rules]
+    errors = [model.shift(gradient - gradients[-1]).max() for gradient in gradients]
+    return next((rule for rule, error in zip(rules, errors, strict=True) if error < _INTEGRATION_TOLERANCE), rules[-1])
 
 
 def log_likelihood(mode: Mode, theta: Floats) -> Floats:

@@ -18,7 +18,7 @@ from jointmodels.inference.chains import Chain, run_chains
 from jointmodels.inference.convergence import chain_statistics
 from jointmodels.inference.estimates import Posterior
 from jointmodels.inference.mixture import Mixture
-from jointmodels.inference.mode import Mode
+from jointmodels.inference.mode import Mode, entry_rule
 from jointmodels.inference.result import Result, integral_problems
 
 _WARM_UP = 80
@@ -122,7 +122,7 @@ class _Run:
             mode.target.reframed(centre).frames,
             priors.with_smoothing,
             mixture.transport(),
-            *likelihood.rule(mode.finest_level),
+            *entry_rule(mode),
         )
         self.chains = [Chain(joint, rng) for rng in rngs]
 
