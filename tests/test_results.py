@@ -333,3 +333,12 @@ def test_wald_errors_of_least_squares():
     line, n = stats.linregress(visits["year"], visits["albumin"]), len(visits)
     expected = np.sqrt((n - 2) / n) * np.array([line.intercept_stderr, line.stderr])
     np.testing.assert_allclose(fit.summary()["sd"].iloc[:2], expected, rtol=1e-3)
+
+
+def test_one_visit_each_still_gives_the_total_variance_by_default():
+    visits = jm.datasets.pbc()[0].query("year == 0")
+    fit = jm.Model(jm.Longitudinal("log(bili) ~ 1 + (1 | id)"), id="id", time="year").fit(visits)
+    draws = fit.draws(1000)["bili"]
+    assert fit.converged
+    total = (draws["sigma"] ** 2 + draws["sd(Intercept)"] ** 2).mean()
+    assert total == pytest.approx(np.log(visits["bili"]).var(), rel=0.03)

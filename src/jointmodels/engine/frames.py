@@ -5,10 +5,12 @@ in those, with curvature W and a pull that is linear in the part's slots. So for
 
     Λ = A'WA    and    h = A' pull,
 
-which follow an association as it grows or changes sign. A frame is a change of variables: an error in it
+which follow an association as it grows or changes sign. Gaussian rows' stand-in also follows 1 / sigma²,
+which makes it exact. A frame is a change of variables: an error in it
 costs nodes, and biases nothing. Second derivatives come from differencing first ones.
 """
 
+from jointmodels.engine.densities import Density
 from jointmodels.engine.jit import inlined, kernel, routine
 from jointmodels.engine.lanes import Floats, Lanes, Strip, all_lanes, any_lane, carve, splat, strip, where
 from jointmodels.engine.layout import Layout, ParameterMap, Work
@@ -39,6 +41,22 @@ def _stand_in(layout: Layout, part: int, frame: Strip) -> tuple[int, int, int, S
     )
 
 
+@inlined
+def _sigma_slot(layout: Layout, part: int) -> int:
+    """Or -1, unless its rows are Gaussian."""
+    if layout.parts[part, P.DENSITY] != Density.GAUSSIAN:
+        return -1
+    return int(layout.parts[part, P.FIRST_SLOT] + layout.parts[part, P.COLUMNS])
+
+
+@inlined
+def _strength(work: Work, sigma_slot: int) -> Lanes:
+    """What multiplies a part's stand-in."""
+    if sigma_slot < 0:
+        return splat(1.0)
+    return 1.0 / (work.slots[sigma_slot] * work.slots[sigma_slot])
+
+
 @routine
 def enter_frame(layout: Layout, work: Work, frame: Strip) -> Lanes:
     """Fill R and the centre a, so that b = R⁻ᵀ (a + z). Returns log det R."""
@@ -49,9 +67,9 @@ def enter_frame(layout: Layout, work: Work, frame: Strip) -> Lanes:
         first, n_random, n_slots, intercepts, slopes = _stand_in(layout, part, frame)
         for c in range(n_random):
             work.pulls[first + c] = intercepts[c] + dot(slopes + c * n_slots, work.slots + first, n_slots)
-        start = layout.parts[part, P.FIRST_LOADING]
+        start, strength = layout.parts[part, P.FIRST_LOADING], _strength(work, _sigma_slot(layout, part))
         for k in range(start, start + layout.parts[part, P.LOADINGS]):
-            column, effect, weight = loadings[k, 0], loadings[k, 1], weights[k]
+            column, effect, weight = loadings[k, 0], loadings[k, 1], strength * weights[k]
             work.centre[effect] += weight * work.pulls[column]
             row = slopes + ((column - first) * n_slots - first)
             for other in range(start, start + layout.parts[part, P.LOADINGS]):
@@ -71,14 +89,19 @@ def pull_back_frame(layout: Layout, work: Work, frame: Strip, d_h: Strip, d_curv
         first, n_random, n_slots, _, slopes = _stand_in(layout, part, frame)
         d_pulls, start = work.d_multipliers + first, layout.parts[part, P.FIRST_LOADING]
         fill(d_pulls, n_random, 0.0)
+        sigma_slot = _sigma_slot(layout, part)
+        strength, d_strength = _strength(work, sigma_slot), splat(0.0)
         for k in range(start, start + layout.parts[part, P.LOADINGS]):
             column, effect = loadings[k, 0], loadings[k, 1]
-            d_pulls[column - first] += weights[k] * d_h[effect]
+            d_pulls[column - first] += strength * weights[k] * d_h[effect]
             row, bend = slopes + ((column - first) * n_slots - first), splat(0.0)
             for other in range(start, start + layout.parts[part, P.LOADINGS]):
                 entry = max(effect, loadings[other, 1]) * q + min(effect, loadings[other, 1])
                 bend += d_curvature[entry] * row[loadings[other, 0]] * weights[other]
-            d_weights[k] += d_h[effect] * work.pulls[column] - 2.0 * bend
+            d_weights[k] += strength * (d_h[effect] * work.pulls[column] - 2.0 * bend)
+            d_strength += weights[k] * (d_h[effect] * work.pulls[column] - bend)
+        if sigma_slot >= 0:
+            work.d_slots[sigma_slot] -= 2.0 * d_strength * strength / work.slots[sigma_slot]
         for c in range(n_random):
             for slot in range(n_slots):
                 work.d_slots[first + slot] += slopes[c * n_slots + slot] * d_pulls[c]
@@ -124,13 +147,19 @@ def _fit_stand_in(layout: Layout, block: int, work: Work, n_rows: int, frame: St
             for other in range(n_random):
                 work.matrix[c * n_random + other] = -slopes[c * n_slots + other]
         clip_to_semidefinite(work.matrix, n_random, work.factor)
+        sigma_slot = _sigma_slot(layout, part)
+        per_strength = 1.0 / _strength(work, sigma_slot)
         for c in range(n_random):
             intercepts[c] = work.base_slopes[first + c] + dot(work.matrix + c * n_random, work.pulls + first, n_random)
             for slot in range(n_slots):
                 if slot < n_random:
                     slopes[c * n_slots + slot] = -work.matrix[c * n_random + slot]
+                elif first + slot == sigma_slot:
+                    slopes[c * n_slots + slot] = 0.0
                 else:
                     intercepts[c] -= slopes[c * n_slots + slot] * work.slots[first + slot]
+                slopes[c * n_slots + slot] *= per_strength
+            intercepts[c] *= per_strength
 
 
 @inlined
