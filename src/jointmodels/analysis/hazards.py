@@ -46,7 +46,7 @@ def _source_unit(design: Design, linked: Linked, component: int) -> str:
     if isinstance(marker := source.outcome, Longitudinal):
         scale = str(marker.response)
         if association.on_response_scale:
-            scale = f"mean {scale}"
+            scale = f"mean {scale}" + f" / {marker.trials}" * isinstance(marker.trials, str)
         elif marker.family.has_levels:
             scale = f"the {marker.link} predictor of {scale}"
         elif marker.link != "identity":

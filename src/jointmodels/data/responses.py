@@ -90,8 +90,13 @@ def marker_response(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool
         raise DataError(f"{marker.name}: every value of {marker.response} is at or beyond the limits {marker.limits}.")
     if censored.any():
         notes.append(f"{marker.name}: {counted(int(censored.sum()), 'value')} censored at a detection limit.")
-    if response.min() == response.max():
+    if response.min() == response.max() and (trials.min() == trials.max() or not response.any()):
         raise DataError(f"{marker.name}: {marker.response} is constant: always {quoted_values(value, slice(1))}.")
+    if marker.family.takes_trials and (response == trials).all():
+        raise DataError(f"{marker.name}: every trial is a success, so the chance cannot be estimated.")
+    if marker.family.zero_inflated and response.all():
+        plain = marker.family.name.removeprefix("zi")
+        raise DataError(f"{marker.name}: {marker.response} is never zero; use family={plain!r}.")
     if marker.family.name == "beta" and np.isin(response, marker.bounds).all():
         raise DataError(f"{marker.name}: every score is at a bound. For two values, use family='binomial'.")
     if marker.family.name == "betabinomial" and trials.max() < 2:

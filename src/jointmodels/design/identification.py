@@ -14,6 +14,7 @@ from jointmodels.errors import DataError, ModelError, first_few
 from jointmodels.spec.outcomes import Event
 
 _TOLERANCE = 1e-9
+_ROUGH_TOLERANCE = 1e-6  # an acceleration is a finite difference, with fewer good digits
 
 
 def _triangle(matrix: Floats) -> Floats:
@@ -23,10 +24,10 @@ def _triangle(matrix: Floats) -> Floats:
     return triangle * np.where(np.diag(triangle) < 0, -1.0, 1.0)[:, None]
 
 
-def _first_dependent(triangle: Floats) -> tuple[int, list[int]] | None:
+def _first_dependent(triangle: Floats, tolerance: float = _TOLERANCE) -> tuple[int, list[int]] | None:
     """The first column that earlier ones explain, and those."""
     norms = np.hypot.reduce(triangle, axis=0)
-    for j in np.flatnonzero(np.diag(triangle) <= _TOLERANCE * norms)[:1].tolist():
+    for j in np.flatnonzero(np.diag(triangle) <= tolerance * norms)[:1].tolist():
         weights = solve_triangular(triangle[:j, :j], triangle[:j, j]) if j else np.empty(0)
         return j, np.flatnonzero(np.abs(weights) * norms[:j] > 1e-6 * norms[j]).tolist()
     return None
@@ -46,6 +47,12 @@ def whitening(outcome: str, what: str, matrix: Floats, labels: list[str]) -> Flo
     return np.asarray(solve_triangular(triangle, np.eye(len(labels))))
 
 
+def _unwrapped(function: list[Piece]) -> list[Piece]:
+    """A curve's first power is its source, whose pieces can be absorbed one by one."""
+    curve = function[0].curve if len(function) == 1 and not function[0].naturals else None
+    return curve.source if curve and curve.link == "identity" and not function[0].order else function
+
+
 def check_associations(trajectories: Trajectories, predictor: Predictor, block_of: list[int], n_naturals: int) -> None:
     """Evaluate each association at arbitrary parameters, leave out what other parts absorb, and test the rank."""
     outcome, rng = predictor.outcome, np.random.default_rng(0)
@@ -53,6 +60,8 @@ def check_associations(trajectories: Trajectories, predictor: Predictor, block_o
     columns, subject = Columns(predictor.encoder, points), points.subject
     naturals, effects = rng.uniform(0.5, 1.5, n_naturals), rng.normal(size=(len(points.ids), len(block_of)))
     own_random = columns.matrix(predictor.random)
+    is_rough = any(linked.association.kind == "acceleration" for linked in predictor.linked)
+    tolerance = _ROUGH_TOLERANCE if is_rough else _TOLERANCE
 
     def is_absorbed(piece: Piece) -> bool:
         if piece.effect is None:
@@ -62,7 +71,7 @@ def check_associations(trajectories: Trajectories, predictor: Predictor, block_o
         if not partners:
             return False
         together = np.column_stack([own_random[:, partners], dense_matrix([piece.covariate], subject)])
-        return _first_dependent(_triangle(together)) is not None
+        return _first_dependent(_triangle(together), tolerance) is not None
 
     def balanced(piece: Piece) -> Piece:
         # Units must not let one piece drown the others.
@@ -78,12 +87,13 @@ def check_associations(trajectories: Trajectories, predictor: Predictor, block_o
             for weight, label in zip(map(columns, linked.weights), own_labels, strict=False):
                 if linked.association.is_spline and source[0].order:
                     continue  # the penalty identifies all but the straight line
-                pieces = [balanced(piece).times(weight) for piece in source]
+                pieces = [balanced(piece).times(weight) for piece in _unwrapped(source)]
                 values.append(Form([piece for piece in pieces if not is_absorbed(piece)], subject, naturals)(effects))
                 labels.append(label)
                 has_random.append(any(piece.is_random for piece in source))
     labels = [*map(predictor.encoder.label, predictor.fixed), *labels]
-    if dependent := _first_dependent(_triangle(np.column_stack([columns.matrix(predictor.fixed), *values]))):
+    triangle = _triangle(np.column_stack([columns.matrix(predictor.fixed), *values]))
+    if dependent := _first_dependent(triangle, tolerance):
         place, others = dependent[0], [labels[i] for i in dependent[1]]
         place_among_associations = place - len(predictor.fixed)
         if place_among_associations < 0:

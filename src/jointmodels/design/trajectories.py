@@ -22,6 +22,7 @@ from jointmodels.spec.syntax import COMPARISONS, Name, Node, is_call, walk
 # A power of two, so that dividing by it is exact.
 _IMAGINARY_STEP = 2.0**-70
 _REAL_STEP = 1e-7  # in typical times
+_ROUNDING = 1e-13
 _AREA_RULE = TimeRule(6)
 _MANY_EPISODES = 20_000
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -53,6 +54,13 @@ def _kinks(factor: Node, clock: str, frozen: dict[str, list[float]]) -> list[flo
 
 def _is_zero(piece: Piece) -> bool:
     return piece.covariate.by_row is not None and not piece.covariate.by_row.any()
+
+
+def _change(now: Piece, then: Piece) -> Floats:
+    """Zero if it is all rounding, which would make the acceleration of a straight line look identified."""
+    before = np.asarray(now.covariate.by_row)
+    change = np.asarray(then.covariate.by_row) - before
+    return np.asarray(change * (np.abs(change) > _ROUNDING * np.abs(before).max(initial=0.0)).any())
 
 
 @dataclass(frozen=True)
@@ -194,10 +202,7 @@ class Trajectories:
         if kind == "acceleration":
             step = _REAL_STEP * self.typical_time(source)
             pairs = zip(pieces, self._slope(source, replace(at, time=time + step)), strict=True)
-            pieces = [
-                now.with_rows((np.asarray(then.covariate.by_row) - np.asarray(now.covariate.by_row)) / step)
-                for now, then in pairs
-            ]
+            pieces = [now.with_rows(_change(now, then) / step) for now, then in pairs]
         return [piece for piece in pieces if not _is_zero(piece)]
 
     def typical_time(self, marker: Predictor) -> float:

@@ -75,7 +75,9 @@ def describe_priors(structure: Structure, choices: PriorChoices) -> list[str]:
         laws += [f"correlations LKJ({priors.CORRELATION.shape:g})"] * bool(structure.blocks)
         baselines = {event.baseline for event in structure.events.values()}
         laws += [f"log Weibull shapes normal(0, {priors.LOG_SHAPE.sd:g})"] * ("weibull" in baselines)
-        laws += [f"smoothing SDs exponential({priors.SMOOTHING.rate:g})"] * bool(baselines - {"weibull", "exponential"})
+        has_spline = any(a.is_spline for outcome in structure.outcomes for a in outcome.right.associations)
+        is_smoothed = has_spline or bool(baselines - {"weibull", "exponential"})
+        laws += [f"smoothing SDs exponential({priors.SMOOTHING.rate:g})"] * is_smoothed
         lines = ["Priors, on data scaled to a spread of 1:", f"    {'; '.join(laws)}"]
     for (outcome, term), prior in choices.overrides.items():
         lines.append(f"    except {term if outcome == EVERY else f'({outcome}, {term})'} ~ {prior}")

@@ -95,6 +95,8 @@ class Longitudinal:
         if isinstance(limits, tuple | list) and len(limits) == 2:
             low, high = (side if limit is None else limit for limit, side in zip(limits, (-inf, inf), strict=True))
             if (is_number(low) or low == -inf) and (is_number(high) or high == inf) and low < high:
+                if high <= 0 and self.link == "log":
+                    raise ModelError(f"{self.name}: the upper limit must be above zero, as its values are.")
                 # Nothing positive is censored at zero.
                 return -inf if low <= 0 and self.link == "log" else float(low), float(high)
         raise ModelError(f"{self.name}: limits must be (low, high), each a number or None, not {limits!r}.")
@@ -107,6 +109,8 @@ class Longitudinal:
         self._require_family("trials", self.family.takes_trials, "the binomial and betabinomial families")
         if isinstance(trials, Integral) and not isinstance(trials, bool) and int(trials) >= 1:
             return int(trials)
+        if trials == str(self.response):
+            raise ModelError(f"{self.name}: the outcome cannot be its own number of trials.")
         return checked_name(f"{self.name}: trials, unless a whole number above zero,", trials)
 
     def _checked_levels(self, levels: Any) -> list[Any] | None:
@@ -114,7 +118,7 @@ class Longitudinal:
             return None
         self._require_family("levels", self.family.has_levels, "the ordinal and categorical families")
         is_list = isinstance(levels, tuple | list | range) and all(isinstance(x, str) or is_number(x) for x in levels)
-        if not is_list or len(set(levels)) < max(2, len(levels)):
+        if not is_list or min(len(set(levels)), len(set(map(str, levels)))) < max(2, len(levels)):
             raise ModelError(f"{self.name}: levels must list two or more different labels, in order, not {levels!r}.")
         return list(levels)
 
