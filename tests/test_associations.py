@@ -377,3 +377,13 @@ def test_spline_shrinks_to_a_line_when_the_effect_is_one():
     linear, spline = (trial_fit("1 + t", term, data, "ml") for term in ("value(y)", "s(value(y))"))
     assert_curve(spline, x, 0.5 * x, 0.3)
     assert spline.criteria()["df"].item() < linear.criteria()["df"].item() + 1.5
+
+
+def test_hazard_curve_has_a_curve_for_each_interaction():
+    event = jm.Event("Surv(years, status == 'dead') ~ poly(value(bili), 2) * drug", baseline="weibull")
+    model = jm.Model(jm.Longitudinal("log(bili) ~ year + (1 + year | id)"), event, id="id", time="year")
+    fit = model.fit(*jm.datasets.pbc(), method="ml")
+    estimates, curves = fit.summary().loc["event", "estimate"], fit.hazard_curve(values=[2.0], reference=1.0)
+    for suffix, ratio in zip(("", ":drug[placebo]"), curves["estimate"], strict=True):
+        linear, square = (estimates[f"poly(value(bili), 2)[{power}]{suffix}"] for power in (1, 2))
+        assert np.log(ratio) == pytest.approx(linear + 3 * square)

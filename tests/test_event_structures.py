@@ -601,3 +601,11 @@ def test_tables_that_do_not_suit_the_model():
     competing = model(weibull("Interval(left, right) ~ 1", name="a"), weibull("Surv(stop, !event) ~ 1", name="b"))
     with pytest.raises(jm.DataError, match="cannot compete"):
         competing.fit(None, inspected_cohort(80)[1]["subjects"])
+
+
+def test_a_frailty_needs_a_transition_that_can_repeat():
+    onset = jm.Event("Transition('well', 'ill') ~ (1 | id)", name="onset")
+    with pytest.raises(jm.ModelError, match="frailty cannot be identified"):
+        jm.Model(onset, jm.Event("Transition('ill', 'dead') ~ 1", name="death"), id="id", time="t")
+    reversible = jm.Model(onset, jm.Event("Transition('ill', 'well') ~ 1", name="cure"), id="id", time="t")
+    assert "hazard(t) = h0(t)\n" in str(reversible)

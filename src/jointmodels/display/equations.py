@@ -55,7 +55,7 @@ def _marker(structure: Structure, marker: Longitudinal) -> list[str]:
 def _event(structure: Structure, event: Event) -> list[str]:
     return [
         f"{event.name}: {event.response}" + f", {event.kind}" * (not event.states),
-        f"    hazard(t) = h0(t) exp({_predictor(structure, event)})",
+        f"    hazard(t) = h0(t) exp({_predictor(structure, event)})".removesuffix(" exp(0)"),
         f"    {_BASELINES[event.baseline].format(intervals=event.intervals)}"
         + "".join(f", for each level of {factor}" for factor in event.right.strata)
         + ", on a clock that restarts" * (event.clock == "reset"),

@@ -62,6 +62,12 @@ class Structure:
             return all(source != event.states[1] for source, _ in self.transitions)
         return event.kind == "terminal"
 
+    def can_reach(self, start: str, goal: str) -> bool:
+        reached = {start}
+        for _ in self.transitions:
+            reached |= {target for source, target in self.transitions if source in reached}
+        return goal in reached
+
     def has_curves(self, outcome: Outcome) -> bool:
         return any(a.is_curved for each in (outcome, *self.followed(outcome)) for a in each.right.associations)
 
@@ -111,7 +117,7 @@ def _check_source(structure: Structure, outcome: Outcome, association: Associati
 def _check_frailty(structure: Structure, event: Event) -> None:
     is_shared = any(a.source == event.name for outcome in structure.outcomes for a in outcome.right.associations)
     is_shared |= any(event.name in block and len(block) > 1 for block in structure.blocks)
-    can_repeat = event.kind == "recurrent" or (event.states and not structure.is_terminal(event))
+    can_repeat = event.kind == "recurrent" or (event.states and structure.can_reach(*reversed(event.states)))
     if event.right.random and not is_shared and not can_repeat and not event.is_parametric:
         raise ModelError(
             f"{event.name}: its frailty cannot be identified: with one event for each subject, the {event.baseline} "
