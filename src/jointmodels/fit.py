@@ -11,6 +11,7 @@ from jointmodels.analysis import baselines, curves, draws, hazards, subjects
 from jointmodels.analysis.comparison import check_comparable, comparison
 from jointmodels.analysis.contrasts import contrast
 from jointmodels.analysis.criteria import Criteria, compute_criteria
+from jointmodels.analysis.simulation.simulate import simulate_fit
 from jointmodels.analysis.summary import summary
 from jointmodels.design.design import Design
 from jointmodels.display.equations import describe_priors
@@ -19,6 +20,7 @@ from jointmodels.display.tables import describe_fit
 from jointmodels.errors import ModelError, require_choice
 from jointmodels.inference.mode import log_likelihood
 from jointmodels.inference.result import Result
+from jointmodels.spec.arguments import refuse_unknown
 from jointmodels.spec.priors import PriorChoices
 
 
@@ -116,6 +118,18 @@ class Fit:
     def fitted(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each measurement: what was observed, and the subject's expected response."""
         return subjects.fitted(self._design, self._result, level)
+
+    def simulate(
+        self, visits: Any = None, subjects: Any = None, censoring: Any = None, seed: int = 0, **unknown: Any
+    ) -> tuple[Any, ...]:
+        """New data at the estimate, with new random effects. The arguments and result are as in `Model.simulate`.
+
+        By default the fitted subjects keep their covariates, entry, visit times and censoring. Where a terminal
+        event hid the censoring time, a later one is drawn from the Kaplan-Meier estimate of censoring. New
+        `subjects` need `visits`, and are by default censored at the longest fitted follow-up.
+        """
+        refuse_unknown(self.simulate, "simulate()", unknown)
+        return simulate_fit(self._design, self._result.estimates.centre, visits, subjects, censoring, seed)
 
     def __repr__(self) -> str:
         extra = [f"Log-likelihood {self.log_likelihood:.2f}."] if self.method == "ml" else []

@@ -4,6 +4,7 @@ import warnings
 from numbers import Integral
 from typing import Any
 
+from jointmodels.analysis.simulation.simulate import simulate_model
 from jointmodels.data.cohort import DataRules, assemble_cohort
 from jointmodels.display.equations import describe_model
 from jointmodels.display.progress import working
@@ -98,6 +99,27 @@ class Model:
             message = f"The fit did not converge: {'; '.join(result.problems)}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return Fit(design, result, self._priors, progress)
+
+    def simulate(
+        self,
+        parameters: Any,
+        visits: Any = None,
+        subjects: Any = None,
+        censoring: Any = None,
+        seed: int = 0,
+        *,
+        baselines: Any = None,
+        **unknown: Any,
+    ) -> tuple[Any, ...]:
+        """Draw `(visits, subjects)` that this model can be fitted to; a multi-state model adds `states`.
+
+        `parameters` maps the summary's (outcome, term) to values, or is a summary. Correlations default to 0, and
+        an s() term takes a function. `baselines` maps each event with a spline or random-walk baseline to its
+        hazard, a function of time. `visits` is a list of times or a table, `subjects` a number or a table, and
+        `censoring` the time at which follow-up ends, or the name of a column of them.
+        """
+        refuse_unknown(self.simulate, "simulate()", unknown)
+        return simulate_model(self._structure, parameters, visits, subjects, censoring, baselines, seed)
 
     def __repr__(self) -> str:
         return describe_model(self._structure, self._priors)

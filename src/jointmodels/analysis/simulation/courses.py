@@ -1,0 +1,141 @@
+"""What happens to each subject: random effects, and then events, which are independent given those."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from jointmodels.analysis.simulation.hazards import Hazard
+from jointmodels.analysis.simulation.study import Study
+from jointmodels.analysis.simulation.truth import Truth
+from jointmodels.data.columns import Indices
+from jointmodels.data.expressions import name_ids
+from jointmodels.data.records import FollowUp
+from jointmodels.engine.lanes import Floats
+from jointmodels.errors import ModelError
+from jointmodels.spec.outcomes import Event
+
+_MOST_EVENTS = 1_000  # for one subject
+_BATCHES, _TRIES = 500, 20
+
+
+class Occurrences(NamedTuple):
+    subject: Indices
+    time: Floats
+
+
+class Courses(NamedTuple):
+    end: Floats  # of each subject's follow-up
+    events: dict[str, Occurrences]
+
+
+def _occurrences(rounds: list[Floats], end: Floats) -> Occurrences:
+    """`rounds` have a time, or infinity, for each subject."""
+    times = np.array(rounds).T
+    happened = times <= end[:, None]
+    return Occurrences(np.nonzero(happened)[0], times[happened])
+
+
+def _is_entered(study: Study, state: str) -> bool:
+    return any(state == target for _, target in study.structure.transitions)
+
+
+def draw_effects(study: Study, truth: Truth, rng: Generator) -> Floats:
+    """Those who enter late have survived until then, so a draw is kept with the chance of that."""
+    cohort, q = study.cohort, len(truth.root)
+    effects, late = rng.normal(size=(len(cohort.ids), q)) @ truth.root.T, []
+    for name, event in study.structure.events.items():
+        episodes = cohort.events[name]
+        rows = episodes.late_entries(cohort.origin)
+        if event.states:
+            source = event.states[0]
+            rows = rows[(study.first_state[episodes.subject[rows]] == source) & (not _is_entered(study, source))]
+        if len(rows):
+            points = truth.trajectories.event_points(event, rows, episodes.start[rows])
+            if any(piece.is_random for piece in truth.trajectories.pieces(truth.trajectories.predictors[name], points)):
+                late.append((Hazard(truth, study.structure, event, episodes), episodes, rows))
+    waiting = np.unique(np.concatenate([np.empty(0, dtype=np.intp), *(each.subject[rows] for _, each, rows in late)]))
+    for _ in range(_BATCHES):
+        if not len(waiting):
+            return effects
+        before_entry = []
+        for hazard, episodes, rows in late:
+            if len(rows := rows[np.isin(episodes.subject[rows], waiting)]):
+                origin = np.full(len(rows), max(cohort.origin, 0.0))
+                before_entry.append((episodes.subject[rows], hazard.cumulative(rows, origin, episodes.start[rows])))
+        for _ in range(_TRIES):
+            total = sum(np.bincount(who, cumulative(effects), len(effects)) for who, cumulative in before_entry)
+            waiting = waiting[rng.exponential(size=len(waiting)) < np.asarray(total)[waiting]]
+            effects[waiting] = rng.normal(size=(len(waiting), q)) @ truth.root.T
+    if not len(waiting):
+        return effects
+    raise ModelError(
+        f"At these parameters, there is almost no chance of surviving to entry for {name_ids(cohort.ids, waiting)}."
+    )
+
+
+def _between(episodes: FollowUp, since: Floats, until: Floats, zero: Floats) -> FollowUp:
+    """The arguments have a time for each subject."""
+    subject = episodes.subject
+    start, stop = np.maximum(episodes.start, since[subject]), np.minimum(episodes.time, until[subject])
+    return replace(episodes, start=start, time=stop, zero=zero[subject]).select(start < stop)
+
+
+class _Process:
+    def __init__(self, study: Study, truth: Truth, effects: Floats, rng: Generator) -> None:
+        self.study, self.truth, self.effects, self.rng = study, truth, effects, rng
+        self.zeros = np.zeros(len(effects))
+
+    def next_times(self, event: Event, since: Floats, until: Floats, restart: Floats) -> Floats:
+        zero = restart if event.clock == "reset" else self.zeros
+        episodes = _between(self.study.cohort.events[event.name], since, until, zero)
+        return Hazard(self.truth, self.study.structure, event, episodes).first_times(self.effects, self.rng)
+
+    def _too_many(self, name: str) -> ModelError:
+        return ModelError(f"{name}: at these parameters a subject has over {_MOST_EVENTS:,} events.")
+
+    def rounds(self, event: Event, until: Floats) -> list[Floats]:
+        rounds = [self.next_times(event, self.zeros, until, self.zeros)]
+        while event.kind == "recurrent" and np.isfinite(rounds[-1]).any():
+            if len(rounds) > _MOST_EVENTS:
+                raise self._too_many(event.name)
+            rounds.append(self.next_times(event, rounds[-1], until, rounds[-1]))
+        return rounds
+
+    def transitions(self, events: list[Event], until: Floats) -> dict[str, list[Floats]]:
+        pairs: list[Any] = [event.states for event in events]
+        state, episodes = self.study.first_state, self.study.cohort.events[events[0].name]
+        since = episodes.start[np.diff(episodes.subject, prepend=-1) > 0]
+        # As in the likelihood, the clock of a state that nothing enters has run since time zero.
+        restart = np.where(np.isin(state, [target for _, target in pairs]), since, 0.0)
+        rounds: dict[str, list[Floats]] = {event.name: [] for event in events}
+        for _ in range(_MOST_EVENTS):
+            times = np.array(
+                [
+                    self.next_times(event, np.where(state == source, since, np.inf), until, restart)
+                    for event, (source, _) in zip(events, pairs, strict=True)
+                ]
+            )
+            winner, since = times.argmin(axis=0), times.min(axis=0)
+            for k, event in enumerate(events):
+                rounds[event.name].append(np.where(winner == k, since, np.inf))
+            if np.isinf(since).all():
+                return rounds
+            state, restart = np.array([target for _, target in pairs], dtype=object)[winner], since
+        raise self._too_many(events[0].name)
+
+
+def draw_courses(study: Study, truth: Truth, effects: Floats, rng: Generator) -> Courses:
+    structure, process, end = study.structure, _Process(study, truth, effects, rng), study.censoring
+    transitions = [event for event in structure.events.values() if event.states]
+    terminal = [event for event in structure.events.values() if structure.is_terminal(event)]
+    rounds = process.transitions(transitions, end) if transitions else {}
+    for event in terminal:
+        if "left" in event.left and len(terminal) > 1:
+            raise ModelError(f"{event.name}: an interval-censored event cannot compete with other terminal events.")
+        if not event.states:
+            rounds[event.name] = process.rounds(event, end)
+        end = np.min([end, *rounds[event.name]], axis=0)
+    rounds |= {name: process.rounds(event, end) for name, event in structure.events.items() if name not in rounds}
+    return Courses(end, {name: _occurrences(rounds[name], end) for name in structure.events})

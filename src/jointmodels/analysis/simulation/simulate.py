@@ -1,0 +1,80 @@
+"""Simulating from stated parameters, or from a fit."""
+
+from collections import Counter
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from jointmodels.analysis.simulation import defaults
+from jointmodels.analysis.simulation.courses import draw_courses, draw_effects
+from jointmodels.analysis.simulation.event_tables import state_table, subject_tables
+from jointmodels.analysis.simulation.responses import draw_marker
+from jointmodels.analysis.simulation.study import Study, needs_visits, plan_study
+from jointmodels.analysis.simulation.truth import Truth, fitted_truth, parameter_values, stated_levels, stated_truth
+from jointmodels.design.design import Design
+from jointmodels.engine.lanes import Floats
+from jointmodels.errors import ModelError
+from jointmodels.spec.structure import Structure
+
+
+def _generator(seed: Any) -> Generator:
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0:
+        raise ModelError(f"seed must be a whole number, 0 or more, not {seed!r}.")
+    # A stream of its own, so that covariates drawn with default_rng(seed) are not the random effects over again.
+    return np.random.default_rng(np.random.SeedSequence(int(seed), spawn_key=(0x51A,)))
+
+
+def _visit_table(study: Study, truth: Truth, effects: Floats, end: Floats, rng: Generator) -> pd.DataFrame | None:
+    structure = study.structure
+    if not structure.markers:
+        return None
+    for name, count in Counter(c for marker in structure.markers.values() for c in marker.response_columns).items():
+        if count > 1:
+            raise ModelError(f"Cannot simulate {count} outcomes that share the column {name!r}.")
+    table = study.sources.visits[0]
+    takes_place = study.visit_time <= end[table.subject]
+    stale = {name for event in structure.events.values() for name in event.response_columns} - {structure.time}
+    frame = table.frame.drop(columns=list(stale), errors="ignore").reset_index(drop=True)
+    for name, marker in structure.markers.items():
+        rows = study.measured[name]
+        frame[marker.response_columns[0]] = np.nan
+        if (seen := takes_place[rows]).any():
+            for column, values in draw_marker(truth, marker, effects, seen, rng).items():
+                frame[column] = pd.Series(values, index=rows[seen])
+    order = np.lexsort([study.visit_time, table.subject])
+    return frame.iloc[order[takes_place[order]]].reset_index(drop=True)
+
+
+def draw_tables(study: Study, truth: Truth, rng: Generator) -> tuple[Any, ...]:
+    effects = draw_effects(study, truth, rng)
+    courses = draw_courses(study, truth, effects, rng)
+    tables = _visit_table(study, truth, effects, courses.end, rng), subject_tables(study, courses)
+    return (*tables, state_table(study, courses)) if study.structure.transitions else tables
+
+
+def simulate_model(
+    structure: Structure, parameters: Any, visits: Any, subjects: Any, censoring: Any, baselines: Any, seed: Any
+) -> tuple[Any, ...]:
+    rng, values = _generator(seed), parameter_values(parameters)
+    study = plan_study(structure, visits, subjects, censoring, stated_levels(structure, values), structure.origin)
+    return draw_tables(study, stated_truth(study, values, baselines), rng)
+
+
+def simulate_fit(
+    design: Design, theta: Floats, visits: Any, subjects: Any, censoring: Any, seed: Any
+) -> tuple[Any, ...]:
+    structure, cohort, rng = design.structure, design.cohort, _generator(seed)
+    if subjects is None:
+        is_drawn = censoring is None and bool(structure.events)
+        subjects = defaults.fitted_subjects(structure, cohort, rng if is_drawn else None)
+        censoring = defaults.CENSORING if is_drawn else censoring
+        if visits is None and needs_visits(structure):
+            visits = defaults.fitted_visits(structure, cohort)
+    elif censoring is None:
+        censoring = defaults.longest_follow_up(cohort)
+    levels = {name: rows.levels for name, rows in cohort.markers.items()}
+    study = plan_study(structure, visits, subjects, censoring, levels, cohort.origin)
+    return draw_tables(study, fitted_truth(design, theta, study), rng)
