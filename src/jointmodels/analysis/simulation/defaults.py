@@ -11,7 +11,7 @@ from jointmodels.analysis.simulation.left_sides import invert
 from jointmodels.analysis.simulation.study import entry_node
 from jointmodels.data.columns import Column, Indices, differ
 from jointmodels.data.episodes import STATE
-from jointmodels.data.records import Cohort, FollowUp
+from jointmodels.data.records import Cohort, FollowUp, Measurements
 from jointmodels.engine.lanes import Floats
 from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
@@ -110,7 +110,8 @@ def _state_rows(structure: Structure, cohort: Cohort) -> pd.DataFrame:
 def fitted_subjects(structure: Structure, cohort: Cohort, rng: Generator | None) -> Any:
     """With a generator, they have a column of censoring times."""
     shared: dict[str, Column] = {}
-    for rows in (*cohort.markers.values(), *cohort.events.values()):
+    outcomes: list[Measurements | FollowUp] = [*cohort.markers.values(), *cohort.events.values()]
+    for rows in outcomes:
         shared |= rows.by_subject
     if rng is not None:
         shared[CENSORING] = _censoring(structure, cohort, rng)

@@ -10,7 +10,7 @@ from jointmodels.analysis.simulation.left_sides import compared_label, invert, o
 from jointmodels.analysis.simulation.study import Study
 from jointmodels.data.columns import Column, Indices, is_truth
 from jointmodels.data.episodes import STATE
-from jointmodels.data.records import FollowUp, History
+from jointmodels.data.records import FollowUp, History, Measurements
 from jointmodels.data.sources import collapse
 from jointmodels.engine.lanes import Floats
 from jointmodels.spec.outcomes import Event
@@ -34,7 +34,8 @@ def _people(study: Study) -> pd.DataFrame:
             if not collapse(table.series(name).factorize()[0].astype(float), table.subject, n)[1].any():
                 columns[name] = table.frame[name].array[first]
     # A subject may be left without any visit, so covariates from there are repeated here.
-    for rows in (*study.cohort.markers.values(), *study.cohort.events.values()):
+    outcomes: list[Measurements | FollowUp] = [*study.cohort.markers.values(), *study.cohort.events.values()]
+    for rows in outcomes:
         columns |= {name: plain(values) for name, values in rows.by_subject.items() if name not in columns}
     return pd.DataFrame(columns)
 

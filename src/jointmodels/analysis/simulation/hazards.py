@@ -38,7 +38,7 @@ class Hazard:
         """Over a span of each of these episodes, which are in order, as a function of the random effects."""
         nodes = hazard_nodes(self.fine, self.structure, self.event, episode, lower, upper)
         hazard, span = self._at(nodes.interval, nodes.time), np.searchsorted(episode, nodes.interval)
-        return lambda effects: np.bincount(span, nodes.weight * hazard(effects), len(episode))
+        return lambda effects: np.bincount(span, nodes.weight * hazard(effects), len(episode)).astype(float)
 
     def _solve(self, episode: Indices, target: Floats, total: Floats, effects: Floats) -> Floats:
         """Newton's method for log H in the log of the wait, which is one step for a Weibull, kept in a bracket."""

@@ -67,7 +67,7 @@ def _as_column(marker: Longitudinal, response: Floats, levels: list[str]) -> dic
         numbers = np.asarray(pd.to_numeric(levels, errors="coerce"), dtype=float)
         if isinstance(left, Name) and not (np.diff(numbers) > 0).all():
             return {left.name: pd.Categorical.from_codes(response, levels, ordered=True)}
-        response = numbers[response]
+        response = numbers[response.astype(int)]
     elif (compared := compared_label(left)) and marker.family.name == "binomial" and marker.trials == 1:
         name, label = compared
         return {name: np.where(response == 1, label, other_label([label], "other"))}

@@ -121,7 +121,8 @@ def _episodes(structure: Structure, sources: Sources, event: Event, censoring: F
     own = [sources.by_event[event.name]] if event.name in sources.by_event else sources.subjects
     if node is not None:
         table = next((each for each in own if all(name in each for name in column_names(node))), None)
-    subject, start, rows = np.arange(n), np.zeros(n), np.arange(n)
+    subject, rows = np.arange(n), np.arange(n)
+    start: Floats = np.zeros(n)
     if node is not None and table is not None:
         start = _numbers(sources, table, node)
         rows = np.lexsort([start, table.subject])
@@ -216,7 +217,7 @@ def plan_study(
     ends = _censoring(structure, sources, censoring)
     events = {name: _episodes(structure, sources, event, ends) for name, event in structure.events.items()}
     entries = [each.start[np.diff(each.subject, prepend=-1) > 0] for each in events.values()]
-    time = np.empty(0)
+    time: Floats = np.empty(0)
     for table in sources.visits:
         time = _numbers(sources, table, Name(structure.time))
         if entries and _is_list_of_times(visits):
