@@ -18,9 +18,9 @@ _REFUSED, _NOT_CONVERGED, _INTERRUPTED = 1, 3, 130
 def _demo(_: argparse.Namespace) -> jm.Fit:
     model = jm.Model(
         jm.Longitudinal("log(bili) ~ year + (1 + year | id)"),
-        jm.Longitudinal("albumin ~ year + (1 | id)"),
+        jm.Longitudinal("albumin ~ year + (1 + year | id)"),
         jm.Event("Surv(years, status == 'dead') ~ age + value(bili) + value(albumin)", name="death"),
-        jm.Event("Surv(years, status == 'transplant') ~ age + value(bili)", name="transplant"),
+        jm.Event("Surv(years, status == 'transplant') ~ value(bili)", baseline="weibull", name="transplant"),
         id="id",
         time="year",
     )
