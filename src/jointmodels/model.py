@@ -1,7 +1,6 @@
 """A model, and fitting it."""
 
 import warnings
-from numbers import Integral
 from typing import Any
 
 from jointmodels.analysis.simulation.simulate import simulate_model
@@ -13,18 +12,12 @@ from jointmodels.errors import ConvergenceWarning, ModelError, require_choice
 from jointmodels.fit import Fit
 from jointmodels.inference.methods import METHODS, Settings, estimate
 from jointmodels.inference.placement import placed_design
-from jointmodels.spec.arguments import refuse_unknown
+from jointmodels.spec.arguments import refuse_unknown, whole_number
 from jointmodels.spec.outcomes import Event, Longitudinal
 from jointmodels.spec.priors import choose_priors
 from jointmodels.spec.structure import make_structure
 
 _LEAST_DRAWS = 20
-
-
-def _whole_number(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ModelError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return int(value)
 
 
 class Model:
@@ -83,11 +76,11 @@ class Model:
             raise ModelError(f"chains= and draws= are for method='mcmc', not {method!r}.")
         settings = Settings(
             method,
-            _whole_number("seed", seed, 0),
-            None if chains is None else _whole_number("chains", chains, 1),
-            None if draws is None else _whole_number("draws", draws, _LEAST_DRAWS),
+            whole_number("seed", seed, 0),
+            None if chains is None else whole_number("chains", chains, 1),
+            None if draws is None else whole_number("draws", draws, _LEAST_DRAWS),
         )
-        threads = available_cores() if threads is None else _whole_number("threads", threads, 1)
+        threads = available_cores() if threads is None else whole_number("threads", threads, 1)
         if not isinstance(progress, bool | None):
             raise ModelError(f"progress must be True, False or None, not {progress!r}.")
         rules, workers = DataRules(missing, after_event, check_units), Workers(threads)

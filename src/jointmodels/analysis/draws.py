@@ -14,6 +14,7 @@ from jointmodels.errors import ModelError
 from jointmodels.inference.estimates import Wald
 from jointmodels.inference.marginal import subject_log_likelihoods
 from jointmodels.inference.result import Result
+from jointmodels.spec.arguments import whole_number
 
 MOST_DRAWS = 1_000_000
 _INDEPENDENT_CHAINS = (4, 1000)  # how draws that need no chains are laid out for ArviZ
@@ -41,9 +42,7 @@ def _thetas(result: Result, n: int, seed: int) -> Floats:
 def draw_table(design: Design, result: Result, n: int, seed: int) -> pd.DataFrame:
     if not isinstance(n, Integral) or not 1 <= n <= MOST_DRAWS:
         raise ModelError(f"The number of draws must be a whole number from 1 to {MOST_DRAWS:,}, not {n!r}.")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise ModelError(f"seed must be a whole number, 0 or more, not {seed!r}.")
-    values = reported_values(design, design.reported, _thetas(result, n, seed))
+    values = reported_values(design, design.reported, _thetas(result, n, whole_number("seed", seed, 0)))
     return pd.DataFrame(values, pd.RangeIndex(n, name="draw"), row_index(design.reported))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from inspect import signature
 from math import isfinite
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 from jointmodels.errors import ModelError, suggestion
@@ -30,6 +30,12 @@ def outcome_name(name: object) -> str:
     if (plain := checked_name("An outcome's name", name)) in RESERVED_NAMES:
         raise ModelError(f"{name!r} is reserved for rows of the results; give the outcome another name=.")
     return plain
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ModelError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)
 
 
 def is_number(value: object) -> bool:

@@ -1,7 +1,6 @@
 """Simulating from stated parameters, or from a fit."""
 
 from collections import Counter
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,14 +16,13 @@ from jointmodels.analysis.simulation.truth import Truth, fitted_truth, parameter
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError
+from jointmodels.spec.arguments import whole_number
 from jointmodels.spec.structure import Structure
 
 
 def _generator(seed: Any) -> Generator:
-    if isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0:
-        raise ModelError(f"seed must be a whole number, 0 or more, not {seed!r}.")
     # A stream of its own, so that covariates drawn with default_rng(seed) are not the random effects over again.
-    return np.random.default_rng(np.random.SeedSequence(int(seed), spawn_key=(0x51A,)))
+    return np.random.default_rng(np.random.SeedSequence(whole_number("seed", seed, 0), spawn_key=(0x51A,)))
 
 
 def _visit_table(study: Study, truth: Truth, effects: Floats, end: Floats, rng: Generator) -> pd.DataFrame | None:
