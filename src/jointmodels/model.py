@@ -91,7 +91,7 @@ class Model:
         if result.problems:
             message = f"The fit did not converge: {'; '.join(result.problems)}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return Fit(design, result, self._priors, progress)
+        return Fit(design, result, self._priors, rules, workers, progress)
 
     def simulate(
         self,

@@ -46,8 +46,7 @@ def baseline_hazard(design: Design, estimates: Estimates, times: Any, cumulative
     check_level(level)
     tables, events = [], require_events(design)
     for event in events:
-        episodes = design.cohort.events[event.name]
-        begin, end = (episodes.start - episodes.zero).min(), (episodes.end - episodes.zero).max()
+        begin, end = design.synopsis.extents[event.name].elapsed
         at = (
             np.linspace(begin, end, _DEFAULT_TIMES + 1)[1:]
             if times is None

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jointmodels.analysis.criteria import Criteria
 from jointmodels.data.columns import label_text
 from jointmodels.design.design import Design
-from jointmodels.design.marker_parts import unit_response
+from jointmodels.design.marker_parts import censored_side
 from jointmodels.errors import DataError, ModelError
 
 
@@ -27,7 +27,7 @@ def _scored(design: Design) -> list[_Scored]:
     for name, marker in design.structure.markers.items():
         rows = design.cohort.markers[name]
         order = np.lexsort([rows.response, rows.time, rows.subject])
-        is_probability = (unit_response(marker, rows.response)[1] != 0) | marker.family.discrete
+        is_probability = (censored_side(marker, rows.response) != 0) | marker.family.discrete
         label = f"{marker.response} ({marker.family.name})"
         scored.append(_Scored(label, rows.subject[order], rows.response[order], is_probability[order]))
     for name, event in design.structure.events.items():

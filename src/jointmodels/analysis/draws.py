@@ -13,23 +13,23 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError
 from jointmodels.inference.estimates import Wald
 from jointmodels.inference.marginal import subject_log_likelihoods
-from jointmodels.inference.result import Result
+from jointmodels.inference.mode import Mode
+from jointmodels.inference.result import Findings
 from jointmodels.spec.arguments import whole_number
 
 MOST_DRAWS = 1_000_000
 _INDEPENDENT_CHAINS = (4, 1000)  # how draws that need no chains are laid out for ArviZ
 
 
-def prior_table(design: Design, result: Result) -> pd.DataFrame:
-    if result.priors is None:
+def prior_table(design: Design, result: Findings) -> pd.DataFrame:
+    if (described := result.prior_descriptions) is None:
         raise ModelError("A maximum-likelihood fit has no priors.")
-    described = result.priors.descriptions
     keys = list(dict.fromkeys([*row_index(design.reported), *described]))
     index = pd.MultiIndex.from_tuples(keys, names=["outcome", "term"])
     return pd.DataFrame({"prior": [described[key] for key in keys]}, index)
 
 
-def _thetas(result: Result, n: int, seed: int) -> Floats:
+def _thetas(result: Findings, n: int, seed: int) -> Floats:
     rng, estimates = np.random.default_rng(seed), result.estimates
     if isinstance(estimates, Wald):
         return rng.multivariate_normal(estimates.centre, estimates.covariance, n, check_valid="ignore")
@@ -39,15 +39,15 @@ def _thetas(result: Result, n: int, seed: int) -> Floats:
     return result.mixture.transform(rng.standard_normal((n, len(estimates.centre))), result.mixture.log_sds(rng, n))
 
 
-def draw_table(design: Design, result: Result, n: int, seed: int) -> pd.DataFrame:
+def draw_table(design: Design, result: Findings, n: int, seed: int) -> pd.DataFrame:
     if not isinstance(n, Integral) or not 1 <= n <= MOST_DRAWS:
         raise ModelError(f"The number of draws must be a whole number from 1 to {MOST_DRAWS:,}, not {n!r}.")
     values = reported_values(design, design.reported, _thetas(result, n, whole_number("seed", seed, 0)))
     return pd.DataFrame(values, pd.RangeIndex(n, name="draw"), row_index(design.reported))
 
 
-def datatree(design: Design, result: Result, log_likelihood: bool) -> Any:
-    """A variable for each outcome, with a dimension for its terms."""
+def datatree(design: Design, result: Findings, mode: Mode | None) -> Any:
+    """A variable for each outcome, with a dimension for its terms. With a mode, each subject's log-likelihood too."""
     try:
         import xarray as xr
     except ImportError:
@@ -75,9 +75,9 @@ def datatree(design: Design, result: Result, log_likelihood: bool) -> Any:
         groups["sample_stats"] = xr.Dataset(
             {key: (dimensions, value) for key, value in statistics.items()}, coordinates
         )
-    if log_likelihood:
+    if mode is not None:
         values = np.empty((len(thetas), len(design.cohort.ids)))
-        for subjects, some in subject_log_likelihoods(result.mode, thetas):
+        for subjects, some in subject_log_likelihoods(mode, thetas):
             values[:, subjects] = some.T
         by_subject = xr.DataArray(values.reshape(*shape, -1), coordinates | {"id": design.cohort.ids})
         groups["log_likelihood"] = by_subject.to_dataset(name="subject")

@@ -10,8 +10,9 @@ from jointmodels.analysis.summary import check_level
 from jointmodels.design.design import Design
 from jointmodels.design.pieces import Form, axis_points
 from jointmodels.engine.lanes import Floats
+from jointmodels.engine.workers import Workers
 from jointmodels.inference.estimates import COLUMNS
-from jointmodels.inference.result import Result
+from jointmodels.inference.result import Findings
 from jointmodels.spec.families import INVERSE_LINKS
 from jointmodels.spec.outcomes import Longitudinal
 
@@ -19,14 +20,15 @@ _DRAWS = 64
 _HERMITE_NODES = 21
 
 
-def _conditional_moments(result: Result) -> Iterator[tuple[Floats, Floats, Floats]]:
-    """Draws of θ, each with the mean and covariance of the kernels' random effects."""
-    target = result.mode.target
-    likelihood, thetas = target.likelihood, result.estimates.few_draws(_DRAWS)
-    rule = likelihood.rule(result.mode.finest_level if len(thetas) == 1 else target.level)
-    with likelihood.workers.running():
-        for theta in thetas:
-            yield theta, *likelihood.moments(theta, likelihood.frames(theta, target.frames), rule)
+def conditional_moments(
+    design: Design, findings: Findings, workers: Workers
+) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """Draws of θ, each with the mean and covariance of the kernels' random effects in the design's cohort."""
+    likelihood, thetas = design.likelihood(workers, findings.levels.time), findings.estimates.few_draws(_DRAWS)
+    rule = likelihood.rule(findings.levels.finest if len(thetas) == 1 else findings.levels.working)
+    frames = likelihood.frames(findings.estimates.centre)
+    for theta in thetas:
+        yield theta, *likelihood.moments(theta, likelihood.frames(theta, frames), rule)
 
 
 class _Pooled:
@@ -50,10 +52,10 @@ class _Pooled:
         return [self.mean + side * ndtri((1 + level) / 2) * self.sd for side in (-1, 0, 1)]
 
 
-def random_effects(design: Design, result: Result, level: float) -> pd.DataFrame:
+def random_effects(design: Design, result: Findings, workers: Workers, level: float) -> pd.DataFrame:
     check_level(level)
     basis, names, ids, pooled = design.covariance.basis, design.covariance.names, design.cohort.ids, _Pooled()
-    for _, mean, covariance in _conditional_moments(result):
+    for _, mean, covariance in conditional_moments(design, result, workers):
         pooled.add((mean @ basis.T).ravel(), ((basis @ covariance) * basis).sum(axis=2).ravel())
     keys = {
         "id": np.repeat(ids, len(names)),
@@ -95,7 +97,7 @@ def _marker_table(design: Design, marker: Longitudinal, eta: _Pooled, naturals: 
     return pd.DataFrame(keys | dict(zip(COLUMNS, [mean, sd, *limits], strict=True)))
 
 
-def fitted(design: Design, result: Result, level: float) -> pd.DataFrame:
+def fitted(design: Design, result: Findings, workers: Workers, level: float) -> pd.DataFrame:
     check_level(level)
     trajectories = design.trajectories
     markers = [outcome for outcome in design.structure.outcomes if isinstance(outcome, Longitudinal)]
@@ -103,7 +105,7 @@ def fitted(design: Design, result: Result, level: float) -> pd.DataFrame:
         return pd.DataFrame(columns=["id", "outcome", "time", "observed", *COLUMNS])
     pieces = [trajectories.pieces(design.predictors[m.name], trajectories.observed_points(m)) for m in markers]
     etas = [_Pooled() for _ in markers]
-    for theta, mean, covariance in _conditional_moments(result):
+    for theta, mean, covariance in conditional_moments(design, result, workers):
         naturals, points = design.expand(theta[None])[0][0], axis_points(mean, covariance)
         for marker, own, eta in zip(markers, pieces, etas, strict=True):
             rows, n_predictors = (

@@ -149,7 +149,7 @@ class _Assembler(Selection):
         evaluator = self.evaluator(marker, visits.columns, table.subject, rows)
         checks.check_labels(marker, evaluator, self.sources)
         is_ordered = getattr(table.frame[marker.response_columns[0]].dtype, "ordered", False)
-        response, trials, levels, notes = marker_response(marker, evaluator, is_ordered)
+        response, trials, levels, labels, notes = marker_response(marker, evaluator, is_ordered)
 
         histories = {}
         if marker.name in self.structure.needed_between_visits:
@@ -165,7 +165,10 @@ class _Assembler(Selection):
         self.notes += notes
         by_row = {name: evaluator.columns[name] for name in changing}
         subject = renumbered[table.subject[rows]]
-        return Measurements(subject, visits.time[rows], response, trials, levels, by_row, by_subject, histories)
+        visit = rows * len(self.sources.visits) + [each is table for each in self.sources.visits].index(True)
+        return Measurements(
+            subject, visits.time[rows], response, trials, levels, by_row, by_subject, histories, visit, labels
+        )
 
 
 def assemble_cohort(structure: Structure, visits: Any, subjects: Any, rules: DataRules, states: Any = None) -> Cohort:

@@ -42,6 +42,8 @@ class Measurements:
     by_row: dict[str, Column]  # covariates that change between visits
     by_subject: dict[str, Column]
     histories: dict[str, History]  # of those that change, where the outcome is needed between visits
+    visit: Indices  # outcomes recorded on one row of one table share this number, which is otherwise arbitrary
+    labels: list[str] = field(default_factory=list)  # of a binomial outcome's failure and success, if it is text
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ class Response(NamedTuple):
     values: Floats  # for an outcome with levels, their numbers from 0
     trials: Floats
     levels: list[str]
+    labels: list[str]
     notes: list[str]
 
 
@@ -68,6 +69,7 @@ def _trials(marker: Longitudinal, evaluator: Evaluator) -> Floats:
 def marker_response(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool) -> Response:
     value, trials = evaluator.value(marker.response), _trials(marker, evaluator)
     levels: list[str] = []
+    labels: list[str] = []
     notes: list[str] = []
     if marker.family.has_levels:
         response, levels, notes = _levels(marker, evaluator, is_ordered)
@@ -101,4 +103,4 @@ def marker_response(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool
         raise DataError(f"{marker.name}: every score is at a bound. For two values, use family='binomial'.")
     if marker.family.name == "betabinomial" and trials.max() < 2:
         raise DataError(f"{marker.name}: with single trials the precision cannot be identified; use family='binomial'.")
-    return Response(response, trials, levels, notes)
+    return Response(response, trials, levels, labels, notes)

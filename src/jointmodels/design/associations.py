@@ -81,7 +81,7 @@ def _straight_scaling(
     if kind == "ranef":
         spread = float(np.linalg.norm(source.effect_basis[linked.components]))
     elif kind in ("slope", "acceleration"):
-        spread = source.spread / trajectories.typical_time(source) ** (1 if kind == "slope" else 2)
+        spread = source.spread / source.typical_time ** (1 if kind == "slope" else 2)
     elif kind == "value" and not source.has_cuts:
         centre, spread = source.centre, source.spread
     else:

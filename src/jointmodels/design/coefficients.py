@@ -5,7 +5,7 @@ import numpy as np
 from jointmodels.data.records import FollowUp, Measurements
 from jointmodels.design.baselines import BASELINES, Request
 from jointmodels.design.identification import whitening
-from jointmodels.design.marker_parts import unit_response
+from jointmodels.design.marker_parts import beta_edges, unit_response
 from jointmodels.design.matrices import Columns, Covariate, Recipe
 from jointmodels.design.parameters import Combination, Ledger, Link
 from jointmodels.design.pieces import Piece
@@ -30,11 +30,11 @@ def _rough_cuts(marker: Longitudinal, rows: Measurements) -> tuple[Floats, int]:
     return LINKS[marker.link](below), int(np.abs(below - 0.5).argmin())
 
 
-def _on_link_scale(marker: Longitudinal, rows: Measurements) -> Floats:
+def _on_link_scale(marker: Longitudinal, edges: tuple[float, float], rows: Measurements) -> Floats:
     """Roughly, and for a categorical outcome at each of its design points."""
     if not marker.family.has_levels:
         return np.asarray(
-            LINKS[marker.link](marker.family.rough_mean(unit_response(marker, rows.response)[0], rows.trials))
+            LINKS[marker.link](marker.family.rough_mean(unit_response(marker, edges, rows.response)[0], rows.trials))
         )
     level = rows.response.astype(int)
     shares = np.bincount(level) / len(level)
@@ -47,7 +47,10 @@ def _on_link_scale(marker: Longitudinal, rows: Measurements) -> Floats:
 
 def locate_marker(predictor: Predictor, marker: Longitudinal, rows: Measurements, columns: Columns) -> Floats:
     """Set its centre and spread, and return the values that they describe."""
-    working = _on_link_scale(marker, rows) - _offset(predictor, columns)
+    predictor.typical_time = float(rows.time.std()) or 1.0
+    if marker.family.name == "beta":
+        predictor.edges = beta_edges(marker, rows.response)
+    working = _on_link_scale(marker, predictor.edges, rows) - _offset(predictor, columns)
     least = marker.family.least_spread * (0.6 if marker.link in ("probit", "cloglog") else 1.0)
     predictor.centre, predictor.spread = float(working.mean()), max(float(working.std()), least) or 1.0
     return working

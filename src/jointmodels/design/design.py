@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from jointmodels.data.records import Cohort
+from jointmodels.data.synopsis import Synopsis
 from jointmodels.design.associations import Placements, declare_associations
 from jointmodels.design.coefficients import (
     declare_baselines,
@@ -16,6 +17,7 @@ from jointmodels.design.coefficients import (
     locate_marker,
 )
 from jointmodels.design.covariance import Covariance, declare_covariance
+from jointmodels.design.error_groups import ErrorGroup
 from jointmodels.design.hazard_parts import hazard_parts
 from jointmodels.design.identification import check_associations
 from jointmodels.design.marker_parts import marker_parts
@@ -40,6 +42,8 @@ class Design:
     trajectories: Trajectories
     ledger: Ledger
     covariance: Covariance
+    synopsis: Synopsis  # of the fitted cohort, whichever the trajectories read
+    errors: list[ErrorGroup]
 
     @property
     def cohort(self) -> Cohort:
@@ -48,6 +52,11 @@ class Design:
     @property
     def predictors(self) -> dict[str, Predictor]:
         return self.trajectories.predictors
+
+    def on(self, cohort: Cohort) -> "Design":
+        """For other subjects, with the levels, knots, scalings and origin of the fit."""
+        cohort = replace(cohort, origin=self.synopsis.origin)
+        return replace(self, trajectories=replace(self.trajectories, cohort=cohort))
 
     @property
     def start(self) -> Floats:
@@ -98,6 +107,8 @@ def make_design(
 ) -> Design:
     """The random effects of the outcomes in `as_written` are scaled, but not orthogonalised."""
     predictors = {o.name: Predictor(o, Encoder(o.name, structure.time)) for o in structure.outcomes}
+    for name, rows in cohort.markers.items():
+        predictors[name].levels = rows.levels or rows.labels
     trajectories, ledger, columns, working = Trajectories(predictors, cohort), Ledger(), {}, {}
     for name, predictor in predictors.items():
         columns[name] = Columns(predictor.encoder, trajectories.design_points(predictor))
@@ -123,4 +134,4 @@ def make_design(
             raise ModelError(f"{name}: the formula leaves nothing to estimate.")
         if predictor.linked:
             check_associations(trajectories, predictor, covariance.block_of, len(ledger.naturals))
-    return Design(structure, trajectories, ledger, covariance)
+    return Design(structure, trajectories, ledger, covariance, Synopsis.of(cohort), [])

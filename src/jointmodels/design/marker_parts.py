@@ -10,18 +10,25 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.spec.outcomes import Longitudinal
 
 
-def unit_response(marker: Longitudinal, response: Floats) -> tuple[Floats, Floats]:
-    """The response as its family sees it, and its side: 1 if censored below it, -1 if above, and otherwise 0.
+def censored_side(marker: Longitudinal, response: Floats) -> Floats:
+    """1 if the truth lies below the response, -1 if above, and otherwise 0."""
+    low, high = marker.bounds if marker.family.name == "beta" else marker.limits
+    return np.where(response <= low, 1.0, np.where(response >= high, -1.0, 0.0))
 
-    A beta score at a bound lies between it and half-way to the nearest score inside, which stands in its place.
-    """
-    is_beta = marker.family.name == "beta"
-    low, high = marker.bounds if is_beta else marker.limits
-    side = np.where(response <= low, 1.0, np.where(response >= high, -1.0, 0.0))
-    if not is_beta:
+
+def beta_edges(marker: Longitudinal, response: Floats) -> tuple[float, float]:
+    """A score at a bound lies between it and half-way to the nearest score inside."""
+    low, high = marker.bounds
+    inside = (response[censored_side(marker, response) == 0] - low) / (high - low)
+    return float(inside.min() / 2), float((1 + inside.max()) / 2)
+
+
+def unit_response(marker: Longitudinal, edges: tuple[float, float], response: Floats) -> tuple[Floats, Floats]:
+    """The response as its family sees it, with a censored one at its limit; and its side."""
+    side, (low, high) = censored_side(marker, response), marker.bounds
+    if marker.family.name != "beta":
         return response, side
-    scores = (response - low) / (high - low)
-    return np.clip(scores, scores[side == 0].min() / 2, (1 + scores[side == 0].max()) / 2), side
+    return np.where(side > 0, edges[0], np.where(side < 0, edges[1], (response - low) / (high - low))), side
 
 
 def marker_parts(trajectories: Trajectories, marker: Longitudinal) -> list[Part]:
@@ -31,7 +38,7 @@ def marker_parts(trajectories: Trajectories, marker: Longitudinal) -> list[Part]
         marker.family,
     )
     measured = trajectories.cohort.markers[marker.name]
-    (y, side), trials = unit_response(marker, measured.response), measured.trials
+    (y, side), trials = unit_response(marker, predictor.edges, measured.response), measured.trials
 
     def part(density: str, rows: NDArray[np.bool_], responses: list[Floats], constants: Floats | float) -> Part:
         return Part(

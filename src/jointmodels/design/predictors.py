@@ -65,6 +65,9 @@ class Predictor:
     centre: float = 0.0  # rough location and spread on the link scale
     spread: float = 1.0
     level: int | None = None  # the coordinate of θ that is the mean predictor, in spreads from the centre
+    levels: list[str] = field(default_factory=list)  # of an ordinal or categorical outcome, or a binomial's labels
+    typical_time: float = 1.0  # the SD of a marker's visit times
+    edges: tuple[float, float] = (0.0, 1.0)  # on 0 to 1, a beta score at a bound is censored at these
 
     def __post_init__(self) -> None:
         outcome, self.right, self.category = self.outcome, self.outcome.right, None

@@ -95,7 +95,7 @@ class Trajectories:
 
     def _at_levels(self, predictor: Predictor, points: Points, levels: Indices) -> Points:
         assert predictor.category is not None
-        labels = self.cohort.markers[predictor.outcome.name].levels[1:]
+        labels = predictor.levels[1:]
         return replace(
             points, by_row=points.by_row | {predictor.category.name: pd.Categorical.from_codes(levels, labels)}
         )
@@ -119,7 +119,7 @@ class Trajectories:
         return self.event_points(event, episode, start + share * (end - start))
 
     def n_predictors(self, predictor: Predictor) -> int:
-        return 1 if predictor.category is None else len(self.cohort.markers[predictor.outcome.name].levels) - 1
+        return 1 if predictor.category is None else len(predictor.levels) - 1
 
     def pieces(self, predictor: Predictor, points: Points) -> list[Piece]:
         if predictor.category is None:
@@ -200,13 +200,10 @@ class Trajectories:
             return self.pieces(source, at)
         pieces = self._slope(source, at)
         if kind == "acceleration":
-            step = _REAL_STEP * self.typical_time(source)
+            step = _REAL_STEP * source.typical_time
             pairs = zip(pieces, self._slope(source, replace(at, time=time + step)), strict=True)
             pieces = [now.with_rows(_change(now, then) / step) for now, then in pairs]
         return [piece for piece in pieces if not _is_zero(piece)]
-
-    def typical_time(self, marker: Predictor) -> float:
-        return float(self.cohort.markers[marker.outcome.name].time.std()) or 1.0
 
     def _slope(self, source: Predictor, points: Points) -> list[Piece]:
         stepped = self.pieces(source, replace(points, time=points.time + 1j * _IMAGINARY_STEP))
@@ -223,7 +220,7 @@ class Trajectories:
         begin = np.where(time < origin, origin, begin)
         # Over no time at all, the average is the value.
         lower = np.minimum(begin, time)
-        upper = np.maximum(np.maximum(begin, time), lower + _REAL_STEP * self.typical_time(source))
+        upper = np.maximum(np.maximum(begin, time), lower + _REAL_STEP * source.typical_time)
         nodes = interval_nodes(
             lower, upper, self.roughness(source).cuts(subject, lower, upper), _AREA_RULE, self.time_level
         )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from jointmodels.design.design import Design
 from jointmodels.errors import counted
-from jointmodels.inference.result import Result
+from jointmodels.inference.result import Findings
 from jointmodels.spec.outcomes import Event
 
 _SHOWN = ["estimate", "sd", "lower", "upper"]
@@ -28,24 +28,23 @@ def _numbers(row: pd.Series) -> str:
 def _heading(design: Design, name: str) -> str:
     if name == "correlation":
         return "correlation"
-    outcome = design.predictors[name].outcome
+    outcome, extent = design.predictors[name].outcome, design.synopsis.extents[name]
     if isinstance(outcome, Event):
-        n_events = counted(int(design.cohort.events[name].happened.sum()), "event")
+        n_events = counted(extent.size, "event")
         return f"{name}: {n_events}, {outcome.baseline} baseline{'s' * bool(outcome.right.strata)}; log hazard ratios"
-    rows = design.cohort.markers[name]
-    sizes = f"{counted(len(rows.subject), 'measurement')} of {counted(len(np.unique(rows.subject)), 'subject')}"
+    sizes = f"{counted(extent.size, 'measurement')} of {counted(extent.n_subjects, 'subject')}"
     return f"{name}: {outcome.response}, {outcome.family.name}; {sizes}"
 
 
-def describe_fit(design: Design, result: Result, summary: pd.DataFrame, extra: list[str]) -> str:
-    lines = [f"Joint model fitted to {counted(len(design.cohort.ids), 'subject')}", f"{result.account}.", *extra]
+def describe_fit(design: Design, result: Findings, summary: pd.DataFrame, extra: list[str]) -> str:
+    lines = [f"Joint model fitted to {counted(design.synopsis.n_subjects, 'subject')}", f"{result.account}.", *extra]
     lines += [f"NOT CONVERGED: {problem}." for problem in result.problems]
     width = max(map(len, summary.index.get_level_values("term")), default=0)
     lines += ["", " " * (width + 2) + "".join(f"{title:>11}" for title in ("estimate", "sd", "2.5%", "97.5%"))]
     for name, table in summary.groupby(level="outcome", sort=False):
         lines.append(_heading(design, name))
         lines += [f"  {term:<{width}}{_numbers(row)}" for (_, term), row in table.iterrows()]
-    return "\n".join(lines + ([""] if design.cohort.notes else []) + design.cohort.notes)
+    return "\n".join(lines + ([""] if design.synopsis.notes else []) + design.synopsis.notes)
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from jointmodels.engine.lanes import Floats
+from jointmodels.inference.mixture import matched_normals
 
 Function: TypeAlias = Callable[[Floats], Floats]  # from rows of θ to rows of values
 
@@ -26,6 +27,7 @@ FISHER = Scale(np.arctanh, np.tanh, lambda x: 1 / (1 - x * x))
 COLUMNS = ["estimate", "sd", "lower", "median", "upper"]
 _BANDWIDTH, _MEAN_SHIFTS = 0.4, 30  # the first in SDs
 _DIFFERENCE = 1e-5
+_WIDEST_SCATTER = 1.0
 
 
 def _kernel_peak(values: Floats, bandwidth: float) -> Floats:
@@ -54,6 +56,16 @@ class Posterior:
     def few_draws(self, n: int) -> Floats:
         return self.draws[self.few(n)]
 
+    def scattered(self, n: int) -> Floats:
+        """Exactly n fixed draws that carry the uncertainty."""
+        if self.records is None:
+            return self.draws[np.arange(n) % len(self.draws)]
+        return self.draws[np.linspace(0, len(self.draws) - 1, n).astype(int)]
+
+    def thinned(self, n: int) -> "Posterior":
+        """For summaries of a costly function."""
+        return Posterior(self.draws[self.few(n)], self.log_sds[self.few(n)])
+
     def moments(self, function: Function) -> tuple[Floats, Floats]:
         values = function(self.draws)
         return values.mean(axis=0), np.atleast_2d(np.cov(values, rowvar=False, ddof=0))
@@ -80,6 +92,16 @@ class Wald:
     def few_draws(self, n: int) -> Floats:
         """Subject-level results hold θ at the estimate."""
         return self.centre[None]
+
+    def scattered(self, n: int) -> Floats:
+        """Exactly n fixed draws that carry the uncertainty."""
+        variances, axes = np.linalg.eigh(self.covariance)
+        # θ is flat where a variance is zero or a correlation is one, and a draw must not run off along there.
+        root = axes * np.sqrt(variances.clip(0.0, _WIDEST_SCATTER**2)) @ axes.T
+        return np.asarray(self.centre + matched_normals(np.random.default_rng(0), -(-n // 2), len(root))[:n] @ root)
+
+    def thinned(self, n: int) -> "Wald":
+        return self
 
     def _linearise(self, function: Function) -> tuple[Floats, Floats]:
         p = len(self.centre)

@@ -9,7 +9,7 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.inference.estimates import Posterior
 from jointmodels.inference.mixture import Mixture
 from jointmodels.inference.mode import Mode
-from jointmodels.inference.result import Result, integral_account, mode_diagnostics, mode_problems
+from jointmodels.inference.result import Result, integral_account, make_result, mode_diagnostics, mode_problems
 
 _DRAWN_PAIRS = 4096
 _TEST_PAIRS = (32, 150)
@@ -56,6 +56,6 @@ def approximate(mode: Mode) -> Laplace:
 def laplace_result(design: Design, mode: Mode, laplace: Laplace) -> Result:
     posterior = Posterior(*laplace.mixture.draw(np.random.default_rng(1), _DRAWN_PAIRS))
     account = integral_account(mode)
-    return Result(
+    return make_result(
         "laplace", mode, posterior, account, mode_problems(design, mode), mode_diagnostics(mode), laplace.mixture
     )

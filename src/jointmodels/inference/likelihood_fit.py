@@ -8,7 +8,14 @@ from jointmodels.engine.workers import Workers
 from jointmodels.inference.estimates import Wald
 from jointmodels.inference.mode import find_mode
 from jointmodels.inference.quadratic import Smooth
-from jointmodels.inference.result import Result, integral_account, mode_diagnostics, mode_problems, name_worst
+from jointmodels.inference.result import (
+    Result,
+    integral_account,
+    make_result,
+    mode_diagnostics,
+    mode_problems,
+    name_worst,
+)
 from jointmodels.spec.priors import PriorChoices
 
 _FLAT = 10.0  # an SD on the internal scale, where real effects are of order 1
@@ -34,4 +41,4 @@ def maximise_likelihood(design: Design, workers: Workers) -> Result:
     if names := name_worst(design, flatness, _FLAT):
         problems.append(f"the likelihood is flat in {names}")
     diagnostics = mode_diagnostics(mode) | {"singular": is_singular}
-    return Result("ml", mode, Wald(model.theta, model.covariance), account, problems, diagnostics)
+    return make_result("ml", mode, Wald(model.theta, model.covariance), account, problems, diagnostics)

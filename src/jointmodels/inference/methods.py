@@ -71,4 +71,4 @@ def estimate(design: Design, choices: PriorChoices, settings: Settings, workers:
         else:
             verdict = f"failed its test for {name_worst(design, excess, 1.0) or 'the mode'}: use method='auto'"
         result = replace(result, account=f"Laplace approximation, which {verdict}; {result.account}")
-    return replace(result, diagnostics=result.diagnostics | test, priors=priors)
+    return replace(result, diagnostics=result.diagnostics | test, priors=priors, prior_descriptions=priors.descriptions)

@@ -1,7 +1,7 @@
 """What every method returns, and the faults that any of them can find at the mode."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,16 +16,53 @@ from jointmodels.inference.mode import Mode
 _MOST_INTEGRAL_ERROR = 0.25  # in SDs
 
 
-@dataclass(frozen=True)
-class Result:
+class Levels(NamedTuple):
+    """Of the rules that the fit found it needed."""
+
+    working: int  # over the random effects
+    finest: int
+    time: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What holds no subject's values, and so can be saved."""
+
     method: str
-    mode: Mode
     estimates: Estimates
+    levels: Levels
     account: str  # one line on what ran and how accurate it is
     problems: list[str]  # empty if it converged
     diagnostics: dict[str, Any]
     mixture: Mixture | None = None  # the Laplace posterior, under any Bayesian method
+    prior_descriptions: dict[tuple[str, str], str] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Findings):
+    mode: Mode
     priors: Priors | None = None
+
+
+def make_result(
+    method: str,
+    mode: Mode,
+    estimates: Estimates,
+    account: str,
+    problems: list[str],
+    diagnostics: dict[str, Any],
+    mixture: Mixture | None = None,
+) -> Result:
+    return Result(
+        method=method,
+        mode=mode,
+        estimates=estimates,
+        levels=Levels(mode.target.level, mode.finest_level, mode.time_level),
+        account=account,
+        problems=problems,
+        diagnostics=diagnostics,
+        mixture=mixture,
+    )
 
 
 def name_worst(design: Design, badness: Floats, limit: float) -> str:

@@ -19,7 +19,7 @@ from jointmodels.inference.convergence import chain_statistics
 from jointmodels.inference.estimates import Posterior
 from jointmodels.inference.mixture import Mixture
 from jointmodels.inference.mode import Mode, entry_rule
-from jointmodels.inference.result import Result, integral_problems
+from jointmodels.inference.result import Result, integral_problems, make_result
 
 _WARM_UP = 80
 _ACCEPTANCE = (0.8, 0.95, 0.99)  # each is tried if the last one diverged
@@ -105,7 +105,7 @@ def _result(design: Design, mode: Mode, mixture: Mixture, sample: _Sample, stand
         f"{diagnostics['ess_bulk']:,.0f} effective (Monte Carlo error {diagnostics['ess_bulk'] ** -0.5:.2f} SD), "
         f"R-hat at most {diagnostics['r_hat']:.3f}, {counted(sample.divergences, 'divergence')}"
     )
-    return Result("mcmc", mode, sample.posterior, account, problems, diagnostics, mixture)
+    return make_result("mcmc", mode, sample.posterior, account, problems, diagnostics, mixture)
 
 
 class _Run:

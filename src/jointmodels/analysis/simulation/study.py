@@ -202,7 +202,9 @@ def _measurements(
             raise evaluator.fail(f"the trials {marker.trials} must be whole numbers", bad)
     else:
         trials = np.full(len(rows), float(marker.trials))
-    return Measurements(subject, time[rows], np.zeros(len(rows)), trials, levels, by_row, by_subject, histories), rows
+    return Measurements(
+        subject, time[rows], np.zeros(len(rows)), trials, levels, by_row, by_subject, histories, rows
+    ), rows
 
 
 def plan_study(

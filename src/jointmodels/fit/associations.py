@@ -1,0 +1,7 @@
+"""How one outcome changes with another."""
+
+from jointmodels.fit.base import FitBase
+
+
+class Associating(FitBase):
+    pass
