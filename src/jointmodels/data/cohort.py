@@ -15,10 +15,12 @@ from jointmodels.data.records import Cohort, FollowUp, History, Measurements
 from jointmodels.data.responses import marker_response
 from jointmodels.data.selection import Selection
 from jointmodels.data.sources import Sources, collapse, gather
+from jointmodels.data.survey import survey_sample
 from jointmodels.data.tables import Table
 from jointmodels.errors import DataError, ModelError, counted, require_choice
 from jointmodels.spec.outcomes import Longitudinal
 from jointmodels.spec.structure import Structure
+from jointmodels.spec.survey import Survey
 from jointmodels.spec.syntax import Name
 
 Flags = NDArray[np.bool_]
@@ -171,7 +173,9 @@ class _Assembler(Selection):
         )
 
 
-def assemble_cohort(structure: Structure, visits: Any, subjects: Any, rules: DataRules, states: Any = None) -> Cohort:
+def assemble_cohort(
+    structure: Structure, visits: Any, subjects: Any, rules: DataRules, states: Any = None, survey: Survey | None = None
+) -> Cohort:
     sources = gather(structure, visits, subjects, states)
     assembler = _Assembler(structure, sources, rules)
     marker_visits = {name: assembler.marker_columns(marker) for name, marker in structure.markers.items()}
@@ -195,4 +199,5 @@ def assemble_cohort(structure: Structure, visits: Any, subjects: Any, rules: Dat
         markers[name] = assembler.measurements(marker, marker_visits[name])
     checks.check_copies(markers)
     origin = assembler.origin(events)
-    return Cohort(ids, markers, events, list(dict.fromkeys(assembler.notes)), origin)
+    sample = survey_sample(survey, assembler) if survey else None
+    return Cohort(ids, markers, events, list(dict.fromkeys(assembler.notes)), origin, sample)

@@ -81,9 +81,38 @@ class FollowUp:
 
 
 @dataclass(frozen=True)
+class Sample:
+    """How a survey drew the subjects."""
+
+    weights: Floats  # with a mean of 1
+    cluster: Indices  # of each subject
+    stratum: Indices  # of each cluster
+    lonely: str  # the rule for a stratum with one cluster
+
+    @property
+    def df(self) -> int:
+        """Clusters less strata, among those that have subjects with weight."""
+        clusters = np.unique(self.cluster[self.weights > 0])
+        return len(clusters) - len(np.unique(self.stratum[clusters]))
+
+    def contrasts(self, values: Floats) -> Floats:
+        """A row per cluster, whose cross-product is the design-based covariance of the weighted sum of `values`."""
+        totals, sums = (np.zeros((n, values.shape[1])) for n in (len(self.stratum), self.stratum.max() + 1))
+        np.add.at(totals, self.cluster, self.weights[:, None] * values)
+        np.add.at(sums, self.stratum, totals)
+        sizes = np.bincount(self.stratum)
+        size = sizes[self.stratum, None]
+        rows = (totals - sums[self.stratum] / size) * np.sqrt(size / np.maximum(size - 1, 1))
+        if self.lonely == "adjust":
+            return np.where(size == 1, totals - totals.mean(axis=0), rows)
+        return np.asarray(rows * (len(sizes) / (sizes > 1).sum()) ** 0.5 if self.lonely == "average" else rows)
+
+
+@dataclass(frozen=True)
 class Cohort:
     ids: NDArray[Any]
     markers: dict[str, Measurements]
     events: dict[str, FollowUp]
     notes: list[str] = field(default_factory=list)
     origin: float = 0.0
+    survey: Sample | None = None
