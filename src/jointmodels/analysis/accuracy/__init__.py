@@ -1,0 +1,1 @@
+"""How well risks foretold what happened."""

@@ -1,0 +1,56 @@
+"""Weights by which the subjects whose outcome is known stand for those who were censored."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jointmodels.data.episodes import Flags
+from jointmodels.engine.lanes import Floats
+
+
+class Fates(NamedTuple):
+    """What became of those at risk at a landmark. Whoever was neither a case nor censored had a competing event."""
+
+    time: Floats
+    is_case: Flags
+    is_censored: Flags
+    mass: Floats  # sampling weights
+
+
+class Weights:
+    """One over the reverse Kaplan-Meier estimate of staying uncensored, times the sampling weight.
+
+    At a tie, events leave the risk set before censoring happens. With `through_ties` an event's weight still counts
+    the censoring at its own time, as in scikit-survival. Without, the cases' share is the Aalen-Johansen estimate.
+    """
+
+    def __init__(self, fates: Fates, horizon: float, through_ties: bool) -> None:
+        time, mass = fates.time, fates.mass
+        leaves_at_horizon = fates.is_censored & (time == horizon)
+        # Where the study closes at the horizon, those who reach it are the controls.
+        if mass[leaves_at_horizon].sum() > mass[time > horizon].sum():
+            time = np.where(leaves_at_horizon, np.inf, time)
+        self.mass, self.outcome = mass, (fates.is_case & (time <= horizon)).astype(float)
+        self._is_lost = fates.is_censored & (time <= horizon)
+        steps = np.unique(time[self._is_lost])
+        self._outlasted = np.searchsorted(steps, time)
+        self._counted = np.searchsorted(steps, time, side="right") if through_ties else self._outlasted
+        self._n_steps = len(steps)
+        self._staying = self._beyond(self._outlasted, mass)
+        self._exposed = self._staying + np.bincount(self._outlasted[self._is_lost], mass[self._is_lost], len(steps))
+        uncensored = np.cumprod(np.append(1.0, self._staying / self._exposed))
+        self.reaches_horizon = bool(uncensored[-1] > 0)
+        is_known = ~self._is_lost & self.reaches_horizon
+        self.values = np.divide(mass, uncensored[self._counted], out=np.zeros(len(mass)), where=is_known)
+
+    def _beyond(self, n_passed: np.ndarray, amounts: Floats) -> Floats:
+        """For each step of censoring, the total of those who passed it."""
+        return np.bincount(n_passed, amounts, self._n_steps + 1)[::-1].cumsum()[::-1][1:]
+
+    def influence(self, gradient: Floats) -> Floats:
+        """Each subject's share of a statistic's error, given its gradient in the weights, which they all move."""
+        own = gradient * self.values
+        riding = self._beyond(self._counted, own)
+        by_staying = np.append(0.0, np.cumsum(riding / self._exposed - riding / self._staying))[self._outlasted]
+        by_leaving = np.append(riding / self._exposed, 0.0)[self._outlasted] * self._is_lost
+        return np.asarray(own + self.mass * (by_staying + by_leaving))
