@@ -5,6 +5,7 @@ from jointmodels.errors import ConvergenceWarning, DataError, ModelError
 from jointmodels.fit import Fit, compare
 from jointmodels.model import Model
 from jointmodels.spec.outcomes import Event, Longitudinal
+from jointmodels.uncorrected.fitting import naive
 
 __version__ = "0.1.0"
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "ModelError",
     "compare",
     "datasets",
+    "naive",
     "priors",
 ]

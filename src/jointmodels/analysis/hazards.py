@@ -6,11 +6,11 @@ import pandas as pd
 from jointmodels.analysis.summary import check_level
 from jointmodels.design.design import Design
 from jointmodels.design.matrices import Encoder, Recipe
-from jointmodels.design.predictors import Linked
 from jointmodels.design.reporting import reported_values, row_index
 from jointmodels.errors import ModelError
 from jointmodels.inference.estimates import COLUMNS, LOG, Estimates
-from jointmodels.spec.outcomes import Event, Longitudinal
+from jointmodels.spec.associations import Association
+from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import column_names
 
@@ -27,23 +27,36 @@ _UNITS = {
 }
 
 
+def _unit_key(column: object) -> str:
+    return f"unit of {column}"
+
+
+def declare_unit(encoder: Encoder, column: str, unit: str) -> None:
+    """For a column that stands in for an association. An empty unit says that it has no ratio of its own."""
+    encoder.frozen[_unit_key(column)] = unit
+
+
 def _per(encoder: Encoder, recipe: Recipe, siblings: list[Recipe], *source_units: str) -> str:
     """A factor whose first level has a column too, as in `age:drug` without `age`, picks a group and compares none."""
     units, groups = list(source_units), []
     for place, (factor, index) in enumerate(recipe):
-        if not (levels := encoder.levels.get(factor)):
+        if _unit_key(factor) in encoder.frozen:
+            units.insert(0, encoder.frozen[_unit_key(factor)])
+        elif not (levels := encoder.levels.get(factor)):
             units.append(f"1 unit of {encoder.labels[factor][index]}")
         elif (*recipe[:place], (factor, 0), *recipe[place + 1 :]) in siblings:
             groups.append(f"{factor} is {levels[index]}")
         else:
             units.append(f"{factor}: {levels[index]} against {levels[0]}")
-    return " × ".join(units) + (f", where {' and '.join(groups)}" if groups else "")
+    return " × ".join(units) + (f", where {' and '.join(groups)}" if groups else "") if all(units) else ""
 
 
-def _source_unit(design: Design, linked: Linked, component: int) -> str:
-    association, source = linked.association, design.predictors[linked.association.source]
+def association_unit(structure: Structure, association: Association, effect: str | None = None) -> str:
+    """Empty if the ratio depends on the term's value: see `hazard_curve`."""
+    if association.is_spline or association.degree > 1:
+        return ""
     scale = f"the log hazard of {association.source}"
-    if isinstance(marker := source.outcome, Longitudinal):
+    if marker := structure.markers.get(association.source):
         scale = str(marker.response)
         if association.on_response_scale:
             scale = f"mean {scale}" + f" / {marker.trials}" * isinstance(marker.trials, str)
@@ -51,8 +64,7 @@ def _source_unit(design: Design, linked: Linked, component: int) -> str:
             scale = f"the {marker.link} predictor of {scale}"
         elif marker.link != "identity":
             scale = f"{marker.link}({'' if marker.family.name == 'lognormal' else 'mean '}{scale})"
-    effect = source.effect_labels[component] if association.kind == "ranef" else None
-    unit = _UNITS[association.kind].format(scale=scale, time=design.structure.time, effect=effect)
+    unit = _UNITS[association.kind].format(scale=scale, time=structure.time, effect=effect)
     return f"1 unit of {unit}" + (f", {association.lag:g} earlier" if association.lag else "")
 
 
@@ -87,13 +99,13 @@ def _meanings(design: Design, event: Event) -> dict[int, tuple[str, bool]]:
     for stratum in predictor.strata:
         meanings.pop(stratum.intercepts[-1], None)
     for linked in predictor.linked:
-        if linked.association.is_spline or linked.association.degree > 1:
-            continue  # its ratio depends on the value: see `hazard_curve`
+        association, effects = linked.association, design.predictors[linked.association.source].effect_labels
         pairs = [(component, weight) for component in linked.components for weight in linked.weights]
-        for (component, weight), natural in zip(pairs, linked.naturals, strict=True):
-            per = _per(encoder, weight, linked.weights, _source_unit(design, linked, component))
-            meanings[natural] = per, linked.association.source in upstream
-    return meanings
+        for (component, weight), natural in zip(pairs, linked.naturals, strict=False):
+            effect = effects[component] if association.kind == "ranef" else None
+            per = _per(encoder, weight, linked.weights, association_unit(design.structure, association, effect))
+            meanings[natural] = per, association.source in upstream
+    return {natural: meaning for natural, meaning in meanings.items() if meaning[0]}
 
 
 def require_events(design: Design) -> list[Event]:
