@@ -10,6 +10,7 @@ from jointmodels.display.progress import working
 from jointmodels.engine.workers import Workers, available_cores
 from jointmodels.errors import ConvergenceWarning, ModelError, require_choice
 from jointmodels.fit import Fit
+from jointmodels.fit.stated import Stated
 from jointmodels.inference.methods import METHODS, Settings, estimate
 from jointmodels.inference.placement import placed_design
 from jointmodels.spec.arguments import refuse_unknown, whole_number
@@ -113,6 +114,22 @@ class Model:
         """
         refuse_unknown(self.simulate, "simulate()", unknown)
         return simulate_model(self._structure, parameters, visits, subjects, censoring, baselines, seed)
+
+    def at(
+        self,
+        parameters: Any,
+        visits: Any = None,
+        subjects: Any = None,
+        censoring: Any = None,
+        baselines: Any = None,
+        **unknown: Any,
+    ) -> Fit:
+        """The model at stated parameters, as a fit without uncertainty: its tables hold true values, with `sd` 0.
+
+        The arguments are those of `simulate`. The planned subjects are the cohort that averages are taken over.
+        """
+        refuse_unknown(self.at, "at()", unknown)
+        return Stated(self._structure, parameters, visits, subjects, censoring, baselines)
 
     def __repr__(self) -> str:
         return describe_model(self._structure, self._priors)

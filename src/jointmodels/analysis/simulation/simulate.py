@@ -12,7 +12,7 @@ from jointmodels.analysis.simulation.courses import draw_courses, draw_effects
 from jointmodels.analysis.simulation.event_tables import state_table, subject_tables
 from jointmodels.analysis.simulation.responses import draw_marker
 from jointmodels.analysis.simulation.study import Study, needs_visits, plan_study
-from jointmodels.analysis.simulation.truth import Truth, fitted_truth, parameter_values, stated_levels, stated_truth
+from jointmodels.analysis.simulation.truth import Truth, fitted_truth, parameter_values, stated_design, stated_levels
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError
@@ -58,7 +58,7 @@ def simulate_model(
 ) -> tuple[Any, ...]:
     rng, values = _generator(seed), parameter_values(parameters)
     study = plan_study(structure, visits, subjects, censoring, stated_levels(structure, values), structure.origin)
-    return draw_tables(study, stated_truth(study, values, baselines), rng)
+    return draw_tables(study, stated_design(study, values, baselines)[1], rng)
 
 
 def simulate_fit(

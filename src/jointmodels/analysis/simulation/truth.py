@@ -164,7 +164,7 @@ def _root(design: Design, rows: dict[Key, Reported], values: dict[Key, Any]) -> 
     return np.asarray(np.linalg.solve(design.covariance.basis, sds[:, None] * root))
 
 
-def stated_truth(study: Study, values: dict[Key, Any], baselines: Any) -> Truth:
+def stated_design(study: Study, values: dict[Key, Any], baselines: Any) -> tuple[Design, Truth]:
     structure = study.structure
     design = make_design(structure, _with_placeholders(structure, study.cohort))
     rows = {(row.outcome, row.term): row for row in design.reported}
@@ -176,4 +176,4 @@ def stated_truth(study: Study, values: dict[Key, Any], baselines: Any) -> Truth:
     trajectories = GivenCurves(design.predictors, study.cohort)
     for name, linked in splines:
         trajectories.give(name, linked, values, naturals)
-    return Truth(trajectories, naturals, root)
+    return design, Truth(trajectories, naturals, root)
