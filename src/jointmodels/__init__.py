@@ -2,7 +2,7 @@
 
 from jointmodels import datasets, priors
 from jointmodels.errors import ConvergenceWarning, DataError, ModelError
-from jointmodels.fit import Fit, compare
+from jointmodels.fit import Fit, compare, load
 from jointmodels.model import Model
 from jointmodels.spec.outcomes import Event, Longitudinal
 from jointmodels.uncorrected.fitting import naive
@@ -18,6 +18,7 @@ __all__ = [
     "ModelError",
     "compare",
     "datasets",
+    "load",
     "naive",
     "priors",
 ]

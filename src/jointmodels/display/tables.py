@@ -1,12 +1,11 @@
 """A fit as text, and tables as files."""
 
-import os
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from jointmodels.atomic import write_whole
 from jointmodels.design.design import Design
 from jointmodels.errors import counted
 from jointmodels.inference.result import Findings
@@ -53,13 +52,6 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     def as_text(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
-    text, path = table.reset_index().map(as_text).to_csv(index=False, lineterminator="\n"), path.resolve()
-    if path.exists() and not path.is_file():  # such as /dev/stdout
-        path.write_text(text, encoding="utf-8")
-        return
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        draft.write_text(text, encoding="utf-8")
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
-        os.replace(draft, path)
+    rows = table.reset_index(drop=all(name is None for name in table.index.names))
+    text = rows.map(as_text).rename(columns=as_text).to_csv(index=False, lineterminator="\n")
+    write_whole(path, text.encode())

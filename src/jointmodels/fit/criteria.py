@@ -37,5 +37,5 @@ def compare(fits: Mapping[str, Judging]) -> pd.DataFrame:
     """Named fits of the same data, best first, with differences from the best and their standard errors."""
     if not isinstance(fits, Mapping) or len(fits) < 2 or not all(isinstance(fit, Judging) for fit in fits.values()):
         raise ModelError("compare takes two or more named fits, as in jm.compare({'a': fit_a, 'b': fit_b}).")
-    check_comparable({name: (fit._design, fit.method) for name, fit in fits.items()})
+    check_comparable({name: (fit._design, fit._result.method) for name, fit in fits.items()})
     return comparison({name: fit._criteria for name, fit in fits.items()})

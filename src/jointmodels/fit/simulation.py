@@ -3,6 +3,7 @@
 from typing import Any
 
 from jointmodels.analysis.simulation.simulate import simulate_fit
+from jointmodels.errors import ModelError
 from jointmodels.fit.base import FitBase
 from jointmodels.spec.arguments import refuse_unknown
 
@@ -15,7 +16,12 @@ class Simulating(FitBase):
 
         By default the fitted subjects keep their covariates, entry, visit times and censoring. Where a terminal
         event hid the censoring time, a later one is drawn from the Kaplan-Meier estimate of censoring. New
-        `subjects` need `visits`, and are by default censored at the longest fitted follow-up.
+        `subjects` need `visits`, and are by default censored at the longest fitted follow-up. A loaded fit needs them.
         """
         refuse_unknown(self.simulate, "simulate()", unknown)
+        if not len(self._design.cohort.ids):
+            if subjects is None:
+                raise ModelError("A saved fit does not hold its subjects. Give subjects=, a number or a table.")
+            ends = [self._design.synopsis.extents[name].times[1] for name in self._design.structure.events]
+            censoring = max(ends, default=None) if censoring is None else censoring
         return simulate_fit(self._design, self._findings.estimates.centre, visits, subjects, censoring, seed)

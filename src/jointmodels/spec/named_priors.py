@@ -1,0 +1,39 @@
+"""Priors as names and plain settings, which is how files hold them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import MISSING, fields, replace
+from typing import Any
+
+import numpy as np
+
+from jointmodels.errors import ModelError, require_choice
+from jointmodels.spec.priors import Prior, PriorChoices
+
+LAWS = {law.__name__: law for law in Prior.__subclasses__()}
+
+
+def make_prior(name: str, arguments: Sequence[Any], settings: Mapping[str, Any]) -> Prior:
+    require_choice("prior", name, LAWS)
+    names = [setting.name for setting in fields(LAWS[name])]
+    for key in settings:
+        require_choice(f"setting of {name}:", key, names)
+    given = dict(zip(names, arguments, strict=False)) | dict(settings)
+    needed = [setting.name for setting in fields(LAWS[name]) if setting.default is MISSING]
+    if len(given) < len(arguments) + len(settings) or not given.keys() >= set(needed):
+        raise ModelError(
+            f"{name} takes {', '.join(names)}, once each{' and needs ' * bool(needed)}{', '.join(needed)}."
+        )
+    try:
+        return LAWS[name](**given)
+    except OverflowError:
+        raise ModelError(f"{name} is not a proper prior: a setting is too large.") from None
+
+
+def plain_settings(prior: Prior) -> dict[str, Any]:
+    return {name: np.asarray(value).tolist() for name, value in vars(prior).items()}
+
+
+def plain_priors(choices: PriorChoices) -> PriorChoices:
+    """With lists for arrays, so that they print alike before and after saving."""
+    overrides = {key: replace(prior, **plain_settings(prior)) for key, prior in choices.overrides.items()}
+    return replace(choices, overrides=overrides)

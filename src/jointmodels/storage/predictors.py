@@ -1,0 +1,180 @@
+"""Each outcome's predictor: which parameter multiplies which column, association and piece of a baseline."""
+
+from typing import Any
+
+import numpy as np
+
+from jointmodels.data.responses import MOST_LEVELS
+from jointmodels.design.baselines import Baseline, Exponential, Penalised, Weibull
+from jointmodels.design.matrices import Covariate, Encoder, Recipe
+from jointmodels.design.pieces import Piece
+from jointmodels.design.predictors import Linked, Placement, Predictor, Stratum
+from jointmodels.spec.associations import Association
+from jointmodels.spec.event import MOST_INTERVALS
+from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
+from jointmodels.spec.structure import Structure
+from jointmodels.spec.terms import Term
+from jointmodels.storage.encodings import read_encoding, write_encoding
+from jointmodels.storage.entries import Entry
+
+
+def _write_association(encoder: Encoder, linked: Linked) -> dict[str, Any]:
+    return {
+        "expression": str(linked.association.node),
+        "components": linked.stems,
+        "weights": [{"column": encoder.label(recipe)} for recipe in linked.weights],
+        "ranges": [
+            {
+                "centre": at.centre,
+                "spread": at.spread,
+                "span": [at.low, at.high],
+                "knots": at.knots * linked.association.is_spline,
+            }
+            for at in linked.placements
+        ],
+        "labels": linked.labels,
+        "parameters": linked.naturals,
+    }
+
+
+def _write_baseline(stratum: Stratum) -> dict[str, Any]:
+    shared = {"stratum": stratum.label, "intercepts": stratum.intercepts}
+    match stratum.baseline:
+        case Weibull(shape, log_shape):
+            return shared | {"shape": shape, "log_shape": log_shape}
+        case Penalised(breaks, degree, coefficients):
+            return shared | {"breaks": breaks.tolist(), "degree": degree, "coefficients": coefficients}
+    return shared
+
+
+def write_predictor(predictor: Predictor) -> dict[str, Any]:
+    encoder = predictor.encoder
+    fixed = zip(predictor.fixed, predictor.coefficients, strict=True)
+    random = zip(predictor.effect_labels, predictor.effects, strict=True)
+    shared = {
+        "name": predictor.outcome.name,
+        **write_encoding(predictor),
+        "fixed": [{"column": encoder.label(recipe), "parameter": natural} for recipe, natural in fixed],
+        "random": [{"column": label, "effect": effect} for label, effect in random],
+        "associations": [_write_association(encoder, linked) for linked in predictor.linked],
+        "centre": predictor.centre,
+        "spread": predictor.spread,
+        "level_coordinate": predictor.level,
+    }
+    if isinstance(predictor.outcome, Event):
+        return shared | {"baselines": list(map(_write_baseline, predictor.strata))}
+    return shared | {
+        "levels": predictor.levels,
+        "family_parameters": predictor.parameters,
+        "mean_shift": [{"weight": piece.scale, "parameters": piece.naturals} for piece in predictor.mean_shift],
+        "edges": predictor.edges,
+        "time_scale": predictor.typical_time,
+    }
+
+
+def _columns(entry: Entry, encoder: Encoder, *term_lists: tuple[Term, ...]) -> list[Recipe]:
+    """The formula's columns, which must be the ones listed."""
+    recipes = [recipe for terms in term_lists for columns in encoder.recipes(terms) for recipe in columns]
+    entry.named("column", list(map(encoder.label, recipes)))
+    return recipes
+
+
+def _read_fixed(entry: Entry, structure: Structure, predictor: Predictor, n_naturals: int) -> None:
+    terms, is_event = predictor.right.fixed, isinstance(predictor.outcome, Event)
+    for term, recipes in zip(terms, predictor.encoder.recipes(terms), strict=True):
+        predictor.fixed += [] if is_event and structure.is_time_alone(term) else recipes
+    columns = entry.named("column", list(map(predictor.encoder.label, predictor.fixed)))
+    predictor.coefficients = [column["parameter"].whole(n_naturals) for column in columns]
+
+
+def _read_family(entry: Entry, predictor: Predictor, marker: Longitudinal, n_naturals: int) -> None:
+    family, levels = marker.family, entry["levels"].texts()
+    counts = range(2, MOST_LEVELS + 1) if family.has_levels else (0, 2) if family.name == "binomial" else (0,)
+    entry["levels"].require(len(set(levels)) == len(levels) and len(levels) in counts, f"suit a {family.name} outcome")
+    if predictor.category is not None:
+        entry["levels"].require(predictor.encoder.levels.get(predictor.category, levels[1:]) == levels[1:], "match")
+    predictor.levels = levels
+    count = len(levels) - 1 if predictor.has_cuts else len(family.parameters) + family.zero_inflated
+    predictor.parameters = entry["family_parameters"].wholes(n_naturals, count)
+    predictor.mean_shift = [
+        Piece(Covariate(), tuple(product["parameters"].wholes(n_naturals)), product["weight"].number())
+        for product in entry["mean_shift"].each()
+    ]
+    predictor.edges, predictor.typical_time = entry["edges"].span(), entry["time_scale"].positive()
+    entry["edges"].require(predictor.edges[0] >= 0 and predictor.edges[1] <= 1, "lie within 0 to 1")
+
+
+def _read_baseline(entry: Entry, event: Event, n_naturals: int) -> Baseline:
+    if event.baseline == "exponential":
+        return Exponential()
+    if event.baseline == "weibull":
+        return Weibull(entry["shape"].whole(n_naturals), entry["log_shape"].whole(n_naturals))
+    breaks, degree = entry["breaks"].breaks(MOST_INTERVALS + 1), entry["degree"].whole(4)
+    return Penalised(np.array(breaks), degree, entry["coefficients"].wholes(n_naturals, len(breaks) - 1 + degree))
+
+
+def _read_strata(entry: Entry, predictor: Predictor, event: Event, n_naturals: int) -> list[Stratum]:
+    indicators: dict[str | None, Recipe] = {None: ()}
+    for factor in event.right.strata:
+        indicators = {str(level): ((factor, k),) for k, level in enumerate(predictor.encoder.levels[factor])}
+    strata = []
+    for (label, indicator), saved in zip(indicators.items(), entry.named("stratum", list(indicators)), strict=True):
+        intercepts = saved["intercepts"].wholes(n_naturals, 2 if strata else 1)
+        strata.append(Stratum(label, indicator, intercepts, _read_baseline(saved, event, n_naturals)))
+    return strata
+
+
+def _read_outcome(entry: Entry, structure: Structure, outcome: Outcome, n_theta: int, n_naturals: int) -> Predictor:
+    predictor = Predictor(outcome, Encoder(outcome.name, structure.time))
+    read_encoding(entry, predictor)
+    _read_fixed(entry["fixed"], structure, predictor, n_naturals)
+    predictor.random = _columns(entry["random"], predictor.encoder, *(each.terms for each in predictor.right.random))
+    predictor.effects = [column["effect"].whole() for column in entry["random"].each()]
+    predictor.centre, predictor.spread = entry["centre"].number(), entry["spread"].positive()
+    predictor.level = None if entry["level_coordinate"].is_null else entry["level_coordinate"].whole(n_theta)
+    if isinstance(outcome, Event):
+        predictor.strata = _read_strata(entry["baselines"], predictor, outcome, n_naturals)
+    else:
+        _read_family(entry, predictor, outcome, n_naturals)
+    return predictor
+
+
+def _read_range(entry: Entry, association: Association) -> Placement:
+    at = Placement(entry["centre"].number(), entry["spread"].positive(), *entry["span"].span())
+    knots = entry["knots"].finite_numbers(len(at.knots) * association.is_spline)
+    is_even = not knots or np.allclose(knots, at.knots, rtol=1e-12, atol=1e-12 * (at.high - at.low))
+    entry["knots"].require(is_even, "divide the span evenly")
+    return at
+
+
+def _read_association(
+    entry: Entry, encoder: Encoder, association: Association, source: Predictor, n_naturals: int
+) -> Linked:
+    chosen = [i for i, label in enumerate(source.effect_labels) if association.component in (None, label)]
+    entry.require(chosen or association.kind not in ("ranef", "deviation"), "name a random effect")
+    components = chosen if association.kind == "ranef" else [0]
+    weights = _columns(entry["weights"], encoder, association.weights)
+    ranges = [_read_range(each, association) for each in entry["ranges"].each(len(components) * association.is_curved)]
+    n_functions = association.degree + (len(ranges[0].knots) if association.is_spline else 0)
+    count = len(components) * n_functions * len(weights)
+    stems, labels = entry["components"].texts(len(components)), entry["labels"].texts(count)
+    return Linked(
+        association, components, weights, stems, ranges, labels, entry["parameters"].wholes(n_naturals, count)
+    )
+
+
+def read_predictors(entry: Entry, structure: Structure, n_theta: int, n_naturals: int) -> dict[str, Predictor]:
+    """Without their `effect_basis`, which the covariance holds."""
+    saved = entry.named("name", [outcome.name for outcome in structure.outcomes])
+    predictors = {
+        outcome.name: _read_outcome(each, structure, outcome, n_theta, n_naturals)
+        for each, outcome in zip(saved, structure.outcomes, strict=True)
+    }
+    for each, predictor in zip(saved, predictors.values(), strict=True):
+        associations = predictor.right.associations
+        links = each["associations"].named("expression", [str(association.node) for association in associations])
+        predictor.linked = [
+            _read_association(link, predictor.encoder, association, predictors[association.source], n_naturals)
+            for link, association in zip(links, associations, strict=True)
+        ]
+    return predictors

@@ -1,0 +1,90 @@
+"""The model as the user wrote it, under the names of the public arguments."""
+
+from math import isfinite
+from typing import Any
+
+from jointmodels.data.cohort import DataRules
+from jointmodels.spec.named_priors import make_prior, plain_settings
+from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
+from jointmodels.spec.priors import PriorChoices, choose_priors
+from jointmodels.spec.structure import Structure, make_structure
+from jointmodels.storage.entries import Entry
+
+_ARGUMENTS = {
+    "longitudinal": ("formula", "name", "family", "link", "bounds", "limits", "trials", "levels", "hold"),
+    "event": ("formula", "name", "baseline", "kind", "clock", "intervals"),
+}
+
+
+def _write_outcome(outcome: Outcome) -> dict[str, Any]:
+    """An argument that does not apply is null."""
+    shared = {"formula": outcome.formula, "name": outcome.name}
+    if isinstance(outcome, Event):
+        intervals = outcome.intervals if outcome.baseline in ("rw1", "rw2") else None
+        options = {"baseline": outcome.baseline, "kind": outcome.kind, "clock": outcome.clock, "intervals": intervals}
+        return {"type": "event", **shared, **options}
+    limits = [limit if isfinite(limit) else None for limit in outcome.limits]
+    return {
+        "type": "longitudinal",
+        **shared,
+        "family": outcome.family.name,
+        "link": outcome.link,
+        "bounds": outcome.bounds if outcome.family.name == "beta" else None,
+        "limits": None if limits == [None, None] else limits,
+        "trials": outcome.trials if outcome.family.takes_trials else None,
+        "levels": outcome.levels,
+        "hold": outcome.hold,
+    }
+
+
+def _read_outcome(entry: Entry) -> Outcome:
+    kind = entry["type"].choice(_ARGUMENTS)
+    return (Event if kind == "event" else Longitudinal)(**{key: entry[key].value for key in _ARGUMENTS[kind]})
+
+
+def write_structure(structure: Structure) -> dict[str, Any]:
+    return {
+        "outcomes": list(map(_write_outcome, structure.outcomes)),
+        "id": structure.id,
+        "time": structure.time,
+        "correlate": structure.blocks,
+        "origin": structure.origin,
+    }
+
+
+def read_structure(entry: Entry) -> Structure:
+    return make_structure(
+        list(map(_read_outcome, entry["outcomes"].each())),
+        entry["id"].text(),
+        entry["time"].text(),
+        [block.texts() for block in entry["correlate"].each()],
+        None if entry["origin"].is_null else entry["origin"].number(),
+    )
+
+
+def write_priors(choices: PriorChoices) -> dict[str, Any]:
+    overrides = [
+        {"outcome": outcome, "term": term, "law": type(prior).__name__, "settings": plain_settings(prior)}
+        for (outcome, term), prior in choices.overrides.items()
+    ]
+    return {"preset": choices.preset, "overrides": overrides}
+
+
+def read_key(entry: Entry) -> tuple[str, str]:
+    return entry["outcome"].text(), entry["term"].text()
+
+
+def read_priors(entry: Entry, structure: Structure) -> PriorChoices:
+    given: dict[Any, Any] = {"preset": entry["preset"].text()}
+    for override in entry["overrides"].each():
+        settings = {name: setting.value for name, setting in override["settings"].members().items()}
+        given[read_key(override)] = make_prior(override["law"].text(), (), settings)
+    return choose_priors(given, [outcome.name for outcome in structure.outcomes])
+
+
+def write_rules(rules: DataRules) -> dict[str, Any]:
+    return {"missing": rules.missing, "after_event": rules.after_event, "check_units": rules.check_units}
+
+
+def read_rules(entry: Entry) -> DataRules:
+    return DataRules(entry["missing"].text(), entry["after_event"].text(), entry["check_units"].flag())
