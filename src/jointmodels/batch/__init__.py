@@ -1,0 +1,1 @@
+"""Many fits at once: the runner, and what is built on it."""
