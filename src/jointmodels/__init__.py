@@ -5,6 +5,7 @@ from jointmodels.errors import ConvergenceWarning, DataError, ModelError
 from jointmodels.fit import Fit, compare, load
 from jointmodels.model import Model
 from jointmodels.spec.outcomes import Event, Longitudinal
+from jointmodels.uncorrected.attenuation import attenuation
 from jointmodels.uncorrected.fitting import naive
 
 __version__ = "0.1.0"
@@ -16,6 +17,7 @@ __all__ = [
     "Longitudinal",
     "Model",
     "ModelError",
+    "attenuation",
     "compare",
     "datasets",
     "load",

@@ -1,7 +1,83 @@
 """Usual exposure, apart from day-to-day noise."""
 
+from typing import Any
+
+import pandas as pd
+
+from jointmodels.analysis.exposure.distribution import density_table, percentile_table
+from jointmodels.analysis.exposure.personal import personal_table
+from jointmodels.analysis.exposure.reliability import checked_repeats, reliability_table
+from jointmodels.analysis.exposure.usual import Usual, usual_values
+from jointmodels.analysis.summary import check_level
+from jointmodels.errors import ModelError, require_choice
 from jointmodels.fit.base import FitBase
+from jointmodels.spec.arguments import refuse_unknown
 
 
 class Exposures(FitBase):
-    pass
+    def _usual(self, outcome: Any, time: float | None, level: float) -> list[Usual]:
+        check_level(level)
+        return usual_values(self._design, self._result.estimates.centre, outcome, time)
+
+    def usual_exposure(
+        self,
+        outcome: str | list[str] | None = None,
+        percentiles: Any = None,
+        *,
+        by: str = "cohort",
+        time: float | None = None,
+        level: float = 0.95,
+        **unknown: Any,
+    ) -> pd.DataFrame:
+        """The mean, SD and percentiles over the cohort of each subject's expected response, without its noise.
+
+        Beside them stand those of a `single` measurement and of the `personal_mean`. `by="subject"` gives each
+        subject's own estimate. `time` defaults to the origin, and visit-level covariates follow the outcome's `hold`.
+        """
+        refuse_unknown(self.usual_exposure, "usual_exposure()", unknown)
+        require_choice("setting of by=:", by, ("cohort", "subject"))
+        usuals = self._usual(outcome, time, level)
+        if by == "cohort":
+            return pd.concat(percentile_table(each, self._findings.estimates, percentiles, level) for each in usuals)
+        if percentiles is not None:
+            raise ModelError("percentiles= is for by='cohort'. A subject's interval follows level=.")
+        with self._workers.running():
+            return personal_table(self._design, self._findings, self._workers, usuals, level)
+
+    def exposure_density(
+        self,
+        outcome: str | list[str] | None = None,
+        values: Any = None,
+        *,
+        cumulative: bool = False,
+        time: float | None = None,
+        level: float = 0.95,
+        **unknown: Any,
+    ) -> pd.DataFrame:
+        """The density of usual exposure at `values`, by default 200, beside that of a `single` measurement and of
+        the `personal_mean`. `cumulative` gives the share of the cohort below each value.
+        """
+        refuse_unknown(self.exposure_density, "exposure_density()", unknown)
+        estimates, usuals = self._findings.estimates, self._usual(outcome, time, level)
+        return pd.concat([density_table(u, estimates, values, cumulative, level) for u in usuals], ignore_index=True)
+
+    def reliability(
+        self,
+        outcome: str | list[str] | None = None,
+        repeats: Any = (1, 2),
+        *,
+        scale: str = "response",
+        adjusted: bool = False,
+        time: float | None = None,
+        level: float = 0.95,
+        **unknown: Any,
+    ) -> pd.DataFrame:
+        """The share of the variance of a mean of `repeats` measurements that is variance in usual exposure.
+
+        `scale="link"` takes the logs of a gamma or lognormal outcome. `adjusted` leaves out what covariates explain.
+        """
+        refuse_unknown(self.reliability, "reliability()", unknown)
+        require_choice("scale", scale, ("response", "link"))
+        estimates, repeats = self._findings.estimates, checked_repeats(repeats)
+        usuals = self._usual(outcome, time, level)
+        return pd.concat(reliability_table(each, estimates, repeats, scale, adjusted, level) for each in usuals)

@@ -1,0 +1,73 @@
+"""Uncorrected fits beside the joint fit, in the same units."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointmodels.analysis.hazards import association_unit
+from jointmodels.errors import ModelError, first_few
+from jointmodels.fit import Fit
+from jointmodels.inference.estimates import COLUMNS
+from jointmodels.spec.arguments import refuse_unknown
+from jointmodels.uncorrected.formulas import replaced_associations
+from jointmodels.uncorrected.steps import check_per, step_of
+
+_JOINT = "joint"
+
+
+def _check_fits(joint: Any, naive: Any) -> None:
+    fits = [joint, *naive.values()] if isinstance(naive, Mapping) else []
+    if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits) or not joint._design.structure.markers:
+        raise ModelError(
+            "attenuation takes the joint fit and then named naive fits, as in "
+            "jm.attenuation(fit, {'mean': jm.naive(model, visits, subjects)})."
+        )
+    if _JOINT in naive:
+        raise ModelError(f"{_JOINT!r} names the first fit's rows; give the other fit another name.")
+    own = set(joint.hazard_ratios()["per"].items())
+    for name, fit in naive.items():
+        if unshared := sorted(own ^ set(fit.hazard_ratios()["per"].items())):
+            rows = first_few(f"({outcome}, {term}) per {per}" for (outcome, term), per in unshared)
+            raise ModelError(f"{name!r} and the joint fit come from different models: only one of them has {rows}.")
+
+
+def _units(joint: Fit, per: Any) -> pd.DataFrame:
+    """For each hazard ratio: what it is to be per, and how many of the term's own units that is."""
+    structure, units = joint._design.structure, joint.hazard_ratios()[["per"]].assign(size=1.0)
+    links = [
+        (name, linked)
+        for name, event in structure.events.items()
+        for linked in joint._design.predictors[name].linked
+        if linked.association in replaced_associations(structure, event)
+    ]
+    check_per(per, [linked.association.source for _, linked in links])
+    for name, linked in links:
+        if (unit := association_unit(structure, linked.association)) and (step := step_of(joint, linked, per)):
+            label = step.label.replace("{unit}", unit.removeprefix("1 unit of "))
+            for row in ((name, term) for term in linked.labels):
+                units.loc[row, :] = label + units.loc[row, "per"].removeprefix(unit), step.size
+    return units
+
+
+def attenuation(
+    joint: Fit, naive: Mapping[str, Fit], per: Any = "term", level: float = 0.95, **unknown: Any
+) -> pd.DataFrame:
+    """Log hazard ratios and hazard ratios of a joint fit and of named `jm.naive` fits, in the same units.
+
+    `per` is "term" (each term's own unit), "natural" (one more gram, say), "doubling", "sd" (of the usual value), or a
+    mapping from markers to two values each. `relative` is a log hazard ratio over the joint fit's.
+    """
+    refuse_unknown(attenuation, "attenuation()", unknown)
+    _check_fits(joint, naive)
+    units = _units(joint, per)
+    tables = {
+        name: fit.summary(level).loc[units.index, COLUMNS].mul(units["size"], axis="index")
+        for name, fit in {_JOINT: joint, **naive}.items()
+    }
+    for table in tables.values():
+        table[["ratio", "ratio_lower", "ratio_upper"]] = np.exp(table[["median", "lower", "upper"]])
+        table["relative"], table["per"] = table["estimate"] / tables[_JOINT]["estimate"], units["per"]
+    stacked = pd.concat(tables, names=["method"]).reorder_levels(["outcome", "term", "method"])
+    return stacked.iloc[np.arange(len(stacked)).reshape(len(tables), -1).T.ravel()]
