@@ -5,6 +5,7 @@ from jointmodels.errors import ConvergenceWarning, DataError, ModelError
 from jointmodels.fit import Fit, compare, load
 from jointmodels.model import Model
 from jointmodels.spec.outcomes import Event, Longitudinal
+from jointmodels.spec.survey import Survey
 from jointmodels.uncorrected.attenuation import attenuation
 from jointmodels.uncorrected.fitting import naive
 
@@ -17,6 +18,7 @@ __all__ = [
     "Longitudinal",
     "Model",
     "ModelError",
+    "Survey",
     "attenuation",
     "compare",
     "datasets",

@@ -1,6 +1,7 @@
 """A model, and fitting it."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 from jointmodels.analysis.simulation.simulate import simulate_model
@@ -13,10 +14,12 @@ from jointmodels.fit import Fit
 from jointmodels.fit.stated import Stated
 from jointmodels.inference.methods import METHODS, Settings, estimate
 from jointmodels.inference.placement import placed_design
+from jointmodels.inference.warm_start import carried_over
 from jointmodels.spec.arguments import refuse_unknown, whole_number
 from jointmodels.spec.outcomes import Event, Longitudinal
 from jointmodels.spec.priors import choose_priors
 from jointmodels.spec.structure import make_structure
+from jointmodels.spec.survey import Survey
 
 _LEAST_DRAWS = 20
 
@@ -41,8 +44,7 @@ class Model:
         **unknown: Any,
     ) -> None:
         refuse_unknown(Model, "Model", unknown)
-        require_choice("setting of errors=:", errors, ("auto", "independent"))
-        self._structure = make_structure(outcomes, id, time, correlate, origin)
+        self._structure = make_structure(outcomes, id, time, correlate, origin, errors)
         self._priors = choose_priors(priors, [outcome.name for outcome in outcomes])
 
     def fit(
@@ -55,6 +57,8 @@ class Model:
         progress: bool | None = None,
         *,
         states: Any = None,
+        design: Survey | None = None,
+        start: Fit | None = None,
         chains: int | None = None,
         draws: int | None = None,
         missing: str = "error",
@@ -62,7 +66,7 @@ class Model:
         check_units: bool = True,
         **unknown: Any,
     ) -> Fit:
-        """Fit to pandas or polars frames, or to CSV files. No table is modified.
+        """Fit to pandas or polars frames, or to files. No table is modified.
 
         `method` is "laplace", "mcmc" (4 `chains` of 1,000 `draws` unless told), "ml", or "auto": Laplace if that
         passes its test, and otherwise as much sampling as accuracy needs.
@@ -70,11 +74,22 @@ class Model:
         `states` is the table of a multi-state model. `missing="drop"` leaves out rows that lack a covariate, time
         or status. `after_event` is "drop" or "keep", for measurements after a terminal event.
         `check_units=False` allows visits and follow-up whose spans differ greatly.
+
+        `design` is a `jm.Survey`. `start` is an earlier fit of a similar model, from which the search begins.
         """
         refuse_unknown(self.fit, "fit()", unknown)
         require_choice("method", method, METHODS)
         if method != "mcmc" and (chains is not None or draws is not None):
             raise ModelError(f"chains= and draws= are for method='mcmc', not {method!r}.")
+        if not isinstance(design, Survey | None):
+            raise ModelError(f"design must be such as jm.Survey(weights='weight'), not {design!r}.")
+        if design and method == "mcmc":
+            raise ModelError(
+                "method='mcmc' cannot follow a survey design: a weighted likelihood is not the probability of the "
+                "data, so the spread of its draws would be wrong. Use method='auto' or 'ml'."
+            )
+        if not isinstance(start, Fit | None):
+            raise ModelError(f"start must be an earlier fit, not {type(start).__name__}.")
         settings = Settings(
             method,
             whole_number("seed", seed, 0),
@@ -86,13 +101,17 @@ class Model:
             raise ModelError(f"progress must be True, False or None, not {progress!r}.")
         rules, workers = DataRules(missing, after_event, check_units), Workers(threads)
         with working(workers, progress):
-            cohort = assemble_cohort(self._structure, visits, subjects, rules, states)
-            design = placed_design(self._structure, cohort, self._priors.as_written(self._structure.blocks), workers)
-            result = estimate(design, self._priors, settings, workers)
+            cohort = assemble_cohort(self._structure, visits, subjects, rules, states, design)
+            placed = placed_design(self._structure, cohort, self._priors.as_written(self._structure.blocks), workers)
+            if start is not None:
+                settings = replace(
+                    settings, start=carried_over(start._design, start._findings.estimates.centre, placed)
+                )
+            result = estimate(placed, self._priors, settings, workers)
         if result.problems:
             message = f"The fit did not converge: {'; '.join(result.problems)}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return Fit(design, result, self._priors, rules, workers, progress)
+        return Fit(placed, result, self._priors, rules, workers, progress)
 
     def simulate(
         self,

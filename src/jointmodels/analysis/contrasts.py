@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc
 
 from jointmodels.analysis.summary import check_level
 from jointmodels.design.design import Design
 from jointmodels.design.reporting import reported_values
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError, require_choice
-from jointmodels.inference.estimates import COLUMNS, LINEAR, Estimates
+from jointmodels.inference.estimates import COLUMNS, LINEAR, Estimates, Wald
 
 _SHAPE = "A contrast maps parameters to weights, as in {('death', 'age'): 10}"
 
@@ -53,6 +53,15 @@ def _named(design: Design, contrasts: tuple[Any, ...] | list[Any]) -> list[tuple
     return named
 
 
+def _p_value(estimates: Estimates, rank: int, chi_square: Any) -> Any:
+    """Under a survey design, by Korn and Graubard's adjusted F, which for one contrast is the t test."""
+    if not isinstance(estimates, Wald) or np.isinf(df := estimates.df):
+        return chdtrc(rank, chi_square)
+    if rank > df:
+        raise ModelError(f"The design has {df:g} degrees of freedom, too few to test {rank} contrasts at once.")
+    return fdtrc(rank, df - rank + 1, chi_square * (df - rank + 1) / (df * rank))
+
+
 def contrast(
     design: Design, estimates: Estimates, contrasts: tuple[Any, ...], joint: bool, level: float
 ) -> pd.DataFrame:
@@ -71,7 +80,7 @@ def contrast(
     if not joint:
         index = pd.Index([name for name, _ in named], name="contrast")
         table = pd.DataFrame(estimates.summarise(function, [LINEAR] * len(named), level), index, COLUMNS)
-        return table.assign(p_value=chdtrc(1, z * z))
+        return table.assign(p_value=_p_value(estimates, 1, z * z))
     solution, _, rank, _ = np.linalg.lstsq(covariance / np.outer(sd, sd), z, rcond=1e-10)
-    test = {"chi_square": z @ solution, "df": int(rank), "p_value": chdtrc(rank, z @ solution)}
+    test = {"chi_square": z @ solution, "df": int(rank), "p_value": _p_value(estimates, int(rank), z @ solution)}
     return pd.DataFrame([test], pd.Index(["joint"], name="contrast"))

@@ -73,4 +73,9 @@ def _classical(design: Design, result: Result) -> Criteria:
 
 
 def compute_criteria(design: Design, result: Result) -> Criteria:
+    if design.cohort.survey:
+        raise ModelError(
+            "Under a survey design there are no likelihood-based criteria: a weighted likelihood is not the "
+            "probability of the data. Test terms with contrast(..., joint=True)."
+        )
     return _classical(design, result) if result.method == "ml" else _bayesian(design, result)

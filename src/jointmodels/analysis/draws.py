@@ -53,7 +53,9 @@ def datatree(design: Design, result: Findings, mode: Mode | None) -> Any:
     except ImportError:
         raise ModelError("to_datatree needs xarray: install jointmodels with the extra [arviz].") from None
     if isinstance(posterior := result.estimates, Wald):
-        raise ModelError("A maximum-likelihood fit has no posterior. Use draws() for its normal approximation.")
+        raise ModelError(
+            "A maximum-likelihood or survey fit has no posterior. Use draws() for its normal approximation."
+        )
     records, dimensions = posterior.records, ("chain", "draw")
     shape = _INDEPENDENT_CHAINS if records is None else records.shape[:2]
     thetas = _thetas(result, shape[0] * shape[1], 0) if records is None else posterior.draws

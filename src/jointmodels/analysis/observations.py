@@ -1,9 +1,12 @@
 """DIC and WAIC for each observation, conditional on the random effects."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
 from jointmodels.design.design import Design
+from jointmodels.design.parts import Part
 from jointmodels.engine import pointwise
 from jointmodels.engine.lanes import WIDTH, Floats, Integers, lane_zeros
 from jointmodels.engine.likelihood import expand_parameters, to_lanes
@@ -26,12 +29,21 @@ def _plugged_in(result: Result, effects: Floats, is_summed: Integers, tallies: F
     tallies[:, pointwise.SUM :] = 0.0
 
 
+def _observations(parts: list[Part]) -> Iterator[tuple[int, Part, Integers]]:
+    """Each outcome's parts, with the number of the part that tallies it, and each row's place among its subject's."""
+    for number, part in enumerate(parts):
+        for j, (member, rows) in enumerate(part.members):
+            yield number, member, part.ranks[rows] * len(part.members) + j
+        if not part.members and not part.before_entry:
+            yield number, part, np.zeros(1, dtype=np.int64) if part.measurements is None else part.ranks
+
+
 def observation_criteria(design: Design, result: Result) -> pd.DataFrame:
     """A row for each measurement, and for each subject's follow-up for each event. `subject` numbers the ids."""
     target, parts = result.mode.target, design.parts(result.mode.time_level)
     likelihood, thetas = target.likelihood, result.estimates.few_draws(affordable_draws(result.mode))
     rule, is_summed = likelihood.rule(target.level), np.array([part.measurements is None for part in parts], np.int64)
-    tallies = lane_zeros(int(likelihood.layout.extents[:, :, 1].sum()), 4)
+    tallies = lane_zeros(int(likelihood.observation_counts.sum()), 4)
     likelihood.workers.progress.stage("Averaging the random effects", len(thetas))
     effects = sum(likelihood.moments(theta, likelihood.frames(theta, target.frames), rule)[0] for theta in thetas)
     _plugged_in(result, np.asarray(effects) / len(thetas), is_summed, tallies)
@@ -41,15 +53,12 @@ def observation_criteria(design: Design, result: Result) -> pd.DataFrame:
         likelihood.workers.progress.advance(1)
 
     tables = []
-    for number, part in enumerate(parts):
-        if part.before_entry:
-            continue
+    for number, part, ranks in _observations(parts):
         if part.measurements is None:
-            subject, ranks = np.unique(part.subject), np.zeros(1, dtype=np.intp)
-            episodes = design.cohort.events[part.outcome]
+            subject, episodes = np.unique(part.subject), design.cohort.events[part.outcome]
             time = episodes.last(episodes.end, len(design.cohort.ids))[subject]
         else:
-            subject, ranks, time = part.subject, part.ranks, design.cohort.markers[part.outcome].time[part.measurements]
+            subject, time = part.subject, design.cohort.markers[part.outcome].time[part.measurements]
         block, lane = np.divmod(likelihood.places[subject], WIDTH)
         sums = tallies[likelihood.first_rows[block, number] + ranks, :, lane].T
         plugged_in, (mean, square, exponential) = sums[0] + part.constants, sums[1:] / len(thetas)

@@ -17,7 +17,7 @@ from jointmodels.design.coefficients import (
     locate_marker,
 )
 from jointmodels.design.covariance import Covariance, declare_covariance
-from jointmodels.design.error_groups import ErrorGroup
+from jointmodels.design.error_groups import ErrorGroup, correlation_table, declare_errors, joined_part
 from jointmodels.design.hazard_parts import hazard_parts
 from jointmodels.design.identification import check_associations
 from jointmodels.design.marker_parts import marker_parts
@@ -70,7 +70,7 @@ class Design:
 
     @cached_property
     def _parameters(self) -> ParameterMap:
-        return self.ledger.parameter_map(self.covariance.places)
+        return self.ledger.parameter_map(self.covariance.places, correlation_table(self.errors))
 
     def expand(self, thetas: Floats) -> tuple[Floats, Floats]:
         """The naturals, and a square root of the covariance of the user's random effects, for each θ."""
@@ -79,13 +79,18 @@ class Design:
 
     def parts(self, time_level: int) -> list[Part]:
         trajectories, structure = replace(self.trajectories, time_level=time_level), self.structure
-        parts = [part for marker in structure.markers.values() for part in marker_parts(trajectories, marker)]
+        by_marker = {name: marker_parts(trajectories, marker) for name, marker in structure.markers.items()}
+        parts = [
+            joined_part(each, self.cohort, [by_marker.pop(name)[0] for name in each.members]) for each in self.errors
+        ]
+        parts += [part for own in by_marker.values() for part in own]
         return parts + [
             part for event in structure.events.values() for part in hazard_parts(trajectories, structure, event)
         ]
 
     def likelihood(self, workers: Workers, time_level: int = 0) -> Likelihood:
-        packed = pack(self.parts(time_level), len(self.cohort.ids), len(self.covariance.names))
+        weights = self.cohort.survey.weights if self.cohort.survey else np.ones(len(self.cohort.ids))
+        packed = pack(self.parts(time_level), weights, len(self.covariance.names))
         parameters = self._parameters._replace(constants=packed.constants, factors=packed.factors)
         n_skewed = self.covariance.n_skewed
         return Likelihood(packed.layout, parameters, packed.places, packed.subject_constants, n_skewed, workers)
@@ -134,4 +139,5 @@ def make_design(
             raise ModelError(f"{name}: the formula leaves nothing to estimate.")
         if predictor.linked:
             check_associations(trajectories, predictor, covariance.block_of, len(ledger.naturals))
-    return Design(structure, trajectories, ledger, covariance, Synopsis.of(cohort), [])
+    errors = declare_errors(structure, cohort, ledger)
+    return Design(structure, trajectories, ledger, covariance, Synopsis.of(cohort), errors)

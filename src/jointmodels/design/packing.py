@@ -9,6 +9,7 @@ import numpy as np
 from jointmodels.design.matrices import Covariate
 from jointmodels.design.parts import Part
 from jointmodels.design.pieces import Curve, Piece
+from jointmodels.engine import copula
 from jointmodels.engine.densities import Density
 from jointmodels.engine.lanes import WIDTH, Floats, Integers, lane_zeros
 from jointmodels.engine.layout import CurveField, Layout, PartField
@@ -60,7 +61,9 @@ class _Arranged:
         self.responses = [*part.responses, *weights.arrays]
         self.curves = list(bent)
         self.depth = part.n_predictors + 2 * len(bent)
-        self.spreads = dict.fromkeys(range(part.n_predictors), part.spread)
+        self.spreads = dict(
+            enumerate([cells.part.spread for cells in part.members] or [part.spread] * part.n_predictors)
+        )
         fed = [(piece.predictor, piece) for piece in part.pieces if piece.curve is None]
         for source, (curve, _, _) in zip(range(part.n_predictors, self.depth, 2), bent, strict=True):
             fed += [(source, piece) for piece in curve.source]
@@ -117,25 +120,29 @@ def _pack_rows(arranged: list[_Arranged], n: int) -> tuple[Integers, Integers, F
     return seats, np.stack([starts, n_rows], axis=2), rows
 
 
-def _describe(arranged: list[_Arranged], loaded: list[int], q: int) -> tuple[Integers, Integers, Floats, int]:
+def _describe(
+    arranged: list[_Arranged], loaded: list[int], q: int, scratch: Integers
+) -> tuple[Integers, Integers, Floats, int]:
     """Layout's parts, curves, curve numbers and frame length. `loaded` has the slot of each loading's column."""
     parts: list[tuple[int, ...]] = []
     curves: list[tuple[int, ...]] = []
     numbers: list[float] = []
     first, frame = 0, q
-    for each in arranged:
+    for each, own_scratch in zip(arranged, scratch.tolist(), strict=False):
         part, start = each.part, bisect_left(loaded, first)
         kind = part.density, Link[part.link.upper()], len(each.responses), each.pooled
         slots = first, each.n_random, len(each.columns.arrays), len(part.parameters), each.n_slots
         spans = start, bisect_left(loaded, first + each.n_slots) - start, len(curves), len(each.curves), frame
-        parts.append((*kind, *slots, part.n_predictors, each.depth, *spans))
+        gammas = sum((cells.part.density == Density.GAMMA) << j for j, cells in enumerate(part.members))
+        parts.append((*kind, *slots, part.n_predictors, each.depth, *spans, gammas, own_scratch))
         curves += each.curve_rows(first, numbers)
         first, frame = first + each.n_slots, frame + each.n_random * (each.n_slots + 1)
     in_lanes = np.repeat(np.array(numbers, dtype=float)[:, None], WIDTH, axis=1)
     return _table(parts, len(PartField)), _table(curves, len(CurveField)), in_lanes, frame
 
 
-def pack(parts: list[Part], n_subjects: int, n_effects: int) -> Packed:
+def pack(parts: list[Part], weights: Floats, n_effects: int) -> Packed:
+    n_subjects = len(weights)
     arranged = list(map(_Arranged, parts))
     firsts = np.cumsum([0, *(each.n_slots for each in arranged)]).tolist()
     located = [
@@ -165,7 +172,12 @@ def pack(parts: list[Part], n_subjects: int, n_effects: int) -> Packed:
     extents = np.ascontiguousarray(np.repeat(extents, stride, axis=0))
     if stride == 2:
         extents[1::2, ~in_twins, 1] = 0
-    part_table, curves, curve_numbers, frame_length = _describe(arranged, [slot for slot, _ in loadings], n_effects)
+    seated_weights = np.zeros(len(occupant))
+    seated_weights[seats] = weights
+    most_rows = zip(parts, extents[:, :, 1].max(axis=0).tolist(), strict=True)
+    scratch = np.cumsum([0, *(copula.scratch_length(len(p.members), n) if p.members else 0 for p, n in most_rows)])
+    loaded = [slot for slot, _ in loadings]
+    part_table, curves, curve_numbers, frame_length = _describe(arranged, loaded, n_effects, scratch)
     feeds = [each.columns.tags + [0] * (each.n_slots - len(each.columns.tags)) for each in arranged]
     layout = Layout(
         n_effects=n_effects,
@@ -173,6 +185,7 @@ def pack(parts: list[Part], n_subjects: int, n_effects: int) -> Packed:
         most_random_columns=max(each.n_random for each in arranged),
         frame_length=frame_length,
         n_slots=firsts[-1] + len(loadings),
+        copula_length=int(scratch[-1]),
         stride=stride,
         parts=part_table,
         curves=curves,
@@ -184,6 +197,7 @@ def pack(parts: list[Part], n_subjects: int, n_effects: int) -> Packed:
         extents=extents,
         rows=rows,
         covariates=packed_covariates,
+        weights=np.repeat(seated_weights.reshape(-1, WIDTH), stride, axis=0),
     )
     degree = max((len(naturals) for _, naturals in coefficients), default=0)
     factors = _table([naturals + (-1,) * (degree - len(naturals)) for _, naturals in coefficients], degree)

@@ -69,16 +69,20 @@ class Ledger:
     def start(self) -> Floats:
         return np.array([coordinate.start for coordinate in self.coordinates])
 
-    def parameter_map(self, covariance: Integers) -> ParameterMap:
+    def parameter_map(self, covariance: Integers, errors: Integers) -> ParameterMap:
         """Without the coefficients, which packing finds."""
         return ParameterMap(
-            len(self.coordinates), sparse_map(self.naturals), np.empty(0), np.empty((0, 0), dtype=np.int64), covariance
+            len(self.coordinates),
+            sparse_map(self.naturals),
+            np.empty(0),
+            np.empty((0, 0), dtype=np.int64),
+            covariance,
+            errors,
         )
 
     def starting_naturals(self) -> Floats:
-        return np.asarray(
-            expand_parameters(self.parameter_map(np.empty((0, 0), dtype=np.int64)), self.start[None])[0][0]
-        )
+        none = np.empty((2, 0, 0), dtype=np.int64)
+        return np.asarray(expand_parameters(self.parameter_map(none[0], none), self.start[None])[0][0])
 
     def add_coordinate(self, outcome: str, term: str, role: str, start: float = 0.0) -> int:
         self.coordinates.append(Coordinate(outcome, term, role, start))

@@ -1,6 +1,7 @@
 """Rows of one density: an outcome's measurements, its censored ones, or the nodes of a hazard."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,13 @@ from jointmodels.data.columns import Indices
 from jointmodels.design.pieces import Piece
 from jointmodels.engine.densities import Density
 from jointmodels.engine.lanes import Floats
+
+
+class Cells(NamedTuple):
+    """One outcome's share of a part with correlated errors."""
+
+    part: "Part"
+    rows: Indices  # where its rows are among the visits
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,7 @@ class Part:
     constants: Floats | float = 0.0
     measurements: Indices | None = None  # which of a marker's rows these are; a hazard has none
     before_entry: bool = False  # it also makes up the chance of surviving to entry
+    members: list[Cells] = field(default_factory=list)
 
     @property
     def ranks(self) -> Indices:

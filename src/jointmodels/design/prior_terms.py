@@ -64,12 +64,12 @@ class TermList:
         self.add(Link(value.source, value.power), Shape.LINEAR, exponent)
         self._constant += exponent * log(value.weight) + log(abs(value.power))
 
-    def lkj(self, members: list[int], shape: float) -> None:
+    def lkj(self, places: Integers, shape: float) -> None:
         """The partial correlations are independent, with beta laws that widen column by column."""
-        for column, j in enumerate(members):
-            for i in members[column + 1 :]:
-                beta = shape + (len(members) - 2 - column) / 2
-                self.add(Link(self._places[i, j], 1.0), Shape.SECH, 2 * beta)
+        for column in range(len(places)):
+            for place in places[column + 1 :, column]:
+                beta = shape + (len(places) - 2 - column) / 2
+                self.add(Link(place, 1.0), Shape.SECH, 2 * beta)
                 self._constant += lgamma(beta + 0.5) - lgamma(beta) - 0.5 * log(pi)
 
     def wishart(self, members: list[int], df: float, scale: Floats) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jointmodels.design.design import Design
+from jointmodels.design.error_groups import ErrorGroup, partial_places
 from jointmodels.design.parameters import Combination, Link, Reported
 from jointmodels.design.prior_terms import PositivePrior, RealPrior, TermList
 from jointmodels.engine.lanes import Floats
@@ -62,6 +63,8 @@ def barrier(design: Design) -> PriorTerms:
     for place, coordinate in enumerate(design.ledger.coordinates):
         if coordinate.role in ("log sd", "correlation"):
             terms.add(Link(place, 1.0), Shape.LINEAR if coordinate.role == "log sd" else Shape.SECH, _BARRIER)
+        elif coordinate.role == "unseen correlation":  # any value fits as well, so it is held near zero
+            terms.add(Link(place, 1.0), Shape.SECH, 2 * CORRELATION.shape)
     return terms.packed()
 
 
@@ -135,7 +138,7 @@ class _Resolver:
             assert self.likelihood_sds is not None
             law = laws.Wishart(law.df or n * (n + 1) / 2 + 1, self.likelihood_sds[users].round(10).tolist())
         if isinstance(law, laws.LKJ):
-            self.terms.lkj(members, law.shape)
+            self.terms.lkj(covariance.places[np.ix_(members, members)], law.shape)
             rows = [row for row in rows if row.kind == "correlation"]
         elif isinstance(law, laws.Wishart):
             df, scale = law.df or n + 1.0, np.asarray(law.scale, dtype=float)
@@ -152,6 +155,15 @@ class _Resolver:
             raise _wrong_kind(keys[0], law, "LKJ, Wishart or InformativeWishart")
         for row in rows:
             self.settle(row, law)
+
+    def errors(self, group: ErrorGroup) -> None:
+        law = self.chosen((EVERY, "errors")) or CORRELATION
+        if not isinstance(law, laws.LKJ):
+            raise _wrong_kind((EVERY, "errors"), law, "LKJ")
+        self.terms.lkj(partial_places(group, self.design.ledger), law.shape)
+        for row in self.design.reported:
+            if row.natural in group.correlations:
+                self.settle(row, law)
 
     def single(self, row: Reported) -> None:
         key = row.outcome, row.term
@@ -223,15 +235,17 @@ def resolve_priors(design: Design, choices: PriorChoices, likelihood_sds: Floats
     block_of = design.covariance.block_of
     for block in sorted(set(block_of)):
         resolver.block([i for i, number in enumerate(block_of) if number == block])
+    for group in design.errors:
+        resolver.errors(group)
     for row in design.reported:
         if row.kind not in ("correlation", "cut", "probability"):
             resolver.single(row)
     resolver.refuse_unused()
-    for (outcome, _), prior in choices.overrides.items():
+    for (outcome, term), prior in choices.overrides.items():
         paired = {
             design.covariance.names[i][0] for row in design.reported if row.kind == "correlation" for i in row.effects
         }
-        if isinstance(prior, laws.LKJ) and not (paired if outcome == EVERY else outcome in paired):
+        if isinstance(prior, laws.LKJ) and term != "errors" and not (paired if outcome == EVERY else outcome in paired):
             raise ModelError(f"{prior} is unused: {'this model' if outcome == EVERY else outcome} has no correlation.")
     resolver.defaults()
     terms = resolver.terms.packed()

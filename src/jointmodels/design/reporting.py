@@ -18,7 +18,8 @@ def as_variance(row: Reported) -> Reported:
     if row.kind == "sd":
         return row._replace(term=f"var{row.term.removeprefix('sd')}", kind="variance")
     if row.kind == "correlation":
-        return row._replace(outcome="covariance", kind="covariance")
+        # A copula's correlation is of normal scores, which have no units to make a covariance of.
+        return row._replace(outcome="covariance", kind="covariance") if row.effects else row
     return row._replace(term="sigma^2", kind="variance") if (row.kind, row.term) == ("family", "sigma") else row
 
 

@@ -72,7 +72,9 @@ def describe_priors(structure: Structure, choices: PriorChoices) -> list[str]:
     else:
         laws = [f"coefficients normal(0, {priors.COEFFICIENT.sd:g})"]
         laws += [f"SDs half-t({priors.SD.df:g}, {priors.SD.scale:g})"] * bool(structure.markers)
-        laws += [f"correlations LKJ({priors.CORRELATION.shape:g})"] * bool(structure.blocks)
+        laws += [f"correlations LKJ({priors.CORRELATION.shape:g})"] * bool(
+            structure.blocks or structure.may_share_errors[1:]
+        )
         baselines = {event.baseline for event in structure.events.values()}
         laws += [f"log Weibull shapes normal(0, {priors.LOG_SHAPE.sd:g})"] * ("weibull" in baselines)
         has_spline = any(a.is_spline for outcome in structure.outcomes for a in outcome.right.associations)
@@ -97,4 +99,8 @@ def describe_model(structure: Structure, choices: PriorChoices) -> str:
             len(m.right.random) > 1 or not all(g.correlated for g in m.right.random) for m in structure.markers.values()
         ):
             lines.append("    those after || or in a second bracket are independent of the rest")
+    if len(structure.may_share_errors) > 1:
+        lines.append(
+            f"Errors are correlated where these are recorded together: {', '.join(structure.may_share_errors)}"
+        )
     return "\n".join([*lines, *describe_priors(structure, choices)])

@@ -34,6 +34,7 @@ class Density(IntEnum):
     GAUSSIAN_TAIL = 14
     STUDENT_TAIL = 15
     GAMMA_TAIL = 16
+    COPULA = 17  # see `engine.copula`
 
 
 @inlined

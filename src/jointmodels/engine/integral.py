@@ -42,7 +42,7 @@ def at_node(layout: Layout, block: int, work: Work, z: Strip) -> Lanes:
 
 
 @inlined
-def _add_frame_derivatives(layout: Layout, work: Work, frame: Strip, sign: float) -> None:
+def _add_frame_derivatives(layout: Layout, work: Work, frame: Strip, weight: Lanes) -> None:
     """The nodes move with h, and with Λ + P through R. The precision P also enters the prior directly."""
     q, centre, d_h, d_sum = layout.n_effects, work.centre, work.vector, work.d_factor
     for i in range(q):
@@ -52,7 +52,7 @@ def _add_frame_derivatives(layout: Layout, work: Work, frame: Strip, sign: float
     unwhiten(work.factor, q, d_sum)
     for i in range(q):
         for j in range(i + 1):
-            work.d_precision[i * q + j] += sign * (d_sum[i * q + j] - 0.5 * work.effect_square[i * q + j])
+            work.d_precision[i * q + j] += weight * (d_sum[i * q + j] - 0.5 * work.effect_square[i * q + j])
     copy(work.d_nodes, q, d_h)
     solve_upper(work.factor, q, d_h)
     pull_back_frame(layout, work, frame, d_h, d_sum)
@@ -73,8 +73,9 @@ def integrate_block(
     nodes: Strip,
     log_weights: Strip,
     n_nodes: int,
+    multiple: Lanes,
 ) -> Lanes:
-    """The log integral, short of -log det L. Adds its derivatives to `d_coefficients` and `d_precision`."""
+    """A multiple of the log integral, short of -log det L. Adds to `d_coefficients` and `d_precision`."""
     q = layout.n_effects
     n_sums = layout.n_slots + 2 * q * (q + 1) + prepare_block(layout, block, work)
     log_determinant = enter_frame(layout, work, frame)
@@ -104,9 +105,9 @@ def integrate_block(
     if n_nodes > 1:
         _scale(work.d_slots, n_sums, 1.0 / mass)
     normalisers = finish_slot_derivatives(layout, block, work)
-    _add_frame_derivatives(layout, work, frame, sign_of(layout, block))
-    add_coefficient_derivatives(layout, block, work, sign_of(layout, block))
-    return sign_of(layout, block) * (reference + log(mass) + normalisers - log_determinant)
+    _add_frame_derivatives(layout, work, frame, multiple)
+    add_coefficient_derivatives(layout, block, work, multiple)
+    return multiple * (reference + log(mass) + normalisers - log_determinant)
 
 
 @kernel
@@ -127,29 +128,30 @@ def integrate(
 ) -> None:
     """Fill a row of `totals` with the log-likelihood and its gradient, for each row of `thetas`.
 
-    Unless it is empty, `scores` (blocks, 1 + p, WIDTH) gets those per subject instead, and likewise
+    Unless it is empty, `scores` (blocks, 1 + p, WIDTH) gets those per subject instead, unweighted, and likewise
     `moments` (blocks, q + q², WIDTH) gets E b and the lower triangle of E bb'. Both suit a single θ.
     """
     work, q, p = carve(scratch, lengths), layout.n_effects, parameters.size
     for point in range(len(thetas)):
         for i in range(p):
             work.theta[i] = thetas[point, i]
-        log_determinant, summed, n_blocks = expand(parameters, work), splat(0.0), 0.0
+        log_determinant, summed, weights = expand(parameters, work), splat(0.0), splat(0.0)
         clear_derivatives(parameters, work)
         for block in range(first_block, last_block):
             rule = block // layout.stride % len(nodes)
             z, log_weight, frame = strip(nodes[rule]), strip(log_weights[rule]), strip(frames[block])
-            value = integrate_block(layout, block, work, frame, z, log_weight, nodes.shape[1])
-            value -= sign_of(layout, block) * log_determinant
-            summed, n_blocks = summed + value, n_blocks + sign_of(layout, block)
+            weight = sign_of(layout, block) * (splat(1.0) if len(scores) else strip(layout.weights)[block])
+            value = integrate_block(layout, block, work, frame, z, log_weight, nodes.shape[1], weight)
+            value -= weight * log_determinant
+            summed, weights = summed + value, weights + weight
             if len(moments):
                 copy(work.effect_mean, q + q * q, strip(moments[block]))
             if len(scores):
-                pull_back(parameters, work, sign_of(layout, block))
+                pull_back(parameters, work, weight)
                 clear_derivatives(parameters, work)
                 strip(scores[block])[0] = value
                 copy(work.d_theta, p, strip(scores[block]) + 1)
-        pull_back(parameters, work, n_blocks)
+        pull_back(parameters, work, weights)
         totals[point, 0] = total(summed)
         for i in range(p):
             totals[point, 1 + i] = total(work.d_theta[i])

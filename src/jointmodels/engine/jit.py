@@ -61,9 +61,10 @@ def external(*argument_types: Any) -> Callable[[Function], Function]:
 
 @cache
 def link_externals() -> list[Any]:
-    compiled = [numba.cfunc(signature, cache=True, **_SHARED)(function) for function, signature in _EXTERNALS.items()]
-    for function, code in zip(_EXTERNALS, compiled, strict=True):
-        llvmlite.binding.add_symbol(function.__qualname__, code.address)
+    compiled = []
+    for function, signature in _EXTERNALS.items():
+        compiled.append(numba.cfunc(signature, cache=True, **_SHARED)(function))
+        llvmlite.binding.add_symbol(function.__qualname__, compiled[-1].address)
     return compiled  # the cache keeps them alive
 
 

@@ -6,9 +6,9 @@ A position is a run of Lanes: first the global coordinates x, padded with zeros,
 import math
 from typing import NamedTuple
 
-from jointmodels.engine.integral import integrate_block
+from jointmodels.engine.integral import integrate_block, sign_of
 from jointmodels.engine.jit import routine
-from jointmodels.engine.lanes import WIDTH, Floats, Integers, Strip, carve, scalars, strip, total
+from jointmodels.engine.lanes import WIDTH, Floats, Integers, Strip, carve, scalars, splat, strip, total
 from jointmodels.engine.layout import Layout, ParameterMap, Work
 from jointmodels.engine.linalg import copy, dot, fill
 from jointmodels.engine.parameters import clear_derivatives, expand, pull_back
@@ -116,10 +116,11 @@ def log_joint(joint: Joint, buffers: Buffers, position: Strip, gradient: Strip) 
         z, log_weights, n_nodes = position + start, strip(buffers.zero), 1
         if block % layout.stride:  # the chance of surviving to entry is integrated, not sampled
             z, log_weights, n_nodes = strip(joint.nodes[rule]), strip(joint.log_weights[rule]), joint.nodes.shape[1]
-        summed += integrate_block(layout, block, work, strip(joint.frames[block]), z, log_weights, n_nodes)
+        sign = splat(sign_of(layout, block))
+        summed += integrate_block(layout, block, work, strip(joint.frames[block]), z, log_weights, n_nodes, sign)
         if not block % layout.stride:
             copy(work.d_nodes, q, gradient + start)
-    pull_back(parameters, work, n_blocks)
+    pull_back(parameters, work, splat(n_blocks))
     fill(d_point, len(transport.origin), 0.0)
     for i in range(p):
         d_point[i] = total(work.d_theta[i])

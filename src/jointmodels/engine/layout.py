@@ -25,6 +25,8 @@ class PartField(IntEnum):
     # Numbers kept for each row: its predictors, and then two for each curve.
     PREDICTORS, DEPTH = range(9, 11)
     FIRST_LOADING, LOADINGS, FIRST_CURVE, CURVES, FRAME = range(11, 16)
+    # For a copula: which outcomes are gamma, and where it begins in `Work.copulas`.
+    GAMMAS, SCRATCH = range(16, 18)
 
 
 class CurveField(IntEnum):
@@ -44,6 +46,7 @@ class Layout(NamedTuple):
     most_random_columns: int
     frame_length: int  # of a block: the mode, and then each part's stand-in
     n_slots: int
+    copula_length: int
     stride: int  # 2 with twins, and otherwise 1
     parts: Integers
     curves: Integers
@@ -55,6 +58,7 @@ class Layout(NamedTuple):
     extents: Integers  # (blocks, parts, 2): start in `rows`, number of rows
     rows: Floats  # (total, WIDTH): per block and part, each response and then each column, row by row
     covariates: Floats  # (blocks, subject-level covariates, WIDTH)
+    weights: Floats  # (blocks, WIDTH), of each subject's log-likelihood
 
 
 class Squash(IntEnum):
@@ -81,6 +85,7 @@ class ParameterMap(NamedTuple):
     constants: Floats  # (coefficients,)
     factors: Integers  # (coefficients, most factors): naturals to multiply, padded with -1
     covariance: Integers  # (q, q): place in θ of each log SD and partial correlation, or -1
+    errors: Integers  # (2, k, k): the same among the naturals, for errors; and the naturals that get their correlations
 
 
 class Work(NamedTuple):
@@ -90,6 +95,8 @@ class Work(NamedTuple):
     d_theta: Strip
     naturals: Strip
     d_naturals: Strip
+    error_root: Strip  # and a row to spare
+    copulas: Strip
     coefficients: Strip
     d_coefficients: Strip
     precision: Strip  # and after it, what else `fill_covariance` keeps
@@ -132,6 +139,8 @@ def work_lengths(layout: Layout, parameters: ParameterMap) -> Work:
         "effects d_effects centre vector step d_nodes effect_mean": q,
         "slots d_slots": layout.n_slots,
         "multipliers d_multipliers pulls base_slots base_slopes": layout.first_loading_slot,
+        "error_root": parameters.errors[0].size + parameters.errors.shape[1],
+        "copulas": layout.copula_length,
         "value": 1,
         "pools": 3 * len(layout.parts),
         "fixed_eta eta d_fixed_eta": rows,

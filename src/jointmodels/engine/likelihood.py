@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from jointmodels.engine.densities import Density
 from jointmodels.engine.frames import find_frames
 from jointmodels.engine.integral import integrate
 from jointmodels.engine.jit import link_externals
@@ -41,8 +42,16 @@ def expand_parameters(parameters: ParameterMap, thetas: Floats) -> tuple[Floats,
     """The naturals (n, naturals), and the covariance's Cholesky factor (n, q, q), at each row of `thetas`."""
     n, q, lanes = len(thetas), len(parameters.covariance), to_lanes(thetas)
     naturals, roots = lane_zeros(len(lanes), len(parameters.naturals.offset)), lane_zeros(len(lanes), q * q)
-    expand_draws(parameters, lanes, naturals, roots)
+    expand_draws(parameters, lanes, naturals, roots, lane_zeros(parameters.errors[0].size))
     return from_lanes(naturals)[:n], from_lanes(roots)[:n].reshape(n, q, q)
+
+
+def partial_coordinates(root: Floats) -> Floats:
+    """What makes a Cholesky factor: log SDs, and inverse hyperbolic tangents of partial correlations."""
+    coordinates = np.diag(np.log(np.linalg.norm(root, axis=1)))
+    for i, j in zip(*np.tril_indices(len(root), -1), strict=True):
+        coordinates[i, j] = np.arcsinh(root[i, j] / np.linalg.norm(root[i, j + 1 :]))
+    return coordinates
 
 
 def evaluate_prior(prior: PriorTerms, thetas: Floats) -> tuple[Floats, Floats]:
@@ -67,6 +76,10 @@ class Likelihood:
         return work_lengths(self.layout, self.parameters)
 
     @cached_property
+    def weights(self) -> Floats:
+        return self.layout.weights.reshape(-1)[self.places]
+
+    @cached_property
     def block_costs(self) -> Floats:
         q = self.layout.n_effects
         return self.layout.extents[:, :, 1] @ self.layout.parts[:, PartField.DEPTH] + 0.25 * q * q + 4.0
@@ -81,7 +94,8 @@ class Likelihood:
     def restricted(self, blocks: slice) -> tuple[Integers, "Likelihood"]:
         """The subjects in a run of blocks, and their likelihood, which runs on the thread that calls it."""
         subjects = np.flatnonzero((self.places >= blocks.start * WIDTH) & (self.places < blocks.stop * WIDTH))
-        layout = self.layout._replace(extents=self.layout.extents[blocks], covariates=self.layout.covariates[blocks])
+        by_block = {name: getattr(self.layout, name)[blocks] for name in ("extents", "covariates", "weights")}
+        layout = self.layout._replace(**by_block)
         places, constants = self.places[subjects] - blocks.start * WIDTH, self.constants[subjects]
         return subjects, replace(self, layout=layout, places=places, constants=constants, workers=Workers(1))
 
@@ -135,10 +149,10 @@ class Likelihood:
     def evaluate(self, thetas: Floats, frames: Floats, rule: Rule) -> tuple[Floats, Floats]:
         """The log-likelihood and its gradient at each row of `thetas`."""
         totals = self._integrate(thetas, frames, rule, _NOTHING, _NOTHING)
-        return totals[:, 0] + self.constants.sum(), totals[:, 1:]
+        return totals[:, 0] + self.constants @ self.weights, totals[:, 1:]
 
     def by_subject(self, theta: Floats, frames: Floats, rule: Rule) -> tuple[Floats, Floats]:
-        """Each subject's log-likelihood and score."""
+        """Each subject's log-likelihood and score, without their weight."""
         scores = lane_zeros(len(frames), 1 + len(theta))
         self._integrate(theta[None], frames, rule, scores, _NOTHING)
         rows = from_lanes(scores)[self.places[:, None] + WIDTH * np.arange(self.layout.stride)].sum(axis=1)
@@ -160,9 +174,16 @@ class Likelihood:
         return rows[:, :q], lower + np.tril(lower, -1).mT - rows[:, :q, None] * rows[:, None, :q]
 
     @cached_property
+    def observation_counts(self) -> Integers:
+        """Of each block and part. A visit with correlated errors has one for each outcome."""
+        parts = self.layout.parts
+        per_row = np.where(parts[:, PartField.DENSITY] == Density.COPULA, parts[:, PartField.PREDICTORS], 1)
+        return np.asarray(self.layout.extents[:, :, 1] * per_row)
+
+    @cached_property
     def first_rows(self) -> Integers:
-        """Where each block's parts begin (blocks, parts), with all rows numbered in one run."""
-        counts = self.layout.extents[:, :, 1]
+        """Where each block's parts begin (blocks, parts), with all observations numbered in one run."""
+        counts = self.observation_counts
         return np.cumsum(counts).reshape(counts.shape) - counts
 
     def tally(self, theta: Floats, frames: Floats, rule: Rule, is_summed: Integers, tallies: Floats) -> None:

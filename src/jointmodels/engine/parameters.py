@@ -93,8 +93,24 @@ def fill_covariance(places: Integers, theta: Strip, matrices: Strip) -> Lanes:
 
 
 @routine
+def _pull_back_row(
+    places: Integers, theta: Strip, i: int, row: Strip, d_row: Strip, d_log_diagonal: Lanes, d_theta: Strip
+) -> None:
+    """Walk a row of L backwards. `later` is the derivative in the log of a factor common to what follows."""
+    remaining = row[i]
+    later = d_row[i] * remaining + d_log_diagonal
+    for j in range(i - 1, -1, -1):
+        if places[i, j] >= 0:
+            correlation, rest = tanh_and_sech(theta[places[i, j]])
+            d_theta[places[i, j]] += d_row[j] * remaining * rest - correlation * later
+            later += d_row[j] * row[j]
+            remaining /= rest
+    d_theta[places[i, i]] += later
+
+
+@routine
 def pull_back_covariance(
-    places: Integers, theta: Strip, matrices: Strip, d_precision: Strip, d_log_determinant: float, d_theta: Strip
+    places: Integers, theta: Strip, matrices: Strip, d_precision: Strip, d_log_determinant: Lanes, d_theta: Strip
 ) -> None:
     """With G the derivative in P (its lower triangle is read), that in L is -2 P G L⁻ᵀ."""
     q = len(places)
@@ -109,22 +125,37 @@ def pull_back_covariance(
     for i in range(q):
         for j in range(i + 1):
             d_row[j] = -2.0 * dot(precision + i * q, half_way + j * q, q)
-        # Walk the row backwards. `later` is the derivative in the log of a factor common to what follows.
-        remaining = root[i * q + i]
-        later = d_row[i] * remaining + d_log_determinant
-        for j in range(i - 1, -1, -1):
-            if places[i, j] >= 0:
-                correlation, rest = tanh_and_sech(theta[places[i, j]])
-                d_theta[places[i, j]] += d_row[j] * remaining * rest - correlation * later
-                later += d_row[j] * root[i * q + j]
-                remaining /= rest
-        d_theta[places[i, i]] += later
+        _pull_back_row(places, theta, i, root + i * q, d_row, d_log_determinant, d_theta)
+
+
+@routine
+def _fill_naturals(parameters: ParameterMap, theta: Strip, naturals: Strip, error_root: Strip) -> None:
+    apply_map(parameters.naturals, theta, naturals)
+    k, correlations = parameters.errors.shape[1], parameters.errors[1]
+    _covariance_root(parameters.errors[0], naturals, error_root)
+    for i in range(k):
+        for j in range(i):
+            if correlations[i, j] >= 0:
+                naturals[correlations[i, j]] = dot(error_root + i * k, error_root + j * k, j + 1)
+
+
+@inlined
+def _pull_back_errors(errors: Integers, work: Work) -> None:
+    k, root = errors.shape[1], work.error_root
+    d_row = root + k * k
+    for i in range(k):
+        fill(d_row, k, 0.0)
+        for j in range(k):
+            if j != i and errors[1, i, j] >= 0:
+                for column in range(k):
+                    d_row[column] += work.d_naturals[errors[1, i, j]] * root[j * k + column]
+        _pull_back_row(errors[0], work.naturals, i, root + i * k, d_row, splat(0.0), work.d_naturals)
 
 
 @routine
 def expand(parameters: ParameterMap, work: Work) -> Lanes:
     """Fill the naturals, coefficients and precision from `work.theta`. Returns log det L."""
-    apply_map(parameters.naturals, work.theta, work.naturals)
+    _fill_naturals(parameters, work.theta, work.naturals, work.error_root)
     for k in range(len(parameters.constants)):
         product = splat(parameters.constants[k])
         for f in range(parameters.factors.shape[1]):
@@ -141,8 +172,8 @@ def clear_derivatives(parameters: ParameterMap, work: Work) -> None:
 
 
 @routine
-def pull_back(parameters: ParameterMap, work: Work, n_blocks: float) -> None:
-    """Fill `d_theta` from the other derivatives, with -log det L for each of `n_blocks` blocks."""
+def pull_back(parameters: ParameterMap, work: Work, weight: Lanes) -> None:
+    """Fill `d_theta` from the other derivatives, with -log det L for subjects of this total weight."""
     fill(work.d_theta, parameters.size, 0.0)
     fill(work.d_naturals, len(parameters.naturals.offset), 0.0)
     factors = parameters.factors
@@ -154,14 +185,15 @@ def pull_back(parameters: ParameterMap, work: Work, n_blocks: float) -> None:
                     if other != f and factors[k, other] >= 0:
                         product *= work.naturals[factors[k, other]]
                 work.d_naturals[factors[k, f]] += product
+    _pull_back_errors(parameters.errors, work)
     pull_back_map(parameters.naturals, work.theta, work.d_naturals, work.d_theta)
-    pull_back_covariance(parameters.covariance, work.theta, work.precision, work.d_precision, -n_blocks, work.d_theta)
+    pull_back_covariance(parameters.covariance, work.theta, work.precision, work.d_precision, -weight, work.d_theta)
 
 
 @kernel
-def expand_draws(parameters: ParameterMap, thetas: Floats, naturals: Floats, roots: Floats) -> None:
+def expand_draws(parameters: ParameterMap, thetas: Floats, naturals: Floats, roots: Floats, spare: Floats) -> None:
     """Naturals and L for many values of θ, WIDTH at a time."""
     for block in range(len(thetas)):
         theta = strip(thetas[block])
-        apply_map(parameters.naturals, theta, strip(naturals[block]))
+        _fill_naturals(parameters, theta, strip(naturals[block]), strip(spare))
         _covariance_root(parameters.covariance, theta, strip(roots[block]))

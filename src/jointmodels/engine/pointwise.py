@@ -1,6 +1,7 @@
 """Each observation's log density given the random effects, averaged over their posterior."""
 
-from jointmodels.engine.densities import add_log_density, add_log_normaliser
+from jointmodels.engine.copula import add_copula_density, own_density, row_factor
+from jointmodels.engine.densities import Density, add_log_density, add_log_normaliser
 from jointmodels.engine.frames import enter_frame
 from jointmodels.engine.integral import at_node
 from jointmodels.engine.jit import kernel, routine
@@ -9,7 +10,7 @@ from jointmodels.engine.layout import Layout, ParameterMap, Work
 from jointmodels.engine.layout import PartField as P
 from jointmodels.engine.parameters import expand
 from jointmodels.engine.rows import fill_predictors, locate, prepare_block
-from jointmodels.engine.special import exp
+from jointmodels.engine.special import exp, log
 
 # Of each observation: a reference log density r, and the sums of d, d² and exp(d), where d is its excess over r.
 REFERENCE, SUM, SQUARES, EXPONENTIALS = range(4)
@@ -24,6 +25,20 @@ def _tally(observation: Strip, density: Lanes, weight: Lanes) -> None:
 
 
 @routine
+def _tally_visits(layout: Layout, block: int, part: int, work: Work, eta: Strip, weight: Lanes, tallies: Strip) -> None:
+    """Under correlated errors, each outcome is an observation given those before it at the visit."""
+    (n, response, _), info, value = locate(layout, block, part), layout.parts[part], work.value
+    k, gammas, family = info[P.PREDICTORS], info[P.GAMMAS], info[P.FIRST_SLOT] + info[P.COLUMNS]
+    parameters, unused, scratch = work.slots + family, work.d_multipliers + family, work.copulas + info[P.SCRATCH]
+    for row in range(n):
+        add_copula_density(k, gammas, n, row, row + 1, response, eta, parameters, unused, scratch, value)
+        for j in range(k):
+            value[0] = scratch[j] + log(row_factor(k, row, response, scratch)[j * k + j])
+            add_log_normaliser(own_density(gammas, j), 1, response + ((1 + j) * n + row), parameters + j, unused, value)
+            _tally(tallies + 4 * (row * k + j), value[0], weight)
+
+
+@routine
 def _tally_block(
     layout: Layout, block: int, work: Work, is_summed: Integers, weight: Lanes, row_buffer: Strip, tallies: Strip
 ) -> None:
@@ -34,6 +49,11 @@ def _tally_block(
         fill_predictors(layout, block, part, work, work.fixed_eta + start, eta)
         kind, link, n_predictors, n_parameters = info[P.DENSITY], info[P.LINK], info[P.PREDICTORS], info[P.PARAMETERS]
         parameters, unused, value = work.slots + family, work.d_multipliers + family, work.value
+        start += n * info[P.DEPTH]
+        if kind == Density.COPULA:
+            _tally_visits(layout, block, part, work, eta, weight, tallies + 4 * first_row)
+            first_row += n * n_predictors
+            continue
         for row in range(min(n, 1) if is_summed[part] else n):
             own_n, own_response, own_eta = n, response, eta
             if not is_summed[part]:
@@ -48,7 +68,7 @@ def _tally_block(
             )
             add_log_normaliser(kind, own_n, own_response, parameters, unused, value)
             _tally(tallies + 4 * (first_row + row), value[0], weight)
-        start, first_row = start + n * info[P.DEPTH], first_row + n
+        first_row += n
 
 
 @kernel

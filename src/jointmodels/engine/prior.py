@@ -62,7 +62,7 @@ def add_log_prior(prior: PriorTerms, theta: Strip, scratch: Strip, d_theta: Stri
         for j in range(q):
             d_precision[i * q + j] = -0.5 * prior.wishart_scale[i, j]
     value += dot(d_precision, precision, q * q)
-    pull_back_covariance(prior.covariance, theta, precision, d_precision, 0.0, d_theta)
+    pull_back_covariance(prior.covariance, theta, precision, d_precision, splat(0.0), d_theta)
     return value
 
 

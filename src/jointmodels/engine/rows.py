@@ -4,8 +4,9 @@ A *pooled* part has Poisson rows that random effects shift all alike, as in a ha
 constant in time. Its rows are summed once, and each node sees one.
 """
 
+from jointmodels.engine.copula import add_copula_density, add_copula_normaliser, prepare_copula
 from jointmodels.engine.curves import add_curve, pull_back_curve
-from jointmodels.engine.densities import add_log_density, add_log_normaliser
+from jointmodels.engine.densities import Density, add_log_density, add_log_normaliser
 from jointmodels.engine.jit import inlined, routine
 from jointmodels.engine.lanes import Lanes, Strip, splat, strip
 from jointmodels.engine.layout import CurveField as C
@@ -50,6 +51,9 @@ def prepare_block(layout: Layout, block: int, work: Work) -> int:
         _add_columns(
             layout, info[P.FIRST_SLOT], info[P.RANDOM_COLUMNS], info[P.COLUMNS], n, columns, work.slots, fixed_eta
         )
+        if info[P.DENSITY] == Density.COPULA:
+            parameters, scratch = work.slots + (info[P.FIRST_SLOT] + info[P.COLUMNS]), work.copulas + info[P.SCRATCH]
+            prepare_copula(info[P.PREDICTORS], info[P.GAMMAS], n, response, parameters, scratch)
         if info[P.POOLED]:
             pool = work.pools + 3 * part
             fill(pool, 3, 0.0)
@@ -103,7 +107,15 @@ def conditional(layout: Layout, block: int, work: Work) -> Lanes:
         fill_predictors(layout, block, part, work, fixed_eta, eta)
         kind, link, n_predictors, n_parameters = info[P.DENSITY], info[P.LINK], info[P.PREDICTORS], info[P.PARAMETERS]
         parameters, d_parameters = work.slots + family, work.d_multipliers + family
-        add_log_density(kind, link, n_predictors, n_parameters, n, response, eta, parameters, d_parameters, work.value)
+        if kind == Density.COPULA:
+            gammas, scratch = info[P.GAMMAS], work.copulas + info[P.SCRATCH]
+            add_copula_density(
+                n_predictors, gammas, n, 0, n, response, eta, parameters, d_parameters, scratch, work.value
+            )
+        else:
+            add_log_density(
+                kind, link, n_predictors, n_parameters, n, response, eta, parameters, d_parameters, work.value
+            )
         for k in range(info[P.FIRST_CURVE], info[P.FIRST_CURVE] + info[P.CURVES]):
             curve = layout.curves[k]
             numbers, d_curve = strip(layout.curve_numbers) + curve[C.NUMBERS], work.d_multipliers + curve[C.FIRST_SLOT]
@@ -154,14 +166,18 @@ def finish_slot_derivatives(layout: Layout, block: int, work: Work) -> Lanes:
                 d_eta[row] = response[n + row] - work.eta[start + row] * work.d_slots[family]
         for c in range(info[P.RANDOM_COLUMNS], info[P.COLUMNS]):
             work.d_slots[first + c] = dot(columns + c * n, d_eta + layout.feeds[first + c] * n, n)
-        if info[P.PARAMETERS]:
-            add_log_normaliser(info[P.DENSITY], n, response, work.slots + family, work.d_slots + family, work.value)
+        parameters, d_parameters = work.slots + family, work.d_slots + family
+        if info[P.DENSITY] == Density.COPULA:
+            k, gammas, scratch = info[P.PREDICTORS], info[P.GAMMAS], work.copulas + info[P.SCRATCH]
+            add_copula_normaliser(k, gammas, n, response, parameters, d_parameters, scratch, work.value)
+        elif info[P.PARAMETERS]:
+            add_log_normaliser(info[P.DENSITY], n, response, parameters, d_parameters, work.value)
         start += n * info[P.DEPTH]
     return work.value[0]
 
 
 @routine
-def add_coefficient_derivatives(layout: Layout, block: int, work: Work, sign: float) -> None:
+def add_coefficient_derivatives(layout: Layout, block: int, work: Work, weight: Lanes) -> None:
     covariates, sources = strip(layout.covariates[block]), layout.sources
     for s in range(len(sources)):
-        work.d_coefficients[sources[s, 2]] += sign * covariates[sources[s, 1]] * work.d_slots[sources[s, 0]]
+        work.d_coefficients[sources[s, 2]] += weight * covariates[sources[s, 1]] * work.d_slots[sources[s, 0]]

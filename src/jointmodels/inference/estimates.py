@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from jointmodels.engine.lanes import Floats
 from jointmodels.inference.mixture import matched_normals
@@ -88,6 +88,10 @@ class Posterior:
 class Wald:
     centre: Floats
     covariance: Floats
+    df: float = np.inf  # of a survey design
+
+    def critical_value(self, level: float) -> float:
+        return float(ndtri((1 + level) / 2) if np.isinf(self.df) else stdtrit(self.df, (1 + level) / 2))
 
     def few_draws(self, n: int) -> Floats:
         """Subject-level results hold θ at the estimate."""
@@ -98,6 +102,7 @@ class Wald:
         variances, axes = np.linalg.eigh(self.covariance)
         # θ is flat where a variance is zero or a correlation is one, and a draw must not run off along there.
         root = axes * np.sqrt(variances.clip(0.0, _WIDEST_SCATTER**2)) @ axes.T
+        root *= self.critical_value(0.95) / ndtri(0.975)
         return np.asarray(self.centre + matched_normals(np.random.default_rng(0), -(-n // 2), len(root))[:n] @ root)
 
     def thinned(self, n: int) -> "Wald":
@@ -117,12 +122,12 @@ class Wald:
 
     def summarise(self, function: Function, scales: list[Scale], level: float) -> Floats:
         """By the delta method."""
-        table = np.empty((len(scales), len(COLUMNS)))
+        table, critical = np.empty((len(scales), len(COLUMNS))), self.critical_value(level)
         with np.errstate(all="ignore"):
             values, slopes = self._linearise(function)
             sds = np.sqrt((slopes * (self.covariance @ slopes)).sum(axis=0))
             for row, value, sd, scale in zip(table, values, sds, scales, strict=True):
-                margin = ndtri((1 + level) / 2) * sd * scale.slope(value) if sd else 0.0
+                margin = critical * sd * scale.slope(value) if sd else 0.0
                 row[:] = value, sd, scale.back(scale.to(value) - margin), value, scale.back(scale.to(value) + margin)
         return table
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from jointmodels.design.design import Design
 from jointmodels.design.priors import barrier, resolve_priors
+from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers
 from jointmodels.inference.estimates import Wald
 from jointmodels.inference.mode import find_mode
@@ -11,6 +12,7 @@ from jointmodels.inference.quadratic import Smooth
 from jointmodels.inference.result import (
     Result,
     integral_account,
+    is_singular,
     make_result,
     mode_diagnostics,
     mode_problems,
@@ -19,26 +21,23 @@ from jointmodels.inference.result import (
 from jointmodels.spec.priors import PriorChoices
 
 _FLAT = 10.0  # an SD on the internal scale, where real effects are of order 1
-_SINGULAR = 0.02
+_EDGE = 0.02
 
 
-def maximise_likelihood(design: Design, workers: Workers) -> Result:
+def maximise_likelihood(design: Design, workers: Workers, start: Floats | None = None) -> Result:
     smooths = [Smooth(places, None) for places in design.ledger.smooths.values()]
-    mode = find_mode(design, resolve_priors(design, PriorChoices()).terms, barrier(design), smooths, workers)
+    mode = find_mode(design, resolve_priors(design, PriorChoices()).terms, barrier(design), smooths, workers, start)
     model, problems, account = mode.model, mode_problems(design, mode), f"Maximum likelihood; {integral_account(mode)}"
     flatness = model.sd.copy()
-    _, roots = design.expand(model.theta[None])
     # A variance of zero, or a correlation of one, is a proper maximum although θ is flat there.
-    if is_singular := bool((np.abs(np.diag(np.linalg.solve(design.covariance.basis, roots[0]))) < _SINGULAR).any()):
+    if is_singular(design, model.theta):
         flatness[design.covariance.places[design.covariance.places >= 0]] = 0.0
-        account += ". The random effects' covariance is nearly singular, so its intervals are unreliable"
     for row in design.reported:  # so is an infinite df, size or precision, or no extra zeros
         if (row.kind, row.term) == ("family", "sigma"):
             flatness[row.place] *= _FLAT  # any data pin its log to well within 1, unless a random effect mimics it
-        elif row.kind in ("family", "probability") and model.theta[row.place] < np.log(_SINGULAR):
+        elif row.kind in ("family", "probability") and model.theta[row.place] < np.log(_EDGE):
             flatness[row.place] = 0.0
             account += f". ({row.outcome}, {row.term}) is at the edge of its range, so a simpler family would do"
     if names := name_worst(design, flatness, _FLAT):
         problems.append(f"the likelihood is flat in {names}")
-    diagnostics = mode_diagnostics(mode) | {"singular": is_singular}
-    return make_result("ml", mode, Wald(model.theta, model.covariance), account, problems, diagnostics)
+    return make_result("ml", mode, Wald(model.theta, model.covariance), account, problems, mode_diagnostics(mode))

@@ -9,12 +9,22 @@ from jointmodels.design.priors import Priors, resolve_priors
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers
 from jointmodels.errors import ModelError
+from jointmodels.inference.estimates import Wald
 from jointmodels.inference.laplace import Laplace, approximate, laplace_result
 from jointmodels.inference.likelihood_fit import maximise_likelihood
 from jointmodels.inference.mode import Mode, find_mode
 from jointmodels.inference.quadratic import LOG_SD_GRID, Smooth
-from jointmodels.inference.result import Result, name_worst
+from jointmodels.inference.result import (
+    Result,
+    integral_account,
+    is_singular,
+    make_result,
+    mode_diagnostics,
+    mode_problems,
+    name_worst,
+)
 from jointmodels.inference.sampling import sample
+from jointmodels.inference.survey_fit import design_based
 from jointmodels.spec.priors import PriorChoices
 
 METHODS = ("auto", "laplace", "mcmc", "ml")
@@ -29,6 +39,7 @@ class Settings:
     seed: int
     chains: int | None
     draws: int | None
+    start: Floats | None = None
 
 
 def _priors(design: Design, choices: PriorChoices, workers: Workers) -> Priors:
@@ -43,14 +54,7 @@ def _faults(mode: Mode, laplace: Laplace) -> dict[str, Floats]:
     return {name: np.abs(measured[name]) for name in _LIMITS}
 
 
-def estimate(design: Design, choices: PriorChoices, settings: Settings, workers: Workers) -> Result:
-    if settings.method == "ml":
-        if choices != PriorChoices():
-            raise ModelError("method='ml' uses no priors. Remove priors=, or choose another method.")
-        return maximise_likelihood(design, workers)
-    priors = _priors(design, choices, workers)
-    smooths = [Smooth(smooth.places, smooth.log_density(LOG_SD_GRID)) for smooth in priors.smooths]
-    mode = find_mode(design, priors.terms, priors.terms, smooths, workers)
+def _posterior(design: Design, priors: Priors, mode: Mode, settings: Settings) -> Result:
     laplace = approximate(mode)
     faults = _faults(mode, laplace)
     excess = np.max([fault / _LIMITS[name] for name, fault in faults.items()], axis=0)
@@ -71,4 +75,33 @@ def estimate(design: Design, choices: PriorChoices, settings: Settings, workers:
         else:
             verdict = f"failed its test for {name_worst(design, excess, 1.0) or 'the mode'}: use method='auto'"
         result = replace(result, account=f"Laplace approximation, which {verdict}; {result.account}")
-    return replace(result, diagnostics=result.diagnostics | test, priors=priors, prior_descriptions=priors.descriptions)
+    return replace(result, diagnostics=result.diagnostics | test)
+
+
+def _bayesian(design: Design, choices: PriorChoices, settings: Settings, workers: Workers) -> Result:
+    priors = _priors(design, choices, workers)
+    smooths = [Smooth(smooth.places, smooth.log_density(LOG_SD_GRID)) for smooth in priors.smooths]
+    mode = find_mode(design, priors.terms, priors.terms, smooths, workers, settings.start)
+    if design.cohort.survey:
+        estimates, account = Wald(mode.model.theta, mode.model.covariance), f"Posterior mode; {integral_account(mode)}"
+        result = make_result("laplace", mode, estimates, account, mode_problems(design, mode), mode_diagnostics(mode))
+    else:
+        result = _posterior(design, priors, mode, settings)
+    return replace(result, priors=priors, prior_descriptions=priors.descriptions)
+
+
+def estimate(design: Design, choices: PriorChoices, settings: Settings, workers: Workers) -> Result:
+    if settings.method != "ml":
+        result = _bayesian(design, choices, settings, workers)
+    elif choices != PriorChoices():
+        raise ModelError("method='ml' uses no priors. Remove priors=, or choose another method.")
+    else:
+        result = maximise_likelihood(design, workers, settings.start)
+    if design.cohort.survey:
+        result = design_based(result, design.cohort.survey)
+    singular, account = is_singular(design, result.estimates.centre), result.account
+    if singular:
+        account += ". The random effects' covariance is nearly singular, so what rests on it is unreliable"
+        if len(design.structure.markers) > 1 and design.structure.errors == "independent":
+            account += "; errors that are correlated at a visit can cause this, and errors='auto' allows for them"
+    return replace(result, account=account, diagnostics=result.diagnostics | {"singular": singular})

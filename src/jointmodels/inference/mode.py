@@ -87,11 +87,15 @@ def _refine_time(design: Design, target: Target, model: Quadratic, level: int) -
     return finer if matters and level < _MOST_TIME_LEVEL else None, error
 
 
-def rough_mode(design: Design, prior: PriorTerms, smooths: list[Smooth], workers: Workers) -> tuple[Target, Quadratic]:
-    """With the coarsest rules, and a guess at the smoothing."""
+def rough_mode(
+    design: Design, prior: PriorTerms, smooths: list[Smooth], workers: Workers, start: Floats | None = None
+) -> tuple[Target, Quadratic]:
+    """With the coarsest rules, and a guess at the smoothing. `start` is used if it is better than the usual one."""
     theta, p = design.start, len(design.start)
     workers.progress.stage("Preparing")
     target = Target.at(design.likelihood(workers), prior, theta)
+    if start is not None and (warm := target.reframed(start))(start)[0] > target(theta)[0]:
+        target, theta = warm, start
     target, model = approach(target, Quadratic(theta, np.zeros(p), np.eye(p), smooths, np.full(len(smooths), 0.3)))
     return climb(target, model, _ROUGH, _most_steps(design))
 
@@ -100,9 +104,16 @@ def _most_steps(design: Design) -> int:
     return 60 + 2 * len(design.start)
 
 
-def find_mode(design: Design, guide: PriorTerms, prior: PriorTerms, smooths: list[Smooth], workers: Workers) -> Mode:
+def find_mode(
+    design: Design,
+    guide: PriorTerms,
+    prior: PriorTerms,
+    smooths: list[Smooth],
+    workers: Workers,
+    start: Floats | None = None,
+) -> Mode:
     """`guide` is a proper prior for the first, long steps. It keeps them from the edges, where the surface is flat."""
-    target, model = rough_mode(design, guide, smooths, workers)
+    target, model = rough_mode(design, guide, smooths, workers, start)
     most_steps, time_level = _most_steps(design), 0
     while True:
         finer, time_error = _refine_time(design, target, model, time_level)
@@ -147,11 +158,11 @@ def entry_rule(mode: Mode) -> Rule:
 
 
 def log_likelihood(mode: Mode, theta: Floats) -> Floats:
-    """Each subject's, at any θ, with ever finer rules until it settles."""
+    """Each subject's, times their weight, at any θ, with ever finer rules until it settles."""
     target = mode.target.reframed(theta)
     likelihood, level, values = target.likelihood, target.level, [np.full(1, np.inf)]
     while len(values) == 1 or _is_affordable(target, level):
-        values.append(likelihood.by_subject(theta, target.frames, likelihood.rule(level))[0])
+        values.append(likelihood.by_subject(theta, target.frames, likelihood.rule(level))[0] * likelihood.weights)
         if abs(values[-1].sum() - values[-2].sum()) < 0.005 + 2e-6 * len(likelihood.places):
             break
         level += 1

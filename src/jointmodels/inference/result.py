@@ -14,6 +14,7 @@ from jointmodels.inference.mixture import Mixture
 from jointmodels.inference.mode import Mode
 
 _MOST_INTEGRAL_ERROR = 0.25  # in SDs
+_LEAST_SD, _LEAST_SHARE = 0.02, 0.1  # of the outcome's spread, and of the effect's own SD
 
 
 class Levels(NamedTuple):
@@ -69,6 +70,13 @@ def name_worst(design: Design, badness: Floats, limit: float) -> str:
     """The coordinates beyond a limit, worst first."""
     coordinates = [design.ledger.coordinates[i] for i in np.argsort(-badness) if not badness[i] <= limit]
     return first_few(dict.fromkeys(f"({coordinate.outcome}, {coordinate.term})" for coordinate in coordinates))
+
+
+def is_singular(design: Design, theta: Floats) -> bool:
+    """Whether some random effect has next to no spread, or none that the others do not explain."""
+    root = np.linalg.solve(design.covariance.basis, design.expand(theta[None])[1][0])
+    sds, unexplained = np.linalg.norm(root, axis=1), np.linalg.norm(np.linalg.inv(root), axis=0) ** -1.0
+    return bool((unexplained < np.maximum(_LEAST_SD, _LEAST_SHARE * sds)).any())
 
 
 def integral_problems(design: Design, over: str, error: Floats) -> list[str]:

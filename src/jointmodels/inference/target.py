@@ -1,6 +1,8 @@
 """The function that is maximised or sampled."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +11,12 @@ from jointmodels.engine.likelihood import Likelihood, evaluate_prior
 from jointmodels.engine.prior import PriorTerms
 
 _DIFFERENCE = 1e-6
+
+
+def _curvature(function: Callable[[Floats], tuple[Floats, Floats]], theta: Floats) -> Floats:
+    _, gradients = function(np.vstack([theta, theta + _DIFFERENCE * np.eye(len(theta))]))
+    change = (gradients[0] - gradients[1:]) / _DIFFERENCE
+    return np.asarray(0.5 * (change + change.T))
 
 
 @dataclass(frozen=True)
@@ -50,15 +58,17 @@ class Target:
     def curvature(self, theta: Floats) -> Floats:
         """Minus the Hessian, by differencing the exact gradient."""
         self.likelihood.workers.progress.stage("Measuring curvature", len(theta) + 1)
-        _, gradients = self.many(np.vstack([theta, theta + _DIFFERENCE * np.eye(len(theta))]))
-        change = (gradients[0] - gradients[1:]) / _DIFFERENCE
-        return np.asarray(0.5 * (change + change.T))
+        return _curvature(self.many, theta)
+
+    def prior_curvature(self, theta: Floats) -> Floats:
+        return _curvature(partial(evaluate_prior, self.prior), theta)
 
     def score_curvature(self, theta: Floats) -> Floats:
         """A cheap stand-in for the curvature: the spread of the subjects' scores."""
         _, scores = self.likelihood.by_subject(theta, self.frames, self.likelihood.rule(self.level))
         scores = np.clip(np.nan_to_num(scores), -1e50, 1e50)
-        scores -= scores.mean(axis=0)
+        scores -= self.likelihood.weights @ scores / len(scores)
+        scores *= np.sqrt(self.likelihood.weights)[:, None]
         product = scores.T @ scores
         # With few subjects per parameter the product is near singular, so lean on its diagonal.
         lean = min(1.0, len(theta) / len(scores)) ** 2 / 2

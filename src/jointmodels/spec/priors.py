@@ -149,15 +149,15 @@ class PriorChoices:
 
     def as_written(self, blocks: tuple[tuple[str, ...], ...]) -> set[str]:
         """The outcomes with a prior on SDs or correlations, whose random effects must not be orthogonalised."""
-        lkj = {name for (name, _), prior in self.overrides.items() if isinstance(prior, LKJ)}
+        lkj = {name for (name, term), law in self.overrides.items() if isinstance(law, LKJ) and term != "errors"}
         whole = {name for block in blocks if lkj & {EVERY, *block} for name in block}
         return whole | {name for name, term in self.overrides if term.startswith("sd(")}
 
 
 def _key(key: Any) -> Key:
     if isinstance(key, str):
-        if key not in (words := ("correlation", "covariance", "associations", "smoothing", "preset")):
-            groups = "'covariance', 'correlation', 'associations' or 'smoothing'"
+        if key not in (words := ("correlation", "covariance", "errors", "associations", "smoothing", "preset")):
+            groups = "'covariance', 'correlation', 'errors', 'associations' or 'smoothing'"
             raise ModelError(
                 f"A prior's key is (outcome, term), as in the summary, or {groups}; not {key!r}. "
                 f"{suggestion(key, words)}"

@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from math import inf
 from typing import Any
 
 from jointmodels.errors import ModelError, require_choice, suggestion
@@ -25,6 +26,7 @@ class Structure:
     time: str
     blocks: tuple[tuple[str, ...], ...]  # the outcomes whose random effects share a covariance
     origin: float | None = None
+    errors: str = "auto"
 
     @cached_property
     def markers(self) -> dict[str, Longitudinal]:
@@ -42,6 +44,18 @@ class Structure:
     @cached_property
     def events(self) -> dict[str, Event]:
         return {outcome.name: outcome for outcome in self.outcomes if isinstance(outcome, Event)}
+
+    @cached_property
+    def may_share_errors(self) -> list[str]:
+        """The outcomes whose errors are correlated, if they are recorded on one row."""
+        return [
+            each.name
+            for each in self.outcomes
+            if self.errors == "auto"
+            and isinstance(each, Longitudinal)
+            and each.family.name in ("gaussian", "lognormal", "gamma")
+            and each.limits == (-inf, inf)
+        ]
 
     def followed(self, outcome: Outcome) -> list[Longitudinal]:
         """The markers whose trajectories enter this outcome's predictor, directly or through others."""
@@ -180,7 +194,10 @@ def _blocks(outcomes: Sequence[Outcome], correlate: Any) -> list[list[str]]:
     return [block for block in listed if block] + [[name] for name in names if name not in mentioned]
 
 
-def make_structure(outcomes: Sequence[Any], id: object, time: object, correlate: Any, origin: Any = None) -> Structure:
+def make_structure(
+    outcomes: Sequence[Any], id: object, time: object, correlate: Any, origin: Any = None, errors: str = "auto"
+) -> Structure:
+    require_choice("setting of errors=:", errors, ("auto", "independent"))
     if origin is not None and not is_number(origin):
         raise ModelError(f"origin must be a number on the model's clock, not {origin!r}.")
     if not outcomes:
@@ -195,7 +212,7 @@ def make_structure(outcomes: Sequence[Any], id: object, time: object, correlate:
     blocks = tuple(map(tuple, _blocks(outcomes, correlate)))
     id, time = checked_name("id", id), checked_name("time", time)
     outcomes = [_with_time_margins(outcome, time) if isinstance(outcome, Event) else outcome for outcome in outcomes]
-    structure = Structure(tuple(outcomes), id, time, blocks, None if origin is None else float(origin))
+    structure = Structure(tuple(outcomes), id, time, blocks, None if origin is None else float(origin), errors)
     if structure.id == structure.time:
         raise ModelError(f"id and time must be different columns, but both are {id!r}.")
     for outcome in outcomes:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
-from scipy.special import expit
+from scipy.special import expit, gammainccinv, gammaincinv, ndtr
 
 from jointmodels.analysis.simulation.left_sides import compared_label, invert, other_label
 from jointmodels.analysis.simulation.truth import Truth
 from jointmodels.data.columns import Column
+from jointmodels.design.error_groups import visit_rows
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError
 from jointmodels.spec.families import INVERSE_LINKS
@@ -43,7 +44,34 @@ _DRAWS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _response(marker: Longitudinal, etas: list[Floats], trials: Floats, parameters: Floats, rng: Generator) -> Floats:
+def _gamma_at(z: Floats, mean: Floats, shape: float) -> Floats:
+    ratio = np.empty(len(z))
+    ratio[z < 0], ratio[z >= 0] = gammaincinv(shape, ndtr(z[z < 0])), gammainccinv(shape, ndtr(-z[z >= 0]))
+    return np.maximum(ratio * mean / shape, _TINY)
+
+
+# The response whose error has a given normal score.
+_AT_SCORE: dict[str, Callable[..., Any]] = {
+    "gaussian": lambda z, mean, sigma: mean + sigma * z,
+    "lognormal": lambda z, median, sigma: median * np.exp(sigma * z),
+    "gamma": _gamma_at,
+}
+
+
+def draw_scores(truth: Truth, rng: Generator) -> dict[str, Floats]:
+    """The normal scores of the errors of each outcome that has correlated ones, at all of its measurements."""
+    markers, scores = truth.trajectories.cohort.markers, dict[str, Floats]()
+    for group in truth.errors:
+        subject, places = visit_rows([markers[name] for name in group.members])
+        root = np.linalg.cholesky(truth.naturals[group.correlations])
+        normals = root @ rng.standard_normal((len(root), len(subject)))
+        scores |= {name: z[at] for name, z, at in zip(group.members, normals, places, strict=True)}
+    return scores
+
+
+def _response(
+    marker: Longitudinal, etas: list[Floats], trials: Floats, parameters: Floats, rng: Generator, scores: Floats | None
+) -> Floats:
     family, n = marker.family, len(trials)
     if family.name == "categorical":
         return np.asarray((np.array([np.zeros(n), *etas]) + rng.gumbel(size=(len(etas) + 1, n))).argmax(axis=0))
@@ -53,6 +81,8 @@ def _response(marker: Longitudinal, etas: list[Floats], trials: Floats, paramete
         mean = INVERSE_LINKS[marker.link](etas[0])
     if not (np.abs(mean) < (_LARGEST_MEAN if family.discrete else np.inf)).all():
         raise ModelError(f"{marker.name}: these parameters give a mean of {mean.max():.3g}, too large to draw from.")
+    if scores is not None:
+        return np.asarray(_AT_SCORE[family.name](scores, mean, parameters[0]))
     draw = _DRAWS[family.name.removeprefix("zi")]
     response = draw(rng, mean, trials.astype(int), *parameters[: len(family.parameters)]).astype(float)
     if family.zero_inflated:
@@ -79,10 +109,13 @@ def _as_column(marker: Longitudinal, response: Floats, levels: list[str]) -> dic
     return invert(marker.name, left, response)
 
 
-def draw_marker(truth: Truth, marker: Longitudinal, effects: Floats, seen: Any, rng: Generator) -> dict[str, Column]:
-    """At those of its measurements that are `seen`."""
+def draw_marker(
+    truth: Truth, marker: Longitudinal, effects: Floats, seen: Any, rng: Generator, scores: Floats | None = None
+) -> dict[str, Column]:
+    """At those of its measurements that are `seen`. `scores` are its own from `draw_scores`."""
     trajectories = truth.trajectories
     rows, points = trajectories.cohort.markers[marker.name], trajectories.observed_points(marker).select(seen)
     etas = [form(effects) for form in truth.forms(marker.name, points)]
     parameters = truth.naturals[trajectories.predictors[marker.name].parameters]
-    return _as_column(marker, _response(marker, etas, rows.trials[seen], parameters, rng), rows.levels)
+    response = _response(marker, etas, rows.trials[seen], parameters, rng, None if scores is None else scores[seen])
+    return _as_column(marker, response, rows.levels)

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from jointmodels.analysis.simulation import defaults
 from jointmodels.analysis.simulation.courses import draw_courses, draw_effects
 from jointmodels.analysis.simulation.event_tables import state_table, subject_tables
-from jointmodels.analysis.simulation.responses import draw_marker
+from jointmodels.analysis.simulation.responses import draw_marker, draw_scores
 from jointmodels.analysis.simulation.study import Study, needs_visits, plan_study
 from jointmodels.analysis.simulation.truth import Truth, fitted_truth, parameter_values, stated_design, stated_levels
 from jointmodels.design.design import Design
@@ -36,11 +36,12 @@ def _visit_table(study: Study, truth: Truth, effects: Floats, end: Floats, rng: 
     takes_place = study.visit_time <= end[table.subject]
     stale = {name for event in structure.events.values() for name in event.response_columns} - {structure.time}
     frame = table.frame.drop(columns=list(stale), errors="ignore").reset_index(drop=True)
+    scores = draw_scores(truth, rng)
     for name, marker in structure.markers.items():
         rows = study.measured[name]
         frame[marker.response_columns[0]] = np.nan
         if (seen := takes_place[rows]).any():
-            for column, values in draw_marker(truth, marker, effects, seen, rng).items():
+            for column, values in draw_marker(truth, marker, effects, seen, rng, scores.get(name)).items():
                 frame[column] = pd.Series(values, index=rows[seen])
     order = np.lexsort([study.visit_time, table.subject])
     return frame.iloc[order[takes_place[order]]].reset_index(drop=True)

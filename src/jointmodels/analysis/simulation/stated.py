@@ -11,6 +11,7 @@ from jointmodels.data.synopsis import Synopsis
 from jointmodels.design.design import Design
 from jointmodels.design.parameters import Combination
 from jointmodels.engine.lanes import Floats, Integers
+from jointmodels.engine.likelihood import partial_coordinates
 from jointmodels.engine.nodes import finest_level
 from jointmodels.errors import ModelError
 from jointmodels.inference.estimates import Wald
@@ -28,9 +29,7 @@ def _covariance_coordinates(places: Integers, root: Floats, size: int) -> Floats
             "at() needs random effects whose covariance is positive definite: no SD of zero, and no correlation of 1 "
             "or -1. Leave the effect out of the model, or give it a small SD."
         )
-    for i, j in zip(*np.nonzero(places >= 0), strict=True):
-        rest = np.linalg.norm(lower[i, j + 1 :])
-        theta[places[i, j]] = np.log(np.linalg.norm(lower[i])) if i == j else np.arcsinh(lower[i, j] / rest)
+    theta[places[places >= 0]] = partial_coordinates(lower)[places >= 0]
     return theta
 
 

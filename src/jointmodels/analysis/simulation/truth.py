@@ -14,11 +14,13 @@ from jointmodels.data.columns import is_labels, label_text
 from jointmodels.data.records import Cohort
 from jointmodels.design.baselines import Weibull
 from jointmodels.design.design import Design, make_design
+from jointmodels.design.error_groups import ErrorGroup
 from jointmodels.design.matrices import Points
 from jointmodels.design.parameters import Reported
 from jointmodels.design.pieces import Form
 from jointmodels.design.trajectories import Trajectories
 from jointmodels.engine.lanes import Floats
+from jointmodels.engine.likelihood import partial_coordinates
 from jointmodels.errors import DataError, ModelError, first_few, suggestion
 from jointmodels.spec.arguments import is_number
 from jointmodels.spec.structure import Structure
@@ -37,6 +39,7 @@ class Truth(NamedTuple):
     trajectories: Trajectories  # on the study's cohort
     naturals: Floats
     root: Floats  # of the covariance of the kernels' random effects
+    errors: list[ErrorGroup]
 
     def forms(self, outcome: str, points: Points) -> list[Form]:
         """One, except for a categorical outcome."""
@@ -57,7 +60,7 @@ def fitted_truth(design: Design, theta: Floats, study: Study) -> Truth:
                 raise DataError(f"{name}: {column!r} must hold {'labels' if was_labels else 'numbers'}, as in the fit.")
     naturals, roots = design.expand(theta[None])
     root = np.linalg.solve(design.covariance.basis, roots[0])
-    return Truth(replace(design.trajectories, cohort=study.cohort), naturals[0], root)
+    return Truth(replace(design.trajectories, cohort=study.cohort), naturals[0], root, design.errors)
 
 
 def parameter_values(parameters: Any) -> dict[Key, Any]:
@@ -131,6 +134,18 @@ def _is_trend(row: Reported) -> bool:
     return row.kind == "association" and "s(" in row.term and "[trend]" in row.term
 
 
+def _state_errors(group: ErrorGroup, naturals: Floats) -> None:
+    naturals[group.correlations[0, 0]], below = 1.0, np.tril_indices(len(group.members), -1)
+    try:
+        root = np.linalg.cholesky(naturals[group.correlations])
+    except np.linalg.LinAlgError:
+        raise ModelError(
+            f"The correlations of the errors of {', '.join(group.members)} contradict each other, or one is 1 or -1: "
+            "their matrix is not positive definite."
+        ) from None
+    naturals[group.partials[below]] = partial_coordinates(root)[below]
+
+
 def _naturals(design: Design, rows: dict[Key, Reported], values: dict[Key, Any]) -> Floats:
     naturals = np.zeros(len(design.ledger.naturals))
     for key, row in rows.items():
@@ -145,6 +160,8 @@ def _naturals(design: Design, rows: dict[Key, Reported], values: dict[Key, Any])
             naturals[predictor.mean_shift[0].naturals[0]] = -np.log1p(-values[name, "zero"])
         if predictor.has_cuts and (np.diff(naturals[predictor.parameters]) <= 0).any():
             raise ModelError(f"{name}: the cuts must increase.")
+    for group in design.errors:
+        _state_errors(group, naturals)
     return naturals
 
 
@@ -154,7 +171,7 @@ def _root(design: Design, rows: dict[Key, Reported], values: dict[Key, Any]) -> 
     for key, row in rows.items():
         if row.kind == "sd":
             sds[row.effects] = values[key]
-        elif row.kind == "correlation":
+        elif row.effects:
             correlation[row.effects] = correlation[row.effects[::-1]] = values.get(key, 0.0)
     variances, axes = np.linalg.eigh(correlation)
     if (variances < -1e-10).any():
@@ -176,4 +193,4 @@ def stated_design(study: Study, values: dict[Key, Any], baselines: Any) -> tuple
     trajectories = GivenCurves(design.predictors, study.cohort)
     for name, linked in splines:
         trajectories.give(name, linked, values, naturals)
-    return design, Truth(trajectories, naturals, root)
+    return design, Truth(trajectories, naturals, root, design.errors)

@@ -1,0 +1,82 @@
+"""The normal score of a gamma error: z = Φ⁻¹(P(shape, shape × exp(u))), where u is the log of y over its mean.
+
+Over all likely u it is a polynomial in exp(u / 8), which is fitted once for each shape. A *table* is three Lanes:
+the shape, the coefficients of z, and those of its derivative in the shape.
+"""
+
+import numpy as np
+
+from jointmodels.engine.jit import external, inlined
+from jointmodels.engine.lanes import STRIP, WIDTH, Lanes, Strip, any_lane, scalars, splat, sqrt, where
+from jointmodels.engine.special import exp, log_normal_cdf
+from jointmodels.engine.tails import gamma_tail
+
+TABLE_LENGTH, SPARE_LENGTH = 3, 7
+_LOW, _HIGH = -10.0, 3.5
+_MIDDLE, _REACH = (np.exp(_HIGH / 8) + np.exp(_LOW / 8)) / 2, (np.exp(_HIGH / 8) - np.exp(_LOW / 8)) / 2
+_NODES = np.polynomial.chebyshev.chebpts1(WIDTH)
+_NODE_ERRORS = 8 * np.log(_MIDDLE + _REACH * _NODES)
+# In two steps, since their product would amplify rounding.
+_TO_CHEBYSHEV = np.linalg.inv(np.polynomial.chebyshev.chebvander(_NODES, WIDTH - 1))
+_TO_POWERS = np.array(
+    [np.pad(np.polynomial.chebyshev.cheb2poly([0] * k + [1]), (0, WIDTH - 1 - k)) for k in range(WIDTH)]
+)
+_MOST_STEPS = 50
+
+
+@external(STRIP)
+def exact_score(spare: Strip) -> None:
+    """Replace the shape and u, at the head of `spare`, by z and its derivatives in u and the shape."""
+    u = spare[1]
+    side = where(u < 0.0, 1.0, -1.0)
+    row, d_eta, d_shape = spare + 2, spare + 5, spare + 6
+    row[0], row[1], row[2], d_eta[0], d_shape[0] = 1.0, u, side, 0.0, 0.0
+    log_tail = gamma_tail(1, row, d_eta, spare, d_shape)
+    # log Φ is concave, so Newton's method closes in from this side without overshooting.
+    z, slope = -sqrt(abs(2.0 * log_tail)), splat(1.0)
+    for _ in range(_MOST_STEPS):
+        log_cdf, slope = log_normal_cdf(z)
+        step = (log_tail - log_cdf) / slope
+        z += step
+        if not any_lane(abs(step) > 1e-13 * (1.0 + abs(z))):
+            break
+    spare[0], spare[1], spare[2] = side * z, -side * d_eta[0] / slope, side * d_shape[0] / slope
+
+
+@inlined
+def refresh_table(shape: Lanes, table: Strip, spare: Strip) -> None:
+    spare[0] = shape
+    if scalars(spare)[0] == scalars(table)[0]:
+        return
+    table[0] = spare[0] = splat(scalars(spare)[0])
+    for i in range(WIDTH):
+        scalars(spare + 1)[i] = _NODE_ERRORS[i]
+    exact_score(spare)
+    for which in range(2):
+        values, powers = scalars(spare + 2 * which), scalars(table + (1 + which))
+        table[1 + which] = 0.0
+        for k in range(WIDTH):
+            coefficient = 0.0
+            for i in range(WIDTH):
+                coefficient += _TO_CHEBYSHEV[k, i] * values[i]
+            for i in range(WIDTH):
+                powers[i] += coefficient * _TO_POWERS[k, i]
+
+
+@inlined
+def gamma_score(u: Lanes, shape: Lanes, table: Strip, spare: Strip) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """exp(u), z, and its derivatives in u and the shape."""
+    root = exp(0.125 * u)
+    x, powers, d_powers = (root - _MIDDLE) * (1.0 / _REACH), scalars(table + 1), scalars(table + 2)
+    z, by_x, by_shape = splat(powers[WIDTH - 1]), splat(0.0), splat(d_powers[WIDTH - 1])
+    for k in range(WIDTH - 2, -1, -1):
+        by_x, z, by_shape = by_x * x + z, z * x + powers[k], by_shape * x + d_powers[k]
+    by_u, is_far = by_x * root * (0.125 / _REACH), where(abs(shape - table[0]) > 0.0, 2.0, abs(x)) > 1.0
+    if any_lane(is_far):
+        spare[0], spare[1] = shape, where(is_far, u, 0.0)
+        exact_score(spare)
+        z, by_u, by_shape = where(is_far, spare[0], z), where(is_far, spare[1], by_u), where(is_far, spare[2], by_shape)
+        root = where(root > 1e30, 1e30, root)
+    root *= root
+    root *= root
+    return root * root, z, by_u, by_shape
