@@ -1,7 +1,68 @@
 """Residuals and predictive checks."""
 
+from typing import Any
+
+import pandas as pd
+
+from jointmodels.analysis.checks.predictive import predictive_check
+from jointmodels.analysis.checks.proportional import proportional_hazards
+from jointmodels.analysis.checks.residuals import residuals
 from jointmodels.fit.base import FitBase
+from jointmodels.spec.arguments import refuse_unknown
 
 
 class Checking(FitBase):
-    pass
+    def residuals(
+        self,
+        visits: Any = None,
+        subjects: Any = None,
+        kind: str | None = None,
+        states: Any = None,
+        seed: int = 0,
+        **unknown: Any,
+    ) -> pd.DataFrame:
+        """Residuals of the fitted subjects or of those in the tables, by `id`, `outcome` and `time`.
+
+        By default measurements get "quantile" residuals, which are standard normal under the model, and events get
+        "martingale" ones. A `kind` gives the outcomes that have it: "quantile" for all, "response" for measurements,
+        and "martingale", "cox_snell" or "schoenfeld" (scaled, by `term`) for events.
+        """
+        refuse_unknown(self.residuals, "residuals()", unknown)
+        with self._working():
+            return residuals(self._design_for(visits, subjects, states), self._findings, self._workers, kind, seed)
+
+    def proportional_hazards(
+        self, visits: Any = None, subjects: Any = None, transform: str = "km", states: Any = None, **unknown: Any
+    ) -> pd.DataFrame:
+        """Score tests that each term's effect on each hazard, and all of them ("overall"), are constant in time.
+
+        The alternative is a drift in a `transform` of time: "km", "rank", "identity" or "log". A saved fit needs
+        the tables that it was fitted to.
+        """
+        refuse_unknown(self.proportional_hazards, "proportional_hazards()", unknown)
+        with self._working():
+            design = self._design_for(visits, subjects, states)
+            return proportional_hazards(design, self._findings, self._workers, transform)
+
+    def predictive_check(
+        self,
+        visits: Any = None,
+        subjects: Any = None,
+        outcomes: str | list[str] | None = None,
+        states: Any = None,
+        *,
+        replicates: int = 200,
+        effects: str = "new",
+        level: float = 0.95,
+        seed: int = 0,
+        **unknown: Any,
+    ) -> pd.DataFrame:
+        """Statistics of each outcome as `observed`, beside their spread over replicates, with two-sided `p_value`s.
+
+        Replicated measurements keep the visits that took place, with "new" random effects drawn given each
+        subject's events. `effects="own"` draws them given the subject's measurements too.
+        """
+        refuse_unknown(self.predictive_check, "predictive_check()", unknown)
+        with self._working():
+            design = self._design_for(visits, subjects, states)
+            return predictive_check(design, self._findings, self._workers, outcomes, replicates, effects, level, seed)

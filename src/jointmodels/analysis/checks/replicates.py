@@ -1,0 +1,105 @@
+"""Data as the fit would have them, for the same subjects."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from jointmodels.analysis.checks.effects import EffectSampler, truth_at, unweighted
+from jointmodels.analysis.checks.grids import Grids, can_tabulate
+from jointmodels.analysis.simulation import defaults
+from jointmodels.analysis.simulation.courses import Courses, Occurrences, draw_courses, draw_effects
+from jointmodels.analysis.simulation.responses import _response
+from jointmodels.analysis.simulation.study import needs_visits, plan_study
+from jointmodels.analysis.simulation.truth import fitted_truth
+from jointmodels.design.design import Design
+from jointmodels.design.marker_parts import censored_side
+from jointmodels.design.parts import Part
+from jointmodels.design.pieces import Form
+from jointmodels.engine.lanes import Floats
+from jointmodels.engine.workers import Workers
+from jointmodels.inference.result import Findings
+
+_STEPS_BETWEEN = 3
+
+
+class _EventsAlone(Design):
+    def parts(self, time_level: int) -> list[Part]:
+        return [part for part in super().parts(time_level) if part.outcome in self.structure.events]
+
+
+class MarkerReplicates:
+    """New measurements at the visits that took place.
+
+    Those who stay are not a random few, so new random effects are drawn given each subject's events and follow-up.
+    With `own`, they are drawn given the subject's measurements too.
+    """
+
+    def __init__(self, design: Design, findings: Findings, workers: Workers, own: bool, rng: Generator) -> None:
+        self.design, self.rng, self.sampler = design, rng, None
+        trajectories, theta = design.trajectories, findings.estimates.centre
+        self.pieces = {
+            name: trajectories.pieces(design.predictors[name], trajectories.observed_points(marker))
+            for name, marker in design.structure.markers.items()
+        }
+        if design.covariance.names and (own or design.structure.events):
+            given = design if own else _EventsAlone(*(vars(design)[name] for name in design.__dataclass_fields__))
+            self.sampler = EffectSampler(unweighted(given).likelihood(workers, findings.levels.time), theta, rng)
+            self.sampler.draw(theta)
+
+    def draw(self, theta: Floats) -> dict[str, Floats]:
+        design, truth, drawn = self.design, truth_at(self.design, theta), {}
+        if self.sampler is None:
+            effects = self.rng.normal(size=(len(design.cohort.ids), len(truth.root))) @ truth.root.T
+        else:
+            effects = self.sampler.draw(theta, _STEPS_BETWEEN)
+        for name, marker in design.structure.markers.items():
+            rows, predictor = design.cohort.markers[name], design.predictors[name]
+            etas = [
+                Form([piece for piece in self.pieces[name] if piece.predictor == k], rows.subject, truth.naturals)(
+                    effects
+                )
+                for k in range(design.trajectories.n_predictors(predictor))
+            ]
+            y = _response(marker, etas, rows.trials, truth.naturals[predictor.parameters], self.rng)
+            if marker.family.name == "beta":
+                y = _at_bounds(y, marker.bounds, predictor.edges, censored_side(marker, rows.response))
+            drawn[name] = y
+        return drawn
+
+
+def _at_bounds(y: Floats, bounds: tuple[float, float], edges: tuple[float, float], sides: Floats) -> Floats:
+    """As in the likelihood, a score beyond an edge is recorded at the bound, if the data ever are."""
+    low, high = bounds
+    share = (y - low) / (high - low)
+    return np.select([(share < edges[0]) & (sides > 0).any(), (share > edges[1]) & (sides < 0).any()], bounds, y)
+
+
+class EventReplicates:
+    """New events, from new random effects, with each subject's entry and censoring."""
+
+    def __init__(self, design: Design, time_level: int, rng: Generator) -> None:
+        structure, cohort = design.structure, design.cohort
+        # The visits only bring the markers' covariates.
+        visits = defaults.fitted_visits(structure, cohort) if structure.markers else [0.0]
+        subjects = defaults.fitted_subjects(structure, cohort, rng)
+        levels = {name: rows.levels for name, rows in cohort.markers.items()}
+        self.study = plan_study(
+            structure, visits if needs_visits(structure) else None, subjects, defaults.CENSORING, levels, cohort.origin
+        )
+        # It leaves out anyone with no time at risk.
+        self.design, self.rng, self.subject = design, rng, pd.Index(cohort.ids).get_indexer(self.study.cohort.ids)
+        trajectories = replace(design.trajectories, cohort=self.study.cohort, time_level=time_level)
+        self.grids = Grids(trajectories, self.study) if can_tabulate(structure) else None
+
+    def draw(self, theta: Floats) -> Courses:
+        truth = fitted_truth(self.design, theta, self.study)
+        effects = draw_effects(self.study, truth, self.rng)
+        if self.grids is None:
+            courses = draw_courses(self.study, truth, effects, self.rng)
+        else:
+            courses = self.grids.draw(truth.naturals, effects, self.rng)
+        end = np.full(len(self.design.cohort.ids), -np.inf)
+        end[self.subject] = courses.end
+        return Courses(end, {name: Occurrences(self.subject[s], time) for name, (s, time) in courses.events.items()})
