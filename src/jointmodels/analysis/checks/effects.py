@@ -22,10 +22,6 @@ _WARM_UP = 30
 _MEMORIES = (0.0, 0.7)
 
 
-def unweighted(design: Design) -> Design:
-    return design.on(replace(design.cohort, survey=None))
-
-
 def subject_weights(design: Design) -> Floats:
     cohort = design.cohort
     return np.ones(len(cohort.ids)) if cohort.survey is None else cohort.survey.weights
@@ -33,7 +29,7 @@ def subject_weights(design: Design) -> Floats:
 
 def truth_at(design: Design, theta: Floats) -> Truth:
     naturals, roots = design.expand(theta[None])
-    return Truth(design.trajectories, naturals[0], np.linalg.solve(design.covariance.basis, roots[0]))
+    return Truth(design.trajectories, naturals[0], np.linalg.solve(design.covariance.basis, roots[0]), design.errors)
 
 
 class EffectSampler:
@@ -73,4 +69,4 @@ def posterior_effects(design: Design, findings: Findings, workers: Workers, rng:
     if not design.covariance.names:
         return np.empty((len(design.cohort.ids), 0))
     theta = findings.estimates.centre
-    return EffectSampler(unweighted(design).likelihood(workers, findings.levels.time), theta, rng).draw(theta)
+    return EffectSampler(design.likelihood(workers, findings.levels.time), theta, rng).draw(theta)

@@ -5,7 +5,6 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from jointmodels.analysis.checks.effects import unweighted
 from jointmodels.design.design import Design
 from jointmodels.design.matrices import Covariate, Points
 from jointmodels.design.parameters import Combination, Link
@@ -35,11 +34,11 @@ class _Extended(Trajectories):
 
 
 def extended(design: Design, additions: Mapping[str, Addition]) -> Design:
-    """Without survey weights. The added coefficients follow θ, event by event."""
+    """The added coefficients follow θ, event by event."""
     ledger, declared = deepcopy(design.ledger), {}
     for name, addition in additions.items():
         places = [ledger.add_coordinate(name, "added", "coefficient") for _ in range(addition.size)]
         naturals = [ledger.add_natural(name, "added", None, Combination(links=[Link(at, 1.0)])) for at in places]
         declared[name] = addition, naturals
     trajectories = _Extended(design.predictors, design.cohort, additions=declared)
-    return unweighted(replace(design, trajectories=trajectories, ledger=ledger))
+    return replace(design, trajectories=trajectories, ledger=ledger)

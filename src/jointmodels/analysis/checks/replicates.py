@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from jointmodels.analysis.checks.effects import EffectSampler, truth_at, unweighted
+from jointmodels.analysis.checks.effects import EffectSampler, truth_at
 from jointmodels.analysis.checks.grids import Grids, can_tabulate
 from jointmodels.analysis.simulation import defaults
 from jointmodels.analysis.simulation.courses import Courses, Occurrences, draw_courses, draw_effects
-from jointmodels.analysis.simulation.responses import _response
+from jointmodels.analysis.simulation.responses import _response, draw_scores
 from jointmodels.analysis.simulation.study import needs_visits, plan_study
 from jointmodels.analysis.simulation.truth import fitted_truth
 from jointmodels.design.design import Design
@@ -45,7 +45,7 @@ class MarkerReplicates:
         }
         if design.covariance.names and (own or design.structure.events):
             given = design if own else _EventsAlone(*(vars(design)[name] for name in design.__dataclass_fields__))
-            self.sampler = EffectSampler(unweighted(given).likelihood(workers, findings.levels.time), theta, rng)
+            self.sampler = EffectSampler(given.likelihood(workers, findings.levels.time), theta, rng)
             self.sampler.draw(theta)
 
     def draw(self, theta: Floats) -> dict[str, Floats]:
@@ -54,6 +54,7 @@ class MarkerReplicates:
             effects = self.rng.normal(size=(len(design.cohort.ids), len(truth.root))) @ truth.root.T
         else:
             effects = self.sampler.draw(theta, _STEPS_BETWEEN)
+        scores = draw_scores(truth, self.rng)
         for name, marker in design.structure.markers.items():
             rows, predictor = design.cohort.markers[name], design.predictors[name]
             etas = [
@@ -62,7 +63,7 @@ class MarkerReplicates:
                 )
                 for k in range(design.trajectories.n_predictors(predictor))
             ]
-            y = _response(marker, etas, rows.trials, truth.naturals[predictor.parameters], self.rng)
+            y = _response(marker, etas, rows.trials, truth.naturals[predictor.parameters], self.rng, scores.get(name))
             if marker.family.name == "beta":
                 y = _at_bounds(y, marker.bounds, predictor.edges, censored_side(marker, rows.response))
             drawn[name] = y

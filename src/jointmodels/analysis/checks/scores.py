@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointmodels.analysis.checks.effects import subject_weights, truth_at, unweighted
+from jointmodels.analysis.checks.effects import subject_weights, truth_at
 from jointmodels.analysis.checks.extension import Addition, extended
 from jointmodels.analysis.checks.risk_sets import PartialLikelihood, RiskSets, clock_times, strata_rows, sums_by
 from jointmodels.analysis.checks.terms import regressor_values, regressors
@@ -131,13 +131,12 @@ def _with_cuts(design: Design, drifts: dict[str, _Drift]) -> Design:
     return replace(design, trajectories=replace(design.trajectories, predictors=predictors))
 
 
-def _curvature(likelihood: Likelihood, theta: Floats, frames: Floats, level: int, weights: Floats, p: int) -> Floats:
+def _curvature(likelihood: Likelihood, theta: Floats, frames: Floats, level: int, p: int) -> Floats:
     """The rows of the observed information from the p-th on."""
-    rule, gradients = likelihood.rule(level), []
-    likelihood.workers.progress.stage("Measuring curvature", len(theta) - p + 1)
-    for point in (theta, *(theta + _DIFFERENCE * np.eye(len(theta))[p:])):
-        gradients.append(weights @ likelihood.by_subject(point, frames, rule)[1])
-    return np.asarray((gradients[0] - np.array(gradients[1:])) / _DIFFERENCE)
+    points = np.vstack([theta, theta + _DIFFERENCE * np.eye(len(theta))[p:]])
+    likelihood.workers.progress.stage("Measuring curvature", len(points))
+    gradients = likelihood.evaluate(points, frames, likelihood.rule(level))[1]
+    return np.asarray((gradients[0] - gradients[1:]) / _DIFFERENCE)
 
 
 def marginal_scores(
@@ -147,17 +146,17 @@ def marginal_scores(
 
     This is Neyman's C(α) statistic, so θ need only be near the likelihood's peak, as a posterior mean is.
     """
-    theta, levels, weights = findings.estimates.centre, findings.levels, subject_weights(design)
+    theta, levels = findings.estimates.centre, findings.levels
     drifts = {event.name: _Drift(design, theta, event, transform) for event in events}
-    design, p = unweighted(_with_cuts(design, drifts)), len(theta)
+    design, p = _with_cuts(design, drifts), len(theta)
     # θ's own block comes from the plain model, whose kernel is often much quicker.
     likelihood = design.likelihood(workers, levels.time)
-    own = _curvature(likelihood, theta, likelihood.frames(theta), levels.working, weights, 0)
+    own = _curvature(likelihood, theta, likelihood.frames(theta), levels.working, 0)
     additions = {name: Addition(drift.size, drift.terms) for name, drift in drifts.items()}
     likelihood = extended(design, additions).likelihood(workers, levels.time)
     theta = np.append(theta, np.zeros(sum(drift.size for drift in drifts.values())))
     frames = likelihood.frames(theta)
-    added = _curvature(likelihood, theta, frames, levels.working, weights, p)
+    added = _curvature(likelihood, theta, frames, levels.working, p)
     information = np.vstack([np.hstack([own, added[:, :p].T]), added])
     information = (information + information.T) / 2
     scores = likelihood.by_subject(theta, frames, likelihood.rule(levels.finest))[1]
