@@ -142,7 +142,7 @@ def test_leading_zeros_make_another_id(fit):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("~$lock.csv", "No such file"), ("a.xlsx", "as CSV"), (".", "Cannot read")]
+    ("name", "cause"), [("~$lock.csv", "No such file"), ("a.xlsx#visits", "a.xlsx: No such file"), (".", "Cannot read")]
 )
 def test_unreadable_paths(tmp_path, monkeypatch, name, cause):
     monkeypatch.chdir(tmp_path)

@@ -1,5 +1,6 @@
 """A column in one of two forms: floats, or a pandas Categorical for labels and truth values."""
 
+import re
 import unicodedata
 from typing import Any, TypeAlias
 
@@ -7,17 +8,30 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jointmodels.data.files import MISSING_TEXT
 from jointmodels.errors import DataError, first_few
 from jointmodels.spec.syntax import plain_name
 
 Column: TypeAlias = Any
 Indices: TypeAlias = NDArray[np.intp]
 
+MISSING_TEXT = ("", ".", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "#N/A", "<NA>")
+SHEET_ERROR = re.compile(r"#[¡¿]?[^\W\d_][\w/]*[!?]|#{3,}|Err:\d{3}")  # in any of Excel's languages
 _TRUTH = {"true": True, "false": False}
 _NUMBER_LIKE = r"[<>=≤≥~$€£−+-]*\s*[.,]?\d.*"
 # Text such as "1", "2", "3" in a frame was probably made text on purpose; many such values were not.
 _MOST_NUMBERED_LEVELS = 20
+
+
+class ValueLabel(str):
+    """A label from Stata or SPSS, which stands for its code wherever a number is needed."""
+
+    code: float
+
+    @classmethod
+    def of(cls, text: str, code: float) -> "ValueLabel":
+        label = cls(text)
+        label.code = float(code)
+        return label
 
 
 def is_labels(column: Column) -> bool:
@@ -50,11 +64,25 @@ def label_text(value: object) -> str:
 def spelling_key(label: str) -> str:
     """Equal for labels that differ only by a slip: case, width, spaces, unseen characters or a final stop."""
     text = unicodedata.normalize("NFKC", label).casefold()
-    return "".join(c for c in text if c.isprintable() and not c.isspace()).rstrip(".,;")
+    visible = text if text.isprintable() else "".join(filter(str.isprintable, text))
+    return visible.replace(" ", "").rstrip(".,;")
 
 
 def _parse_numbers(labels: Any) -> NDArray[np.float64]:
-    return np.asarray(pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce"), dtype=float)
+    cells = [label.code if isinstance(label, ValueLabel) else label for label in np.asarray(labels, dtype=object)]
+    return np.asarray(pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce"), dtype=float)
+
+
+def _as_typed(single: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Single precision as the short decimals that it stands for, so that a stored 0.1 equals 0.1."""
+    result = exact = single.astype(float)
+    with np.errstate(all="ignore"):
+        magnitude = np.floor(np.log10(np.abs(exact)))
+        for digits in (7, 6):
+            scale = 10.0 ** np.clip(digits - 1 - magnitude, 0, 22)  # the powers that a float holds exactly
+            rounded = np.round(exact * scale) / scale
+            result = np.where(rounded.astype(np.float32) == single, rounded, result)
+    return result
 
 
 def _recode(codes: Indices, values: NDArray[Any], missing: Any) -> NDArray[Any]:
@@ -65,14 +93,19 @@ def to_column(series: pd.Series, name: str, from_file: bool) -> Column:
     dtype = series.dtype
     if pd.api.types.is_bool_dtype(dtype) and not isinstance(dtype, pd.CategoricalDtype):
         return truth(series.fillna(False).to_numpy(dtype=bool), series.isna().to_numpy())
+    if dtype.kind == "f" and dtype.itemsize == 4:
+        return _as_typed(series.to_numpy(dtype=np.float32, na_value=np.nan))
     if pd.api.types.is_numeric_dtype(dtype):
         return series.to_numpy(dtype=float, na_value=np.nan, copy=True)
     if dtype.kind in "mM":
         raise DataError(f"The column {name!r} holds dates or durations. Convert it to a number, such as years.")
     is_categorical = isinstance(dtype, pd.CategoricalDtype)
     codes, values = (series.cat.codes.to_numpy(), series.cat.categories) if is_categorical else series.factorize()
+    values = values.tolist()
+    if is_categorical and any(isinstance(value, ValueLabel) for value in values):
+        return series.array.as_unordered()
     labels = np.array([label_text(value) for value in values], dtype=object)
-    present = ~np.isin(labels, [""] if is_categorical else MISSING_TEXT)
+    present = ~pd.Index(labels, dtype=object).isin([""] if is_categorical else MISSING_TEXT)
     levels = list(dict.fromkeys(labels[present]))
     if levels and {level.lower() for level in levels} <= set(_TRUTH):
         flags = np.array([_TRUTH.get(label.lower(), False) for label in labels])
@@ -119,5 +152,5 @@ def differ(first: Column, second: Column) -> NDArray[np.bool_]:
     if x_is_text.any() or y_is_text.any():
         unequal = np.asarray(first, dtype=object) != np.asarray(second, dtype=object)
     else:
-        unequal = ~np.isclose(x, y, rtol=1e-7, atol=0)
+        unequal = ~np.isclose(x, y, rtol=2e-7, atol=0)
     return np.asarray(unequal & ~is_missing(first) & ~is_missing(second))

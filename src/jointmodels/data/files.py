@@ -1,114 +1,95 @@
-"""Delimited text, as spreadsheets and statistics packages save it."""
+"""Choosing a file's reader by its suffix, and refusing a file that is not what its name says."""
 
-import csv
-import io
+import os
 import re
 from pathlib import Path
-from statistics import mode
+from typing import NamedTuple
 
-import charset_normalizer
-import pandas as pd
-
-from jointmodels.errors import DataError, counted, first_few, suggestion
-from jointmodels.spec.syntax import plain_name
-
-MISSING_TEXT = ("", ".", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "#N/A", "<NA>")
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".sas7bdat", ".xpt", ".dta", ".sav", ".rds", ".gz", ".zip")
-_SEPARATORS = ",;\t|"
-_MOST_TITLE_LINES = 50
-_SUMMARY_ID = re.compile(r"(grand |sub)?totals?\b.*", re.IGNORECASE)
-_ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
+from jointmodels.data.formats.compressed import unpacked
+from jointmodels.data.formats.contents import Contents, reading
+from jointmodels.data.formats.delimited import read_delimited
+from jointmodels.data.formats.excel import read_workbook
+from jointmodels.data.formats.packages import read_package
+from jointmodels.data.formats.parquet import read_parquet
+from jointmodels.errors import DataError
 
 
-def _read_text(path: Path) -> str:
-    if path.suffix.lower() in _OTHER_FORMATS:
-        raise DataError(f"Cannot read {path}: save it as CSV, or pass a data frame.")
+class _Kind(NamedTuple):
+    name: str
+    suffixes: tuple[str, ...]
+    signature: bytes  # a pattern for its first bytes
+
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+_PARQUET = (".parquet", ".pq")
+_KINDS = (
+    _Kind("an Excel workbook or a zip archive", (".xlsx", ".xlsm", ".zip"), rb"PK\x03\x04"),
+    _Kind("an old or password-protected Excel workbook", (".xls",), rb"\xd0\xcf\x11\xe0"),
+    _Kind("a Parquet file", _PARQUET, rb"PAR1[^ -~]"),
+    _Kind("a SAS data set", (".sas7bdat",), rb"\x00{12}\xc2\xea\x81\x60"),
+    _Kind("a SAS transport file", (".xpt",), rb"HEADER RECORD\*{7}LIB"),
+    _Kind("a Stata file", (".dta",), rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00"),
+    _Kind("an SPSS file", (".sav", ".zsav"), rb"\$FL[23]"),
+    _Kind("a gzip file", (".gz",), rb"\x1f\x8b"),
+    _Kind("a bzip2 file", (".bz2",), rb"BZh[1-9]1AY"),
+    _Kind("an xz file", (".xz",), rb"\xfd7zXZ"),
+)
+_NOT_READ = (".ods", ".xlsb", ".numbers", ".rds", ".rda", ".rdata", ".json", ".feather", ".arrow", ".pkl", ".zst")
+
+
+def split_sheet(source: str | os.PathLike[str]) -> tuple[Path, str | None]:
+    """The file and the sheet in `book.xlsx#visits`."""
+    text = os.path.expanduser(source)
+    named = re.fullmatch(rf"(.*(?:{'|'.join(map(re.escape, _WORKBOOKS))}))#([^/\\]+)", text, re.IGNORECASE)
+    return (Path(named[1]), named[2]) if named and not os.path.exists(text) else (Path(text), None)
+
+
+def _kind_of(start: bytes) -> _Kind | None:
+    return next((kind for kind in _KINDS if re.match(kind.signature, start)), None)
+
+
+def _checked_kind(path: Path) -> str:
+    """What the file is, in words, if its first bytes agree with its suffix."""
+    suffix = path.suffix.lower()
     try:
-        match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+        if path.is_fifo() or path.is_char_device():  # a pipe can be read only once
+            return "text"
+        with path.open("rb") as file:
+            start = file.read(32)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from None
-    if match is None:
-        raise DataError(f"Cannot read {path}: it is not text in a known encoding. Save it as CSV in UTF-8.")
-    return str(match)
-
-
-def _skip_to_header(stream: io.StringIO, path: Path, id: str) -> str:
-    """Leave the stream at the first line that has the id column, and return that line's separator."""
-    seen: list[str] = []
-    for _ in range(_MOST_TITLE_LINES):
-        start, line = stream.tell(), stream.readline()
-        names = [plain_name(name.strip(' "\n')) for name in re.split(f"[{_SEPARATORS}]", line)]
-        if id in names and len(names) > 1:
-            stream.seek(start)
-            # Names may hold other punctuation, so sniff only what stands next to the id.
-            beside = re.search(rf'(?:^|[{_SEPARATORS}])[ "]*{re.escape(id)}[ "]*(?:[{_SEPARATORS}]|$)', line)
-            marks = re.sub(f"[^{_SEPARATORS}]", "", beside[0] if beside else line)
-            return csv.Sniffer().sniff(marks, _SEPARATORS).delimiter
-        seen = max(seen, list(filter(None, names)), key=len)
-    if not seen:
+    if suffix in _NOT_READ:
+        raise DataError(f"Cannot read {path}: save it as CSV or .xlsx, or pass a data frame.")
+    if not start:
         raise DataError(f"{path} is empty.")
-    raise DataError(
-        f"{path} has no header with the id column {id!r}, among columns separated by commas, semicolons "
-        f"or tabs. {suggestion(id, seen)}"
-    )
+    found, named = _kind_of(start), next((kind for kind in _KINDS if suffix in kind.suffixes), None)
+    if found and found != named:
+        raise DataError(
+            f"Cannot read {path}: despite its name, it is {found.name}. Rename it to end in {found.suffixes[0]}, or "
+            "save it again as CSV."
+        )
+    if named and not found:
+        raise DataError(
+            f"Cannot read {path}: it does not begin as {suffix} files do. If it is text, rename it to .csv."
+        )
+    return found.name if found else "text"
 
 
-def _split_rows(stream: io.StringIO, path: Path, separator: str) -> dict[int, list[str]]:
-    """The rows that are not blank, by the line they start on."""
-    skipped = stream.getvalue().count("\n", 0, stream.tell())
-    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
-    rows, line = {}, skipped + 1
-    try:
-        for row in reader:
-            if "".join(row).strip():
-                rows[line] = row
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise DataError(f"{path}: cannot split line {line} ({error}). Look for a stray or unclosed quote.") from None
-    return rows
+def _text_bytes(path: Path) -> bytes:
+    if inner := _kind_of(data := unpacked(path)):
+        raise DataError(f"Cannot read {path}: it holds {inner.name}, and only text can be read compressed. Unpack it.")
+    return data
 
 
-def _check_widths(rows: dict[int, list[str]], header: list[str], path: Path) -> None:
-    """A cell too few or too many may have moved the others into the wrong columns."""
-    named = max(i for i, name in enumerate(header, 1) if name)
-    usual = mode([len(row) for row in rows.values() if len(row) >= named] or [named])  # with trailing separators
-    for line, row in rows.items():
-        if len(row) not in (usual, len(header)) or "".join(row[len(header) :]).strip():
-            advice = "Give every row all of its cells, empty ones included, and remove any notes below the table."
-            if len(row) >= named:
-                advice = "Look for a separator inside a cell, such as a decimal comma, or a column without a name."
-            raise DataError(
-                f"{path}: line {line} has {counted(len(row), 'cell')} ({first_few(map(repr, row))}), but the header "
-                f"has {named}. {advice}"
-            )
-
-
-def _check_ids(ids: pd.Series, path: Path) -> None:
-    """What a spreadsheet leaves in the id column would otherwise pass for subjects."""
-    firsts = ids.drop_duplicates().str.strip()
-    firsts = firsts[~firsts.isin(MISSING_TEXT)]
-    # A word in place of an id, below rows whose ids are all numbers.
-    is_number = firsts.map(str.isdigit).to_numpy(dtype=bool)
-    footer = int(is_number.sum()) if is_number.any() and is_number[: is_number.sum()].all() else None
-    for place, (line, id) in enumerate(firsts.items()):
-        if _SUMMARY_ID.fullmatch(id) or (place == footer and not any(map(str.isdigit, id))):
-            raise DataError(f"{path}: line {line}, with the id {id!r}, looks like a total or a note. Remove it.")
-        if _ROUNDED_ID.fullmatch(id):
-            raise DataError(f"{path}: a spreadsheet has rounded the id on line {line} to {id}. Save ids as text.")
-
-
-def read_delimited(path: Path, id: str) -> tuple[pd.DataFrame, str]:
-    """The cells as text, indexed by line number, and their separator. As text, the ids 007 and 7 differ."""
-    stream = io.StringIO(_read_text(path), newline=None)
-    separator = _skip_to_header(stream, path, id)
-    rows = _split_rows(stream, path, separator)
-    first = rows[min(rows)]
-    header = list(map(plain_name, first))
-    if id not in header:
-        raise DataError(f"{path}: cannot split the header into columns: {separator.join(first)[:100]!r}.")
-    rows = {line: row for line, row in rows.items() if row != first}  # stacked files repeat their header
-    _check_widths(rows, header, path)
-    padding = [""] * len(header)
-    cells = pd.DataFrame([(row + padding)[: len(header)] for row in rows.values()], list(rows), header, dtype=object)
-    _check_ids(cells.iloc[:, header.index(id)], path)
-    return cells, separator
+def read_file(source: str | os.PathLike[str], id: str) -> Contents:
+    path, sheet = split_sheet(source)
+    suffix, kind = path.suffix.lower(), _checked_kind(path)
+    with reading(path, kind):
+        if suffix in _WORKBOOKS:
+            return read_workbook(path, sheet, id)
+        if suffix in _PARQUET:
+            return read_parquet(path)
+        if kind == "text" or suffix in _COMPRESSED:
+            return read_delimited(_text_bytes(path), path, id)
+        return read_package(path)

@@ -1,36 +1,53 @@
 """The user's tables, with their rows matched to subjects by id."""
 
+import datetime
 import os
-import re
-from dataclasses import dataclass, field
-from pathlib import Path
+import sys
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jointmodels.data.columns import Column, Indices, is_missing, label_text, to_column
-from jointmodels.data.files import MISSING_TEXT, read_delimited
-from jointmodels.data.numerals import read_numbers
+from jointmodels.data.columns import (
+    MISSING_TEXT,
+    SHEET_ERROR,
+    Column,
+    Indices,
+    is_labels,
+    is_missing,
+    is_truth,
+    quoted_values,
+    to_column,
+)
+from jointmodels.data.expressions import name_ids
+from jointmodels.data.files import read_file
+from jointmodels.data.formats.contents import Contents
+from jointmodels.data.ids import id_keys, in_order, rounded_ids, stray_id
+from jointmodels.data.numerals import holds_text, read_numbers
 from jointmodels.errors import DataError, first_few, suggestion
 from jointmodels.spec.syntax import plain_name
 
-_WHOLE_WITH_POINT = re.compile(r"(0|-?[1-9][0-9]*)[.,](0|00|0000+)")  # 7.000 may be seven thousand
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_PLAIN_CELLS = ("string", "floating", "integer", "mixed-integer-float", "boolean", "categorical", "empty")
 
 
 @dataclass
 class Table:
     name: str
     frame: pd.DataFrame  # indexed by row or line number
-    separator: str | None = None  # of a text file
+    file: Contents | None = None
     subject: Indices = field(init=False)  # each row's place among the sorted ids
+    ids: NDArray[Any] = field(init=False)
     _columns: dict[str, Column] = field(default_factory=dict)
 
     @property
     def from_file(self) -> bool:
-        return self.separator is not None
+        return self.file is not None
+
+    @property
+    def unit(self) -> str:
+        return self.file.unit if self.file else "row"
 
     def __contains__(self, name: str) -> bool:
         return name in self.frame.columns
@@ -40,18 +57,42 @@ class Table:
             raise DataError(f"{self.name} has no column {name!r}. {suggestion(name, self.frame.columns)}")
         if list(self.frame.columns).count(name) > 1:
             raise DataError(f"{self.name} has more than one column named {name!r}.")
+        if self.file and name in self.file.faults:
+            raise DataError(f"{self.name}: {name!r} {self.file.faults[name]}")
         series = self.frame[name]
-        if series.dtype.kind == "c" or (series.dtype.kind in "OV" and not all(map(pd.api.types.is_scalar, series))):
-            raise DataError(f"In {self.name}, each cell of {name!r} must be one real number or one label.")
+        if series.dtype.kind in "cOV" and pd.api.types.infer_dtype(series) not in _PLAIN_CELLS:
+            self._check_cells(name, series)
         return series
+
+    def _check_cells(self, name: str, series: pd.Series) -> None:
+        if series.dtype.kind == "c" or not all(map(pd.api.types.is_scalar, series)):
+            raise DataError(f"In {self.name}, each cell of {name!r} must be one real number or one label.")
+        is_date = [isinstance(cell, datetime.date | datetime.time | datetime.timedelta) for cell in series]
+        if (is_date := series.notna().to_numpy() & is_date).any():
+            raise DataError(
+                f"The column {name!r} holds dates or durations, such as {series[is_date].iloc[0]} "
+                f"({self.rows(is_date)}). Make them numbers, such as years. A spreadsheet may turn 1.5 into a date."
+            )
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
             series = self.series(name)
-            if self.separator:
-                series = read_numbers(series, self.frame, self.separator, self.name)
-            self._columns[name] = to_column(series, name, self.from_file)
+            if self.file and holds_text(series):
+                series = read_numbers(series, self.file, self.name)
+            column = to_column(series, name, self.from_file)
+            if is_labels(column) and not is_truth(column):
+                self._refuse_sheet_errors(name, column)
+            self._columns[name] = column
         return self._columns[name]
+
+    def _refuse_sheet_errors(self, name: str, column: Column) -> None:
+        """Among labels, #REF! would pass for one more."""
+        if (errors := list(filter(SHEET_ERROR.fullmatch, column.categories.tolist()))) and column.isin(errors).any():
+            rows = column.isin(errors)
+            raise DataError(
+                f"{name} holds {quoted_values(column, rows)}, for {name_ids(self.ids, self.subject[rows])} "
+                f"({self.rows(rows)}). That is a spreadsheet's error: mend the cell, or empty it."
+            )
 
     def has_values(self, names: list[str]) -> NDArray[np.bool_]:
         present = np.ones(len(self.frame), dtype=bool)
@@ -63,29 +104,34 @@ class Table:
         return name in self and isinstance(self.frame[name].dtype, pd.CategoricalDtype)
 
     def rows(self, which: Any) -> str:
-        numbers, noun = self.frame.index[which], "line" if self.from_file else "row"
-        return f"{noun}{'s' if len(numbers) > 1 else ''} {first_few(numbers)} of {self.name}"
+        numbers = self.frame.index[which]
+        return f"{self.unit}{'s' if len(numbers) > 1 else ''} {first_few(numbers)} of {self.name}"
 
 
-def _from_polars(frame: Any) -> pd.DataFrame:
-    """Column by column, since `to_pandas` needs pyarrow."""
-    columns = {}
-    for series in frame.collect() if hasattr(frame, "collect") else frame:
-        if categories := list(getattr(series.dtype, "categories", [])) if str(series.dtype)[:4] == "Enum" else []:
-            columns[series.name] = pd.Categorical(series.to_list(), categories, ordered=True)
-        elif series.dtype.is_nested():
-            columns[series.name] = pd.Series(series.to_list(), dtype=object)
-        else:
-            exact = series.dtype.is_integer() and series.has_nulls()
-            columns[series.name] = pd.array(series.to_list()) if exact else series.to_numpy()
-    return pd.DataFrame(columns)
+def _from_polars(series: Any) -> Any:
+    """Without `to_pandas`, which needs pyarrow, and without a Python object for each row."""
+    polars = sys.modules["polars"]
+    if series.dtype in (polars.Enum, polars.String, polars.Categorical):
+        is_enum = series.dtype == polars.Enum
+        labels = series.dtype.categories if is_enum else series.cast(str).drop_nulls().unique()
+        codes = series.cast(polars.Enum(labels)).to_physical().cast(polars.Int64).fill_null(-1).to_numpy()
+        if is_enum:
+            return pd.Categorical.from_codes(codes, labels.to_list(), ordered=True)
+        return pd.Series(np.append(labels.to_numpy(), None)[codes], dtype=object)
+    if series.dtype.is_nested():
+        return pd.Series(series.to_list(), dtype=object)
+    if series.dtype.is_integer() and series.has_nulls():
+        return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+    return series.to_numpy()
 
 
 def make_table(source: Any, role: str, id: str) -> Table:
     if isinstance(source, str | os.PathLike):
-        return Table(str(source), *read_delimited(Path(os.path.expanduser(source)), id))
+        file = read_file(source, id)
+        frame = file.frame.set_axis(list(map(plain_name, file.frame.columns)), axis="columns")
+        return Table(os.fspath(source), frame, replace(file, frame=frame))
     if type(source).__module__.startswith("polars") and hasattr(source, "collect_schema"):
-        source = _from_polars(source)
+        source = pd.DataFrame({series.name: _from_polars(series) for series in source.lazy().collect()})
     if not isinstance(source, pd.DataFrame):
         raise DataError(f"{role} must be a pandas or polars data frame, or a path, not {type(source).__name__}.")
     in_index = [name for name in source.index.names if name is not None and name not in source.columns]
@@ -94,49 +140,43 @@ def make_table(source: Any, role: str, id: str) -> Table:
     return Table(role, frame)
 
 
-def _id_keys(values: Any) -> NDArray[Any]:
-    """What ids are matched on: integers if all are plain whole numbers, else text."""
-    if pd.api.types.is_signed_integer_dtype(values.dtype):
-        return np.asarray(values, dtype=np.int64)
-    keys = [label_text(value) for value in values]
-    keys = [whole[1] if (whole := _WHOLE_WITH_POINT.fullmatch(key)) else key for key in keys]
-    if all(map(_WHOLE.fullmatch, keys)):
-        return np.array(list(map(int, keys)), dtype=np.int64)
-    return np.array(keys, dtype=object)
+def _drop_blank_rows(table: Table, id: str, no_id: NDArray[np.bool_]) -> None:
+    blank = np.ones(no_id.sum(), dtype=bool)
+    for _, cells in table.frame[no_id].items():
+        blank &= (cells.isna() | cells.astype(object).map(str).str.strip().isin(MISSING_TEXT)).to_numpy(dtype=bool)
+    if not blank.all():
+        raise DataError(f"The id {id!r} is missing in {table.rows(np.flatnonzero(no_id)[~blank])}.")
+    table.frame = table.frame[~no_id]
 
 
-def _factorise_ids(table: Table, id: str) -> tuple[Indices, Any]:
-    """Each row's code and the distinct ids, after dropping blank rows."""
-    codes, values = table.series(id).factorize()
-    no_id = codes < 0
-    if not pd.api.types.is_numeric_dtype(values.dtype):
-        no_id |= np.append([str(value).strip() in MISSING_TEXT for value in values], True)[codes].astype(bool)
-    if no_id.any():
-        cells = table.frame[no_id].astype(object)
-        blank = (cells.isna() | cells.map(lambda cell: str(cell).strip() in MISSING_TEXT)).all(axis="columns")
-        if not blank.all():
-            raise DataError(f"The id {id!r} is missing in {table.rows(np.flatnonzero(no_id)[~blank.to_numpy()])}.")
-        table.frame = table.frame[~no_id]
-        codes, values = table.series(id).factorize()
-    if not len(codes):
+def _factorise_ids(table: Table, id: str) -> tuple[Indices, NDArray[Any], NDArray[Any]]:
+    """Each row's code, and the distinct ids as keys and as the user spelt them, after dropping blank rows."""
+    if table.series(id).empty:
         raise DataError(f"{table.name} has no rows.")
-    return codes, values
+    codes, values = table.frame[id].factorize()
+    keys = id_keys(values)
+    is_absent = pd.Index(keys, dtype=object).isin(MISSING_TEXT) if keys.dtype == object else np.zeros(len(keys), bool)
+    if (no_id := np.append(is_absent, True)[codes]).any():
+        _drop_blank_rows(table, id, no_id)
+        return _factorise_ids(table, id)
+    if (rounded := rounded_ids(values)).any():
+        raise DataError(
+            f"The id {id!r} is stored as {values.dtype}, which rounds numbers as long as {values[rounded][0]:.0f} "
+            f"({table.rows(rounded[codes])}). Store ids as text or integers."
+        )
+    if table.from_file and keys.dtype == object and (stray := stray_id(keys.tolist())):
+        row = f"{table.unit} {table.frame.index[np.argmax(codes == stray[0])]}"
+        raise DataError(f"{table.name}: {stray[1].replace('{}', row, 1)}")
+    return codes, keys, keys if table.from_file else np.asarray(values)
 
 
 def match_ids(tables: list[Table], id: str) -> NDArray[Any]:
     """Set each table's `subject`, and return the ids in order, spelt as in the first table that has them."""
-    factorised = [_factorise_ids(table, id) for table in tables]
-    keys = [_id_keys(values) for _, values in factorised]
-    spellings = [
-        key if table.from_file else np.asarray(values)
-        for table, key, (_, values) in zip(tables, keys, factorised, strict=True)
-    ]
-    if any(key.dtype == object for key in keys):
-        keys = [key.astype(str) for key in keys]
-    _, first, places = np.unique(np.concatenate(keys), return_index=True, return_inverse=True)
-    starts = np.cumsum([0, *map(len, keys)])
-    for table, (codes, _), start in zip(tables, factorised, starts, strict=False):
-        table.subject = places[start + codes]
+    codes, keys, spellings = map(list, zip(*(_factorise_ids(table, id) for table in tables), strict=True))
+    places, first = in_order(keys)
     if len({spelling.dtype for spelling in spellings}) > 1:
         spellings = [spelling.astype(object) for spelling in spellings]
-    return np.asarray(pd.Series(np.concatenate(spellings)[first]).infer_objects())
+    ids = np.asarray(pd.Series(np.concatenate(spellings)[first]).infer_objects())
+    for table, own, start in zip(tables, codes, np.cumsum([0, *map(len, keys)]), strict=False):
+        table.subject, table.ids = places[start:][own], ids
+    return ids
