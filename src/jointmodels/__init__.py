@@ -1,6 +1,8 @@
 """Fast joint models of longitudinal and time-to-event data."""
 
 from jointmodels import datasets, priors
+from jointmodels.batch.screens import screen
+from jointmodels.batch.studies import study
 from jointmodels.errors import ConvergenceWarning, DataError, ModelError
 from jointmodels.fit import Fit, compare, load
 from jointmodels.model import Model
@@ -25,4 +27,6 @@ __all__ = [
     "load",
     "naive",
     "priors",
+    "screen",
+    "study",
 ]

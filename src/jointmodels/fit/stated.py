@@ -9,6 +9,7 @@ from jointmodels.analysis.simulation.stated import stated_findings
 from jointmodels.analysis.simulation.study import plan_study
 from jointmodels.analysis.simulation.truth import parameter_values, stated_levels
 from jointmodels.data.cohort import DataRules
+from jointmodels.design.design import Design
 from jointmodels.engine.workers import Workers, available_cores
 from jointmodels.errors import ModelError, counted
 from jointmodels.fit import Fit
@@ -17,7 +18,7 @@ from jointmodels.spec.arguments import refuse_unknown
 from jointmodels.spec.priors import PriorChoices
 from jointmodels.spec.structure import Structure
 
-_NO_DATA = "This needs observed outcomes, and a model at stated parameters has none. Simulate data, and fit them."
+_NO_DATA = "This needs observed outcomes, and a model at stated parameters has none. Pass tables, or fit the model."
 
 
 class Stated(Fit):
@@ -36,18 +37,10 @@ class Stated(Fit):
     def _result(self) -> Result:
         raise ModelError(_NO_DATA)
 
-    def _require_tables(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
-        given = [*arguments[:2], options.get("visits"), options.get("subjects")]
-        if all(table is None or isinstance(table, float) for table in given):
+    def _design_for(self, visits: Any, subjects: Any, states: Any = None) -> Design:
+        if visits is None and subjects is None and states is None:
             raise ModelError(_NO_DATA)
-
-    def random_effects(self, *arguments: Any, **options: Any) -> pd.DataFrame:
-        self._require_tables(arguments, options)
-        return super().random_effects(*arguments, **options)
-
-    def fitted(self, *arguments: Any, **options: Any) -> pd.DataFrame:
-        self._require_tables(arguments, options)
-        return super().fitted(*arguments, **options)
+        return super()._design_for(visits, subjects, states)
 
     def priors(self) -> pd.DataFrame:
         raise ModelError("Stated parameters have no priors.")

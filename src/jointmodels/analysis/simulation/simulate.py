@@ -20,7 +20,7 @@ from jointmodels.spec.arguments import whole_number
 from jointmodels.spec.structure import Structure
 
 
-def _generator(seed: Any) -> Generator:
+def generator(seed: Any) -> Generator:
     # A stream of its own, so that covariates drawn with default_rng(seed) are not the random effects over again.
     return np.random.default_rng(np.random.SeedSequence(whole_number("seed", seed, 0), spawn_key=(0x51A,)))
 
@@ -57,7 +57,7 @@ def draw_tables(study: Study, truth: Truth, rng: Generator) -> tuple[Any, ...]:
 def simulate_model(
     structure: Structure, parameters: Any, visits: Any, subjects: Any, censoring: Any, baselines: Any, seed: Any
 ) -> tuple[Any, ...]:
-    rng, values = _generator(seed), parameter_values(parameters)
+    rng, values = generator(seed), parameter_values(parameters)
     study = plan_study(structure, visits, subjects, censoring, stated_levels(structure, values), structure.origin)
     return draw_tables(study, stated_design(study, values, baselines)[1], rng)
 
@@ -65,7 +65,7 @@ def simulate_model(
 def simulate_fit(
     design: Design, theta: Floats, visits: Any, subjects: Any, censoring: Any, seed: Any
 ) -> tuple[Any, ...]:
-    structure, cohort, rng = design.structure, design.cohort, _generator(seed)
+    structure, cohort, rng = design.structure, design.cohort, generator(seed)
     if subjects is None:
         is_drawn = censoring is None and bool(structure.events)
         subjects = defaults.fitted_subjects(structure, cohort, rng if is_drawn else None)

@@ -20,9 +20,9 @@ from jointmodels.inference.result import Findings, Levels
 _SINGULAR = 1e-7  # an effect's SD given those before it, as a share of its own
 
 
-def _covariance_coordinates(places: Integers, root: Floats, size: int) -> Floats:
+def _covariance_coordinates(places: Integers, root: Floats, start: Floats) -> Floats:
     """A θ that holds the log SDs, and the inverse hyperbolic tangents of the partial correlations."""
-    theta, lower = np.zeros(size), np.linalg.qr(root.T, mode="r").T
+    theta, lower = start.copy(), np.linalg.qr(root.T, mode="r").T
     lower = lower * np.sign(np.diag(lower))
     if not (np.diag(lower) > _SINGULAR * np.linalg.norm(root, axis=1)).all():
         raise ModelError(
@@ -44,7 +44,7 @@ def stated_findings(study: Study, values: dict[Key, Any], baselines: Any) -> tup
     design, truth = stated_design(study, values, baselines)
     ledger = replace(design.ledger, naturals=list(map(Combination, truth.naturals.tolist())))
     design = replace(design.on(study.cohort), ledger=ledger, synopsis=Synopsis.of(study.cohort))
-    theta = _covariance_coordinates(design.covariance.places, truth.root, len(ledger.coordinates))
+    theta = _covariance_coordinates(design.covariance.places, truth.root, ledger.start)
     finest = min(2, finest_level(len(truth.root)))
     findings = Findings(
         method="stated",
