@@ -10,6 +10,7 @@ from jointmodels.errors import ModelError, require_choice
 from jointmodels.spec.priors import Prior, PriorChoices
 
 LAWS = {law.__name__: law for law in Prior.__subclasses__()}
+_MOST_ROWS = 100
 
 
 def make_prior(name: str, arguments: Sequence[Any], settings: Mapping[str, Any]) -> Prior:
@@ -23,6 +24,8 @@ def make_prior(name: str, arguments: Sequence[Any], settings: Mapping[str, Any])
         raise ModelError(
             f"{name} takes {', '.join(names)}, once each{' and needs ' * bool(needed)}{', '.join(needed)}."
         )
+    if any(isinstance(value, list | tuple) and len(value) > _MOST_ROWS for value in given.values()):
+        raise ModelError(f"A setting of {name} may have at most {_MOST_ROWS} rows, one for each random effect.")
     try:
         return LAWS[name](**given)
     except OverflowError:

@@ -5,6 +5,7 @@ from typing import Any
 from jointmodels.design.matrices import Encoder
 from jointmodels.design.predictors import Predictor
 from jointmodels.spec.functions import MOST_BASIS_COLUMNS, bind
+from jointmodels.spec.outcomes import Longitudinal
 from jointmodels.spec.syntax import Call, Node, is_call, walk
 from jointmodels.storage.entries import Entry
 
@@ -12,7 +13,8 @@ _BASES = ("scale", "poly", "ns", "bs")
 
 
 def _learnt_bases(predictor: Predictor) -> dict[str, Call]:
-    calls = [node for factor in predictor.right.factors for node in walk(factor) if isinstance(node, Call)]
+    left = [predictor.outcome.response] if isinstance(predictor.outcome, Longitudinal) else []
+    calls = [node for part in (*left, *predictor.right.factors) for node in walk(part) if isinstance(node, Call)]
     return {str(call): call for call in calls if call.function in _BASES and not bind(call)[1].get("raw")}
 
 

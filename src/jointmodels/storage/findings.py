@@ -46,7 +46,7 @@ def read_synopsis(entry: Entry, outcomes: list[str]) -> Synopsis:
 
 def _write_estimates(estimates: Estimates) -> dict[str, Any]:
     if isinstance(estimates, Wald):
-        return {"estimate": estimates.centre, "covariance": estimates.covariance}
+        return {"estimate": estimates.centre, "covariance": estimates.covariance, "df": estimates.df}
     written: dict[str, Any] = {"draws": estimates.draws, "log_smoothing_sds": estimates.log_sds}
     if estimates.records is not None:
         written["sampler"] = {name: estimates.records[..., place] for name, place in _RECORDS.items()}
@@ -54,8 +54,9 @@ def _write_estimates(estimates: Estimates) -> dict[str, Any]:
 
 
 def _read_estimates(entry: Entry, method: str, p: int, n_smooths: int, finite: bool) -> Estimates:
-    if method == "ml":
-        return Wald(entry["estimate"].array(p, finite=finite), entry["covariance"].array(p, p, finite=finite))
+    if method == "ml" or (method == "laplace" and "estimate" in entry.value):
+        entry["df"].require((df := entry["df"].any_number()) >= 1, "be 1 or more")
+        return Wald(entry["estimate"].array(p, finite=finite), entry["covariance"].array(p, p, finite=finite), df)
     draws, records = entry["draws"].array(None, p, finite=finite), None
     if method == "mcmc":
         chains, length = entry["sampler"]["steps"].array(None, None).shape
@@ -117,18 +118,20 @@ def write_findings(findings: Findings) -> dict[str, Any]:
         "effort": {"working": findings.levels.working, "finest": findings.levels.finest, "time": findings.levels.time},
         **_write_estimates(findings.estimates),
     }
-    if findings.mixture is None or findings.prior_descriptions is None:
-        return written
-    priors = [{"outcome": key[0], "term": key[1], "text": text} for key, text in findings.prior_descriptions.items()]
-    return written | {"mixture": _write_mixture(findings.mixture), "priors": priors}
+    if (priors := findings.prior_descriptions) is not None:
+        written["priors"] = [{"outcome": key[0], "term": key[1], "text": text} for key, text in priors.items()]
+    if findings.mixture is not None:
+        written["mixture"] = _write_mixture(findings.mixture)
+    return written
 
 
 def read_findings(entry: Entry, design: Design) -> Findings:
     method, problems = entry["method"].choice(("laplace", "mcmc", "ml")), entry["problems"].texts()
     p, n_levels, effort = len(design.start), finest_level(len(design.covariance.names)) + 1, entry["effort"]
     mixture, priors, finite = None, None, not problems
-    if method != "ml":
+    if "draws" in entry.value or "mixture" in entry.value:
         mixture = _read_mixture(entry["mixture"], p, finite)
+    if method != "ml":
         priors = {read_key(each): each["text"].text() for each in entry["priors"].each()}
         entry["priors"].require(all((row.outcome, row.term) in priors for row in design.reported), "cover every row")
     return Findings(

@@ -1,18 +1,20 @@
-"""The map from θ to the parameters in the data's units, and to the covariance of the random effects."""
+"""The map from θ to the parameters, the random effects' covariance and the errors' correlations."""
 
 from typing import Any
 
 import numpy as np
 
 from jointmodels.design.covariance import MOST_EFFECTS, Covariance
+from jointmodels.design.error_groups import MOST_MEMBERS, ErrorGroup
 from jointmodels.design.parameters import Combination, Coordinate, Ledger, Link, Reported
 from jointmodels.design.predictors import Predictor
 from jointmodels.engine.layout import Squash
+from jointmodels.spec.structure import Structure
 from jointmodels.storage.entries import Entry
 from jointmodels.storage.specification import read_key
 
 _SQUASHES = [Squash.NONE, Squash.SHARE, Squash.LOG1P]  # in the order of their codes in the file
-_ROLES = ("coefficient", "log sd", "log shape", "correlation", "smooth")
+_ROLES = ("coefficient", "log sd", "log shape", "correlation", "unseen correlation", "smooth")
 _KINDS = ("coefficient", "association", "family", "probability", "cut", "sd", "correlation")
 
 
@@ -98,3 +100,20 @@ def read_covariance(entry: Entry, predictors: dict[str, Predictor], n_theta: int
         rows = [i for i, (outcome, _) in enumerate(names) if outcome == name]
         predictor.effect_basis = np.ascontiguousarray(basis[rows][:, predictor.effects])
     return Covariance(names, basis, np.argsort(effects).tolist(), blocks, places, entry["skewed"].whole(q + 1))
+
+
+def write_error_group(group: ErrorGroup) -> dict[str, Any]:
+    return {"members": group.members, "correlations": group.correlations.tolist(), "partials": group.partials.tolist()}
+
+
+def read_error_groups(entry: Entry, structure: Structure, ledger: Ledger) -> list[ErrorGroup]:
+    groups, free = [], list(structure.may_share_errors)
+    for saved in entry.each():
+        members = [free.pop(free.index(member.choice(free))) for member in saved["members"].each()]
+        saved["members"].require(2 <= (k := len(members)) <= MOST_MEMBERS, f"be from 2 to {MOST_MEMBERS} outcomes")
+        correlations, partials = (saved[key].square(k, len(ledger.naturals)) for key in ("correlations", "partials"))
+        saved["correlations"].require((correlations == correlations.T).all(), "be symmetric")
+        are_free = all(ledger.naturals[natural].links for natural in partials[np.tril_indices(k, -1)])
+        saved["partials"].require(are_free, "follow θ below the diagonal")
+        groups.append(ErrorGroup(tuple(members), correlations, partials))
+    return groups

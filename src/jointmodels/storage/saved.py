@@ -43,6 +43,7 @@ def _document(fit: SavedFit) -> dict[str, Any]:
         "parameters": parameters.write_ledger(design.ledger),
         "predictors": list(map(write_predictor, design.predictors.values())),
         "random_effects": parameters.write_covariance(design.covariance),
+        "errors": list(map(parameters.write_error_group, design.errors)),
         "result": write_findings(fit.findings),
         "log_likelihood": fit.log_likelihood,
     }
@@ -65,7 +66,8 @@ def _read_design(document: Entry) -> Design:
     ledger.reported = parameters.read_rows(rows, ledger, list(predictors), len(covariance.names))
     synopsis = read_synopsis(document["data"], [*structure.markers, *structure.events])
     trajectories = Trajectories(predictors, _nobody(structure, predictors, synopsis.origin))
-    return Design(structure, trajectories, ledger, covariance, synopsis, [])
+    errors = parameters.read_error_groups(document["errors"], structure, ledger)
+    return Design(structure, trajectories, ledger, covariance, synopsis, errors)
 
 
 def _read(document: Entry) -> SavedFit:

@@ -49,6 +49,7 @@ def write_structure(structure: Structure) -> dict[str, Any]:
         "time": structure.time,
         "correlate": structure.blocks,
         "origin": structure.origin,
+        "errors": structure.errors,
     }
 
 
@@ -59,6 +60,7 @@ def read_structure(entry: Entry) -> Structure:
         entry["time"].text(),
         [block.texts() for block in entry["correlate"].each()],
         None if entry["origin"].is_null else entry["origin"].number(),
+        entry["errors"].text(),
     )
 
 
