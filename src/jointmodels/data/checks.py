@@ -11,6 +11,7 @@ from jointmodels.data.episodes import later
 from jointmodels.data.expressions import Evaluator, name_ids
 from jointmodels.data.records import Floats, FollowUp, Measurements
 from jointmodels.data.sources import Sources
+from jointmodels.data.synopsis import Synopsis
 from jointmodels.errors import DataError
 from jointmodels.spec.outcomes import Outcome
 from jointmodels.spec.structure import Structure
@@ -24,7 +25,7 @@ _LEAST_ROWS_OF_A_COPY = 20
 def check_labels(outcome: Outcome, evaluator: Evaluator, sources: Sources) -> None:
     """Text that would become a factor by accident. C() or a categorical column says that it is meant."""
     for factor in outcome.right.factors:
-        if not isinstance(factor, Name) or factor.name == sources.time:
+        if evaluator.is_new or not isinstance(factor, Name) or factor.name == sources.time:
             continue
         column, tables = evaluator.columns[factor.name], sources.holders(factor.name)
         if not is_labels(column) or is_truth(column) or tables[0].is_categorical(factor.name):
@@ -102,6 +103,16 @@ def check_units(structure: Structure, visit_times: dict[str, Floats], events: di
                         f"but {marker.name}'s visits end at "
                         f"{structure.time} {last:g}, so its trend would be extrapolated far past them. {advice}"
                     )
+
+
+def check_new_units(structure: Structure, visit_times: dict[str, Floats], fitted: Synopsis) -> None:
+    longest = max(extent.times[1] for extent in fitted.extents.values())
+    for name, times in visit_times.items():
+        if longest > 0 and (last := np.nanmax(times, initial=0.0)) > _UNIT_RATIO * longest:
+            raise DataError(
+                f"{name}: visits run to {structure.time} {last:g}, but the fitted data only to {longest:g}. "
+                "Are they in different units? If not, pass check_units=False."
+            )
 
 
 def _are_copies(first: Measurements, second: Measurements) -> bool:

@@ -4,17 +4,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from jointmodels.data import checks
-from jointmodels.data.columns import Column, is_missing, sort_key
+from jointmodels.data.columns import Column, is_labels, is_missing, is_truth, label_text, sort_key
 from jointmodels.data.episodes import later, without_empty_episodes
 from jointmodels.data.event_rows import event_rows, follow_up
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Cohort, FollowUp, History, Measurements
-from jointmodels.data.responses import marker_response
-from jointmodels.data.selection import Selection
-from jointmodels.data.sources import Sources, collapse, gather
+from jointmodels.data.responses import marker_response, new_response
+from jointmodels.data.selection import Learnt, Selection
+from jointmodels.data.sources import Sources, collapse, gather, pad_markers
 from jointmodels.data.survey import survey_sample
 from jointmodels.data.tables import Table
 from jointmodels.errors import DataError, ModelError, counted, require_choice
@@ -24,6 +25,7 @@ from jointmodels.spec.survey import Survey
 from jointmodels.spec.syntax import Name
 
 Flags = NDArray[np.bool_]
+_INSTANT = 1e-6  # as a share of the fitted follow-up
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,22 @@ class DataRules:
             raise ModelError(f"check_units must be True or False, not {self.check_units!r}.")
 
 
+@dataclass(frozen=True)
+class ReadMeasurements(Measurements):
+    """With what reading the left side learnt, such as the centre of a scale()."""
+
+    frozen: dict[str, Any] = field(default_factory=dict)
+
+
+def _admitting(column: Column, held: Any) -> Column:
+    """New subjects need not have a visit at the label that hold= sets."""
+    if is_truth(column) or not (is_labels(column) or isinstance(held, str)):
+        return column
+    if not is_labels(column):
+        column = pd.Categorical(list(map(label_text, column)))
+    return column if label_text(held) in column.categories else column.add_categories([label_text(held)])
+
+
 @dataclass
 class _Visits:
     """A marker's columns on every row of its table, and the rows that it uses."""
@@ -49,11 +67,11 @@ class _Visits:
     time: NDArray[np.float64] = field(init=False)
 
 
-class _Assembler(Selection):
+class Assembler(Selection):
     """The markers' side of the selection."""
 
-    def __init__(self, structure: Structure, sources: Sources, rules: DataRules) -> None:
-        super().__init__(structure, sources, rules.missing == "drop")
+    def __init__(self, structure: Structure, sources: Sources, rules: DataRules, learnt: Learnt | None = None) -> None:
+        super().__init__(structure, sources, rules.missing == "drop", learnt)
         self.rules = rules
 
     def drop_rows(self, marker: Longitudinal, visits: _Visits, name: str) -> None:
@@ -135,7 +153,7 @@ class _Assembler(Selection):
 
     def measurements(self, marker: Longitudinal, visits: _Visits) -> Measurements:
         table, renumbered = visits.table, np.cumsum(self.kept) - 1
-        if not visits.used.any():
+        if not visits.used.any() and not self.learnt:
             raise DataError(f"{marker.name}: {table.name} has no usable value of {marker.response}.")
         by_subject, changing = {}, []
         for name in self.covariates(marker):
@@ -151,10 +169,14 @@ class _Assembler(Selection):
         evaluator = self.evaluator(marker, visits.columns, table.subject, rows)
         checks.check_labels(marker, evaluator, self.sources)
         is_ordered = getattr(table.frame[marker.response_columns[0]].dtype, "ordered", False)
-        response, trials, levels, labels, notes = marker_response(marker, evaluator, is_ordered)
+        response, trials, levels, labels, notes = (
+            new_response(marker, evaluator, self.learnt.levels[marker.name])
+            if self.learnt
+            else marker_response(marker, evaluator, is_ordered)
+        )
 
         histories = {}
-        if marker.name in self.structure.needed_between_visits:
+        if marker.name in self.structure.needed_between_visits or self.learnt:
             for name in (name for name in changing if name not in marker.hold):
                 known = ~is_missing(visits.columns[name]) & ~np.isnan(visits.time) & self.kept[table.subject]
                 at = order[known[order]]
@@ -166,37 +188,59 @@ class _Assembler(Selection):
             )
         self.notes += notes
         by_row = {name: evaluator.columns[name] for name in changing}
-        subject = renumbered[table.subject[rows]]
+        if self.learnt:
+            by_row |= {name: _admitting(by_row[name], held) for name, held in marker.hold.items()}
+        subject, time = renumbered[table.subject[rows]], visits.time[rows]
         visit = rows * len(self.sources.visits) + [each is table for each in self.sources.visits].index(True)
-        return Measurements(
-            subject, visits.time[rows], response, trials, levels, by_row, by_subject, histories, visit, labels
+        return ReadMeasurements(
+            subject, time, response, trials, levels, by_row, by_subject, histories, visit, labels, evaluator.frozen
         )
 
 
 def assemble_cohort(
-    structure: Structure, visits: Any, subjects: Any, rules: DataRules, states: Any = None, survey: Survey | None = None
+    structure: Structure,
+    visits: Any,
+    subjects: Any,
+    rules: DataRules,
+    states: Any = None,
+    survey: Survey | None = None,
+    learnt: Learnt | None = None,
 ) -> Cohort:
-    sources = gather(structure, visits, subjects, states)
-    assembler = _Assembler(structure, sources, rules)
+    """With what a fit has `learnt`, these are other subjects, who need not be enough to fit the model."""
+    sources = gather(structure, visits, subjects, states, learnt is not None)
+    if learnt:
+        if structure.transitions and states is None:
+            raise DataError("This model has transitions, so it needs states= with the other tables.")
+        pad_markers(structure, sources)
+    assembler = Assembler(structure, sources, rules, learnt)
     marker_visits = {name: assembler.marker_columns(marker) for name, marker in structure.markers.items()}
     event_columns = {name: event_rows(assembler, event) for name, event in structure.events.items()}
     assembler.require_trajectories(marker_visits)
-    if assembler.kept.sum() < 2:
+    if learnt and not assembler.kept.any():
+        raise DataError(f"No subject is left. {' '.join(assembler.notes)}")
+    if assembler.kept.sum() < 2 and not learnt:
         raise DataError(f"A model needs at least two subjects, but the data have {assembler.kept.sum()} usable.")
     ids = sources.ids[assembler.kept]
 
     events = {name: follow_up(assembler, event, event_columns[name]) for name, event in structure.events.items()}
     ends = np.full(len(sources.ids), np.inf)
     ends[assembler.kept] = checks.terminal_times(structure, events, ids)
-    events = {name: without_empty_episodes(name, episodes, assembler.notes) for name, episodes in events.items()}
+    for name, episodes in events.items():
+        least = _INSTANT * learnt.synopsis.extents[name].elapsed[1] if learnt else None
+        events[name] = without_empty_episodes(name, episodes, assembler.notes, least)
     for name, marker in structure.markers.items():
         assembler.select_rows(marker, marker_visits[name])
-    if rules.check_units:
-        checks.check_units(structure, {name: v.time[v.used] for name, v in marker_visits.items()}, events)
+    visit_times = {name: v.time[v.used] for name, v in marker_visits.items()}
+    if rules.check_units and learnt:
+        checks.check_new_units(structure, visit_times, learnt.synopsis)
+    elif rules.check_units:
+        checks.check_units(structure, visit_times, events)
     markers = {}
     for name, marker in structure.markers.items():
         assembler.limit_to_follow_up(marker, marker_visits[name], ends)
         markers[name] = assembler.measurements(marker, marker_visits[name])
+    if learnt:
+        return Cohort(ids, markers, events, list(dict.fromkeys(assembler.notes)), learnt.synopsis.origin)
     checks.check_copies(markers)
     origin = assembler.origin(events)
     sample = survey_sample(survey, assembler) if survey else None

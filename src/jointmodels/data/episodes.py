@@ -213,16 +213,13 @@ def _joined(episodes: FollowUp) -> FollowUp:
     return replace(episodes.select(~joins), time=episodes.time[last], happened=episodes.happened[last])
 
 
-def make_follow_up(
-    structure: Structure, event: Event, evaluator: Evaluator, changing: list[str], notes: list[str]
-) -> FollowUp:
-    """`evaluator` has a row for each subject, or each of their start-stop or state rows. `by_subject` is left empty."""
+def read_spans(structure: Structure, event: Event, evaluator: Evaluator, notes: list[str]) -> _Spans:
     if event.states:
-        spans = _transition_spans(structure, event, evaluator)
-    elif "left" in event.left:
-        spans = _interval_spans(event, evaluator)
-    else:
-        spans = _start_stop_spans(event, evaluator, notes)
+        return _transition_spans(structure, event, evaluator)
+    return _interval_spans(event, evaluator) if "left" in event.left else _start_stop_spans(event, evaluator, notes)
+
+
+def _check_informative(event: Event, spans: _Spans) -> None:
     if len(spans.rows) and not (np.fmax(spans.stop, spans.upper) > spans.start).any():
         raise DataError(
             f"{event.name}: the follow-up {event.left.get('stop', event.response)} is zero for every subject."
@@ -231,6 +228,15 @@ def make_follow_up(
         raise DataError(
             f"{event.name}: the event never happens: {event.left.get('event', event.response)} holds for no subject."
         )
+
+
+def make_follow_up(
+    structure: Structure, event: Event, evaluator: Evaluator, changing: list[str], notes: list[str]
+) -> FollowUp:
+    """`evaluator` has a row for each subject, or each of their start-stop or state rows. `by_subject` is left empty."""
+    spans = read_spans(structure, event, evaluator, notes)
+    if not evaluator.is_new:
+        _check_informative(event, spans)
     by_row = {name: evaluator.columns[name][spans.rows] for name in changing}
     subject = evaluator.subject[spans.rows]
     can_truncate = spans.from_origin & ~_follows(subject) & (bool(event.states) or event.kind == "terminal")
@@ -239,14 +245,15 @@ def make_follow_up(
     )
 
 
-def without_empty_episodes(name: str, follow_up: FollowUp, notes: list[str]) -> FollowUp:
+def without_empty_episodes(name: str, follow_up: FollowUp, notes: list[str], least: float | None = None) -> FollowUp:
+    """An event with no time at risk is given `least`."""
     length = follow_up.end - follow_up.start
     empty = length == 0
     # An event that follows time at risk needs no more of it.
     unexposed = empty & follow_up.happened & ~(_continues(follow_up) & ~np.roll(empty, 1))
     never_followed = np.bincount(follow_up.subject, length)[follow_up.subject] == 0
     if (noted := unexposed | never_followed).any():
-        least = length[~empty].min() / 2
+        least = least or length[~empty].min() / 2
         notes.append(
             f"{name}: follow-up is zero for {counted(len(np.unique(follow_up.subject[noted])), 'subject')}. An event "
             f"there counts at {least:.4g} past the start, half the shortest other follow-up; censoring there adds "

@@ -58,6 +58,7 @@ class Evaluator:
     subject: Indices
     ids: NDArray[Any]
     frozen: dict[str, Any]
+    is_new: bool = False  # these rows come after the fit, so they need not hold every label
 
     def fail(self, problem: str, rows: Any, advice: str = "") -> DataError:
         return DataError(f"{self.outcome}: {problem}, for {name_ids(self.ids, self.subject[rows])}. {advice}".strip())
@@ -83,6 +84,20 @@ class Evaluator:
         if numbers.ndim > 1:
             raise ModelError(f"{self.outcome}: {node} has several columns, so it must be a term of its own.")
         return np.asarray(self._finite(node, numbers)) if is_labels(value) else numbers
+
+    def codes(self, node: Node, levels: list[Any]) -> Indices:
+        """Each row's place among fitted levels. A few rows may read as numbers where all of them read as text."""
+        column = self._labels(node, {})
+        found = pd.Index(list(map(label_text, levels))).get_indexer(list(map(label_text, column.categories)))
+        if (found < 0).any():
+            known, given = (as_numbers(pd.Categorical(each))[0] for each in (levels, column.categories))
+            same = given[:, None] == known
+            found = np.where((found < 0) & (same.sum(axis=1) == 1), same.argmax(axis=1), found)
+        codes = found[column.codes]
+        if (unseen := codes < 0).any():
+            problem = f"{node} is {quoted_values(column, unseen)}, which no measurement of {self.outcome} has"
+            raise self.fail(problem, unseen, f"The fitted levels are {first_few(map(repr, levels), 10)}.")
+        return np.asarray(codes)
 
     def _real(self, name: str) -> Column:
         column = self.columns[name]
@@ -136,7 +151,7 @@ class Evaluator:
         )
 
     def _check_spelling(self, node: Node, label: str, levels: list[str]) -> None:
-        if self.frozen.setdefault(f"{node} == {label!r}", label in levels) is False:
+        if self.frozen.setdefault(f"{node} == {label!r}", self.is_new or label in levels) is False:
             raise DataError(f"{self.outcome}: {node} is never {label!r}. {suggestion(label, levels)}")
         variants = [level for level in levels if level != label and spelling_key(level) == spelling_key(label)]
         if variants and not is_call(node, "C", "factor"):
@@ -155,7 +170,7 @@ class Evaluator:
             if reference in column.categories:
                 others = [level for level in column.categories if level != reference]
                 column = column.reorder_categories([reference, *others])
-            if not self.frozen.setdefault(f"{node} == {reference!r}", bool((column == reference).any())):
+            if not self.frozen.setdefault(f"{node} == {reference!r}", self.is_new or bool((column == reference).any())):
                 levels = map(str, column[~is_missing(column)].unique())
                 raise DataError(f"{self.outcome}: {node} is never {reference!r}. {suggestion(reference, levels)}")
         return column

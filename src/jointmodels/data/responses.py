@@ -66,6 +66,30 @@ def _trials(marker: Longitudinal, evaluator: Evaluator) -> Floats:
     return trials
 
 
+def _check_support(marker: Longitudinal, evaluator: Evaluator, response: Floats, trials: Floats) -> None:
+    low, high = marker.bounds
+    if (outside := ~marker.family.allows((response - low) / (high - low), trials)).any():
+        raise evaluator.fail(
+            f"a {marker.family.name} outcome must be {marker.family.support}, but {marker.response} is "
+            f"{quoted_values(response, outside)}",
+            outside,
+        )
+
+
+def new_response(marker: Longitudinal, evaluator: Evaluator, fitted: list[str]) -> Response:
+    """Of subjects who come after the fit, with its levels or binomial labels."""
+    trials = _trials(marker, evaluator)
+    if not len(evaluator.subject):
+        response: Floats = np.empty(0)
+    elif fitted:
+        response = evaluator.codes(marker.response, fitted).astype(float)
+    else:
+        response = np.clip(evaluator.numbers(marker.response), *marker.limits)
+    _check_support(marker, evaluator, response, trials)
+    levels, labels = (fitted, []) if marker.family.has_levels else ([], fitted)
+    return Response(response, trials, levels, labels, [])
+
+
 def marker_response(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool) -> Response:
     value, trials = evaluator.value(marker.response), _trials(marker, evaluator)
     levels: list[str] = []
@@ -81,13 +105,7 @@ def marker_response(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool
         response, notes = value.codes.astype(float), [f"{marker.name}: the success is {labels[-1]!r}."]
     else:
         response = np.clip(evaluator.numbers(marker.response), *marker.limits)
-    low, high = marker.bounds
-    if (outside := ~marker.family.allows((response - low) / (high - low), trials)).any():
-        raise evaluator.fail(
-            f"a {marker.family.name} outcome must be {marker.family.support}, but {marker.response} is "
-            f"{quoted_values(response, outside)}",
-            outside,
-        )
+    _check_support(marker, evaluator, response, trials)
     if (censored := np.isin(response, marker.limits)).all():
         raise DataError(f"{marker.name}: every value of {marker.response} is at or beyond the limits {marker.limits}.")
     if censored.any():

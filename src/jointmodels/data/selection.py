@@ -1,6 +1,6 @@
 """Which subjects a fit keeps, and the notes that say so."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,14 +8,25 @@ from jointmodels.data.columns import Column
 from jointmodels.data.episodes import Flags
 from jointmodels.data.expressions import Evaluator, name_ids
 from jointmodels.data.sources import Sources
+from jointmodels.data.synopsis import Synopsis
 from jointmodels.errors import DataError, counted
 from jointmodels.spec.outcomes import Outcome
 from jointmodels.spec.structure import Structure
 
 
+class Learnt(NamedTuple):
+    """What a fit took from its own data, and other subjects' data are read by. The first two are by outcome."""
+
+    frozen: dict[str, dict[str, Any]]
+    levels: dict[str, list[str]]
+    synopsis: Synopsis
+
+
 class Selection:
-    def __init__(self, structure: Structure, sources: Sources, drops_missing: bool) -> None:
-        self.structure, self.sources, self.drops_missing = structure, sources, drops_missing
+    def __init__(
+        self, structure: Structure, sources: Sources, drops_missing: bool, learnt: Learnt | None = None
+    ) -> None:
+        self.structure, self.sources, self.drops_missing, self.learnt = structure, sources, drops_missing, learnt
         self.n = len(sources.ids)
         self.kept = np.ones(self.n, dtype=bool)
         self.notes: list[str] = []
@@ -25,7 +36,8 @@ class Selection:
 
     def evaluator(self, outcome: Outcome, columns: dict[str, Column], subject: Any, rows: Any) -> Evaluator:
         chosen = {name: column[rows] for name, column in columns.items()}
-        return Evaluator(outcome.name, chosen, subject[rows], self.sources.ids, {})
+        frozen = dict(self.learnt.frozen[outcome.name]) if self.learnt else {}
+        return Evaluator(outcome.name, chosen, subject[rows], self.sources.ids, frozen, self.learnt is not None)
 
     def drop_subjects(self, outcome: Outcome, name: str, lacking: Flags, advice: str = "") -> None:
         if (lacking := lacking & self.kept).any():

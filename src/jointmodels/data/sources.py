@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jointmodels.data.columns import Column, differ, is_labels, is_missing
+from jointmodels.data.columns import Column, differ, is_labels, is_missing, spelling_key
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.tables import Table, make_table, match_ids
 from jointmodels.errors import DataError, suggestion
@@ -126,7 +126,34 @@ class Sources:
         return tables[0]
 
 
-def _subject_tables(structure: Structure, subjects: Any) -> tuple[list[Table], dict[str, Table]]:
+def pad_markers(structure: Structure, sources: Sources) -> list[str]:
+    """Give new subjects' visits empty columns for the markers that they lack. Returns those markers' names."""
+    absent = [m for m in structure.markers.values() if not any(m.response_columns[0] in t for t in sources.visits)]
+    for table in (table for table in sources.visits if len(table.frame)):
+        spellings = {spelling_key(column) for column in table.frame.columns}
+        for marker in absent:
+            # A slip in a name must not pass for a marker that was not measured.
+            is_alone = len(absent) == len(structure.markers) and set(table.frame.columns) - _used_columns(structure)
+            if is_alone or spelling_key(marker.response_columns[0]) in spellings:
+                sources.table_of(marker)  # raises, with the nearest name
+    for marker in structure.markers.values():
+        names = [*marker.response_columns, *[marker.trials] * isinstance(marker.trials, str)] * (marker in absent)
+        table = sources.visits[0] if marker in absent else sources.table_of(marker)
+        if marker in absent or not table.has_values(marker.response_columns).any():
+            is_followed = marker.name in structure.needed_between_visits
+            optional = [*(marker.hold if is_followed else marker.right.columns), marker.trials]
+            names += [name for name in optional if isinstance(name, str) and not sources.holders(name)]
+            names += [structure.time] * (not len(table.frame))
+            table.frame = table.frame.assign(**{str(name): np.nan for name in names if name not in table})
+    return [marker.name for marker in absent]
+
+
+def _used_columns(structure: Structure) -> set[str]:
+    columns = (name for outcome in structure.outcomes for name in (*outcome.response_columns, *outcome.right.columns))
+    return {structure.id, structure.time, *columns}
+
+
+def _subject_tables(structure: Structure, subjects: Any, is_new: bool) -> tuple[list[Table], dict[str, Table]]:
     if not isinstance(subjects, Mapping):
         return ([] if subjects is None else [make_table(subjects, "subjects", structure.id)]), {}
     for name in subjects:
@@ -135,7 +162,7 @@ def _subject_tables(structure: Structure, subjects: Any) -> tuple[list[Table], d
                 f"subjects has a table for {name!r}, which is no event. {suggestion(name, structure.events)}"
             )
     for name, event in structure.events.items():
-        if name not in subjects and not event.states:
+        if name not in subjects and not event.states and not is_new:
             raise DataError(f"subjects has no table for the event {name!r}.")
     tables = {
         name: make_table(subjects[name], f"subjects[{name!r}]", structure.id)
@@ -151,8 +178,15 @@ def _is_same(first: Any, second: Any) -> bool:
     return first is second
 
 
-def gather(structure: Structure, visits: Any, subjects: Any, states: Any) -> Sources:
-    if (states is None) == bool(structure.transitions):
+def _match_new(tables: list[Table], id: str) -> NDArray[Any]:
+    """New subjects may have nothing yet to put in some tables."""
+    for table in tables:
+        table.subject = np.empty(0, dtype=np.intp)
+    return match_ids([table for table in tables if len(table.frame)] or tables, id)
+
+
+def gather(structure: Structure, visits: Any, subjects: Any, states: Any, is_new: bool = False) -> Sources:
+    if (states is None) == bool(structure.transitions) and not (is_new and states is None):
         raise DataError(
             f"This model has transitions, so it needs states=, a table of {structure.id}, {structure.time} and state."
             if states is None
@@ -160,15 +194,17 @@ def gather(structure: Structure, visits: Any, subjects: Any, states: Any) -> Sou
         )
     state_tables = [] if states is None else [make_table(states, "states", structure.id)]
     is_wide = any(_is_same(table, subjects) for table in (visits if isinstance(visits, list | tuple) else [visits]))
-    subject_tables, by_event = _subject_tables(structure, None if is_wide else subjects)
+    subject_tables, by_event = _subject_tables(structure, None if is_wide else subjects, is_new)
     if isinstance(visits, list | tuple):
         visit_tables = [make_table(table, f"visits[{i}]", structure.id) for i, table in enumerate(visits)]
     else:
         visit_tables = [] if visits is None else [make_table(visits, "visits", structure.id)]
+    if is_new and not visit_tables and structure.markers and (subject_tables or state_tables):
+        visit_tables = [Table("visits", pd.DataFrame(columns=[structure.id, structure.time]))]
     if not visit_tables and (structure.markers or not (subject_tables or state_tables)):
         raise DataError(f"This model needs a table of {'visits' if structure.markers else 'subjects'}.")
-    ids = match_ids([*subject_tables, *state_tables, *visit_tables], structure.id)
-    subject_tables = subject_tables or state_tables
+    ids = (_match_new if is_new else match_ids)([*subject_tables, *state_tables, *visit_tables], structure.id)
+    subject_tables = subject_tables or [table for table in state_tables if len(table.frame)]
     if subject_tables:
         known = np.zeros(len(ids), dtype=bool)
         known[np.concatenate([table.subject for table in subject_tables])] = True

@@ -7,10 +7,9 @@ from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from jointmodels.data.columns import Column, Indices, is_labels, quoted_values
+from jointmodels.data.columns import Column, Indices, is_labels
 from jointmodels.data.expressions import Evaluator
 from jointmodels.errors import DataError
 from jointmodels.spec.syntax import Node, column_names
@@ -135,14 +134,14 @@ class Encoder:
         varies = any(name == self.clock or name in points.by_row for name in names)
         rows = slice(None) if varies else np.flatnonzero(np.diff(points.subject, prepend=-1))
         evaluator = self._evaluator(factor, points, rows)
-        value = evaluator.value(factor)
-        if factor in self.levels:
-            codes = pd.Index(self.levels[factor]).get_indexer(value.categories)[value.codes]
-            if (unseen := codes < 0).any():
-                problem = f"{factor} is {quoted_values(value, unseen)}, which no measurement of {self.outcome} has"
-                raise evaluator.fail(problem, unseen)
+        if not len(points.subject):
+            matrix = np.zeros((len(self.labels[factor]), 0))
+        elif factor in self.levels:
+            codes = evaluator.codes(factor, self.levels[factor])
             matrix = (codes == np.arange(len(self.levels[factor]))[:, None]).astype(float)
         else:
+            if is_labels(value := evaluator.value(factor)):  # only in new data, since the fit had numbers
+                value = evaluator.numbers(factor)
             matrix = np.ascontiguousarray(value.reshape(len(value), len(self.labels[factor])).T)
         if varies:
             return [Covariate(by_row=column, time_alone=names == [self.clock]) for column in matrix]

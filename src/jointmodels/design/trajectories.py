@@ -122,6 +122,8 @@ class Trajectories:
         return 1 if predictor.category is None else len(predictor.levels) - 1
 
     def pieces(self, predictor: Predictor, points: Points) -> list[Piece]:
+        if not len(points.subject):  # new subjects may lack an outcome altogether
+            return []
         if predictor.category is None:
             return self._pieces(predictor, points)
         return [

@@ -3,7 +3,8 @@
 from contextlib import AbstractContextManager
 from typing import Any
 
-from jointmodels.data.cohort import DataRules
+from jointmodels.data.cohort import DataRules, ReadMeasurements, assemble_cohort
+from jointmodels.data.selection import Learnt
 from jointmodels.design.design import Design
 from jointmodels.display.progress import working
 from jointmodels.engine.workers import Workers
@@ -26,6 +27,24 @@ class FitBase:
     ) -> None:
         self._design, self._findings, self._priors, self._rules = design, findings, priors, rules
         self._workers, self._progress = workers, progress
+        for name, rows in design.cohort.markers.items():
+            if isinstance(rows, ReadMeasurements):  # new subjects' left sides are scaled as the fitted ones were
+                design.predictors[name].encoder.frozen |= rows.frozen
+
+    @property
+    def _learnt(self) -> Learnt:
+        predictors = self._design.predictors
+        frozen = {name: predictor.encoder.frozen for name, predictor in predictors.items()}
+        return Learnt(frozen, {name: predictor.levels for name, predictor in predictors.items()}, self._design.synopsis)
+
+    def _design_for(self, visits: Any, subjects: Any, states: Any = None) -> Design:
+        """The fit's own design; or its design on these tables, which hold the event columns as they would for a fit."""
+        if visits is None and subjects is None and states is None:
+            if not len(self._design.cohort.ids):
+                raise ModelError("A saved fit holds no subject's data, so pass the tables: (visits, subjects).")
+            return self._design
+        structure = self._design.structure
+        return self._design.on(assemble_cohort(structure, visits, subjects, self._rules, states, learnt=self._learnt))
 
     def _working(self) -> AbstractContextManager[None]:
         return working(self._workers, self._progress)
