@@ -15,9 +15,13 @@ from jointmodels.spec.arguments import refuse_unknown
 
 
 class Exposures(FitBase):
-    def _usual(self, outcome: Any, time: float | None, level: float) -> list[Usual]:
+    """The cohort is the fitted one, or that in the tables `visits`, `subjects` and `states`."""
+
+    def _usual(self, tables: tuple[Any, ...], outcome: Any, time: float | None, level: float) -> list[Usual]:
         check_level(level)
-        return usual_values(self._design, self._result.estimates.centre, outcome, time)
+        design = self._design_for(*tables)
+        findings = self._result if design is self._design else self._findings  # a planned cohort has no measurements
+        return usual_values(design, findings.estimates.centre, outcome, time)
 
     def usual_exposure(
         self,
@@ -27,6 +31,9 @@ class Exposures(FitBase):
         by: str = "cohort",
         time: float | None = None,
         level: float = 0.95,
+        visits: Any = None,
+        subjects: Any = None,
+        states: Any = None,
         **unknown: Any,
     ) -> pd.DataFrame:
         """The mean, SD and percentiles over the cohort of each subject's expected response, without its noise.
@@ -36,13 +43,13 @@ class Exposures(FitBase):
         """
         refuse_unknown(self.usual_exposure, "usual_exposure()", unknown)
         require_choice("setting of by=:", by, ("cohort", "subject"))
-        usuals = self._usual(outcome, time, level)
+        usuals = self._usual((visits, subjects, states), outcome, time, level)
         if by == "cohort":
             return pd.concat(percentile_table(each, self._findings.estimates, percentiles, level) for each in usuals)
         if percentiles is not None:
             raise ModelError("percentiles= is for by='cohort'. A subject's interval follows level=.")
         with self._workers.running():
-            return personal_table(self._design, self._findings, self._workers, usuals, level)
+            return personal_table(usuals, self._findings, self._workers, level)
 
     def exposure_density(
         self,
@@ -52,13 +59,16 @@ class Exposures(FitBase):
         cumulative: bool = False,
         time: float | None = None,
         level: float = 0.95,
+        visits: Any = None,
+        subjects: Any = None,
+        states: Any = None,
         **unknown: Any,
     ) -> pd.DataFrame:
         """The density of usual exposure at `values`, by default 200, beside that of a `single` measurement and of
         the `personal_mean`. `cumulative` gives the share of the cohort below each value.
         """
         refuse_unknown(self.exposure_density, "exposure_density()", unknown)
-        estimates, usuals = self._findings.estimates, self._usual(outcome, time, level)
+        estimates, usuals = self._findings.estimates, self._usual((visits, subjects, states), outcome, time, level)
         return pd.concat([density_table(u, estimates, values, cumulative, level) for u in usuals], ignore_index=True)
 
     def reliability(
@@ -70,6 +80,9 @@ class Exposures(FitBase):
         adjusted: bool = False,
         time: float | None = None,
         level: float = 0.95,
+        visits: Any = None,
+        subjects: Any = None,
+        states: Any = None,
         **unknown: Any,
     ) -> pd.DataFrame:
         """The share of the variance of a mean of `repeats` measurements that is variance in usual exposure.
@@ -79,5 +92,5 @@ class Exposures(FitBase):
         refuse_unknown(self.reliability, "reliability()", unknown)
         require_choice("scale", scale, ("response", "link"))
         estimates, repeats = self._findings.estimates, checked_repeats(repeats)
-        usuals = self._usual(outcome, time, level)
+        usuals = self._usual((visits, subjects, states), outcome, time, level)
         return pd.concat(reliability_table(each, estimates, repeats, scale, adjusted, level) for each in usuals)

@@ -17,6 +17,7 @@ from jointmodels.model import _LEAST_DRAWS, Model
 from jointmodels.spec.arguments import checked_name, whole_number
 from jointmodels.spec.associations import Association
 from jointmodels.spec.priors import EVERY
+from jointmodels.spec.survey import Survey
 from jointmodels.uncorrected.covariates import uncorrected_cohort
 from jointmodels.uncorrected.formulas import replaced_associations, stand_ins, uncorrected_event
 from jointmodels.uncorrected.measured import Order
@@ -49,10 +50,18 @@ def _fit_options(options: dict[str, Any]) -> dict[str, Any]:
     return defaults | options
 
 
-def _settings(method: str, seed: int, chains: int | None, draws: int | None, progress: Any, **_: Any) -> Settings:
+def _settings(
+    method: str, seed: int, chains: Any, draws: Any, progress: Any, design: Any, start: Any, **_: Any
+) -> Settings:
     require_choice("method", method, METHODS)
     if method != "mcmc" and (chains is not None or draws is not None):
         raise ModelError(f"chains= and draws= are for method='mcmc', not {method!r}.")
+    if not isinstance(design, Survey | None):
+        raise ModelError(f"design must be such as jm.Survey(weights='weight'), not {design!r}.")
+    if design and method == "mcmc":
+        raise ModelError("method='mcmc' cannot follow a survey design's weighted likelihood. Use 'auto' or 'ml'.")
+    if start is not None:
+        raise ModelError("A naive fit takes no start=.")
     if not isinstance(progress, bool | None):
         raise ModelError(f"progress must be True, False or None, not {progress!r}.")
     return Settings(
@@ -88,10 +97,10 @@ def naive(
     rules = DataRules(options["missing"], options["after_event"], options["check_units"])
     workers = Workers(available_cores() if threads is None else whole_number("threads", threads, 1))
     with working(workers, options["progress"]):
-        cohort = assemble_cohort(joint, visits, subjects, rules, options["states"], options.get("design"))
+        cohort = assemble_cohort(joint, visits, subjects, rules, options["states"], options["design"])
         ranking = None
         if order is not None:
-            ranking = Order(checked_name("order", order), gather(joint, visits, subjects, options["states"]))
+            ranking = Order(checked_name("order", order), gather(joint, visits, subjects, options["states"])).check()
         cohort = uncorrected_cohort(joint, cohort, replaced, using, ranking, rules.missing == "drop")
         design = make_design(plain._structure, cohort, plain._priors.as_written(plain._structure.blocks))
         for name, associations in replaced.items():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointmodels.data.columns import Indices, is_missing, sort_key
+from jointmodels.data.episodes import Flags
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Cohort, Floats, History
 from jointmodels.data.sources import Sources
@@ -21,12 +22,18 @@ class Order(NamedTuple):
     name: str
     sources: Sources
 
+    def check(self) -> "Order":
+        """Even where no tie needs it."""
+        if not self.sources.holders(self.name):
+            self.sources.visits[0].series(self.name)  # raises, with a suggestion
+        return self
+
     def ranks(self, marker: Longitudinal, visit: Indices) -> Floats:
         column = self.sources.table_of(marker).column(self.name)[visit // len(self.sources.visits)]
         return np.where(is_missing(column), np.nan, sort_key(column))
 
 
-def _starts_run(*keys: Floats | Indices) -> Floats:
+def _starts_run(*keys: Floats | Indices) -> Flags:
     return np.asarray(np.any([np.diff(key, prepend=np.nan) != 0 for key in keys], axis=0))
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 from jointmodels.analysis.exposure.population import NODE_WEIGHTS, normal_nodes
 from jointmodels.analysis.exposure.usual import Usual
 from jointmodels.analysis.subjects import _Pooled, conditional_moments
-from jointmodels.design.design import Design
 from jointmodels.design.pieces import Form
 from jointmodels.engine.workers import Workers
 from jointmodels.inference.estimates import COLUMNS
@@ -24,10 +23,8 @@ def _table(usual: Usual, eta: _Pooled, level: float) -> pd.DataFrame:
     return pd.DataFrame(keys | dict(zip(COLUMNS, summary, strict=True)) | observed)
 
 
-def personal_table(
-    design: Design, findings: Findings, workers: Workers, usuals: list[Usual], level: float
-) -> pd.DataFrame:
-    etas = [_Pooled() for _ in usuals]
+def personal_table(usuals: list[Usual], findings: Findings, workers: Workers, level: float) -> pd.DataFrame:
+    design, etas = usuals[0].design, [_Pooled() for _ in usuals]
     for theta, mean, covariance in conditional_moments(design, findings, workers):
         naturals = design.expand(theta[None])[0][0]
         for usual, eta in zip(usuals, etas, strict=True):

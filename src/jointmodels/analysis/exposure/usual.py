@@ -10,7 +10,7 @@ from jointmodels.analysis.exposure.population import NODE_WEIGHTS, Normals, Popu
 from jointmodels.data.records import History
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
-from jointmodels.errors import ModelError, require_choice
+from jointmodels.errors import DataError, ModelError, require_choice
 from jointmodels.inference.estimates import LINEAR, LOG, Scale
 from jointmodels.spec.arguments import is_number
 from jointmodels.spec.families import INVERSE_LINKS, LINKS
@@ -91,6 +91,8 @@ class Usual:
     def observed(self) -> dict[str, tuple[Floats, Floats]]:
         """Values and weights. A subject's weight is shared among their measurements."""
         weights, used, measured = subject_weights(self.design.cohort), self._units > 0, self.counts > 0
+        if not weights[measured].any():
+            raise DataError(f"{self.marker.name}: nobody in this cohort has a measurement of {self.marker.response}.")
         subject = self.rows.subject[used]
         return {
             "single": (self.rows.response[used] / self._units[used], weights[subject] / self.counts[subject]),
