@@ -1,0 +1,1 @@
+"""Marginal associations: how the mean of one outcome changes with an observed value of another."""
