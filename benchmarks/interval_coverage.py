@@ -1,6 +1,6 @@
 """Do the default method's 95% intervals cover the truth? Six simulation studies.
 
-    python benchmarks/coverage.py [--replicates 300] [--folder DIR] [--workers N] [--details] [design ...]
+    python benchmarks/interval_coverage.py [--replicates 300] [--folder DIR] [--workers N] [--details] [design ...]
 
 The folder takes a checkpoint and a table for each design, so a repeated command resumes or extends the run. Empty it
 after any change to the library.
@@ -82,8 +82,8 @@ DESIGNS = {
         ),
         "parameters": MARKER_TRUTH
         | rows(death={"treated": -0.2, "age": 0.05, "value(y)": 1.2}, transplant={"age": -0.06, "value(y)": 0.9}),
-        "baselines": {"death": lambda t: 0.012 + 0.001 * t, "transplant": lambda t: 0.012 * t / (1 + t)},
-        "plan": trial(600, YEARLY, 10),
+        "baselines": {"death": lambda t: 0.012 + 0.001 * t, "transplant": lambda t: 0.015 + 0.01 * t / (1 + t)},
+        "plan": trial(700, YEARLY, 10),
     },
     "nonlinear": {
         "model": joint(MARKER, jm.Event("Surv(years, dead) ~ treated + poly(value(y), 2)", name="death")),
