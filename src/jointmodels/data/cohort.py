@@ -115,6 +115,10 @@ class Assembler(Selection):
                     advice = f"give it a value between visits with hold={{{name!r}: ...}}, " if changes else ""
                     self.drop_subjects(marker, name, needed & is_missing(values), advice)
 
+    def with_time_at_risk(self, name: str, episodes: FollowUp) -> FollowUp:
+        least = _INSTANT * self.learnt.synopsis.extents[name].elapsed[1] if self.learnt else None
+        return without_empty_episodes(name, episodes, self.notes, least)
+
     def origin(self, events: dict[str, FollowUp]) -> float:
         earliest = min((float(episodes.start.min()) for episodes in events.values()), default=0.0)
         origin = earliest if self.structure.origin is None else self.structure.origin
@@ -225,9 +229,7 @@ def assemble_cohort(
     events = {name: follow_up(assembler, event, event_columns[name]) for name, event in structure.events.items()}
     ends = np.full(len(sources.ids), np.inf)
     ends[assembler.kept] = checks.terminal_times(structure, events, ids)
-    for name, episodes in events.items():
-        least = _INSTANT * learnt.synopsis.extents[name].elapsed[1] if learnt else None
-        events[name] = without_empty_episodes(name, episodes, assembler.notes, least)
+    events = {name: assembler.with_time_at_risk(name, episodes) for name, episodes in events.items()}
     for name, marker in structure.markers.items():
         assembler.select_rows(marker, marker_visits[name])
     visit_times = {name: v.time[v.used] for name, v in marker_visits.items()}

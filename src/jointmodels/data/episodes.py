@@ -133,6 +133,13 @@ def _refuse_overlaps(event: Event, evaluator: Evaluator, spans: _Spans) -> None:
     raise evaluator.fail(f"the start-stop rows of {event.response} overlap", spans.rows[overlaps])
 
 
+def reset_zeros(subject: Indices, start: Floats, happened: Flags) -> Floats:
+    """For sorted episodes, the start of the first one after the last event; or zero before any."""
+    restarts = _follows(subject) & np.roll(happened, 1)
+    spell = _latest(restarts | ~_follows(subject))
+    return np.where(restarts[spell], start[spell], 0.0)
+
+
 def _start_stop_spans(event: Event, evaluator: Evaluator, notes: list[str]) -> _Spans:
     start, stop = _times(evaluator, event.left.get("start")), _times(evaluator, event.left["stop"])
     if (reversed_ := start > stop).any():
@@ -142,11 +149,11 @@ def _start_stop_spans(event: Event, evaluator: Evaluator, notes: list[str]) -> _
     spans = _in_order(evaluator, _spans(start, stop, _status(event, evaluator)))
     follows = _follows(evaluator.subject[spans.rows])
     _refuse_overlaps(event, evaluator, spans)
+    if event.kind == "recurrent":
+        zero = reset_zeros(evaluator.subject[spans.rows], spans.start, spans.happened)
+        return replace(spans, zero=zero) if event.clock == "reset" else spans
     restarts = follows & np.roll(spans.happened, 1)
     spell = _latest(restarts | ~follows)
-    if event.kind == "recurrent":
-        zero = np.where(restarts[spell], spans.start[spell], 0.0)
-        return replace(spans, zero=zero) if event.clock == "reset" else spans
     if (again := restarts[spell] & spans.happened).any():
         raise evaluator.fail("the event happens more than once", spans.rows[again], 'Give it kind="recurrent".')
     if event.kind == "nonterminal" and restarts.any():
@@ -204,7 +211,7 @@ def _continues(episodes: FollowUp) -> Flags:
     )
 
 
-def _joined(episodes: FollowUp) -> FollowUp:
+def joined(episodes: FollowUp) -> FollowUp:
     """Without splits at which nothing changes, which would otherwise move the scalings and so the priors."""
     joins = _continues(episodes)
     for column in episodes.by_row.values():
@@ -240,7 +247,7 @@ def make_follow_up(
     by_row = {name: evaluator.columns[name][spans.rows] for name in changing}
     subject = evaluator.subject[spans.rows]
     can_truncate = spans.from_origin & ~_follows(subject) & (bool(event.states) or event.kind == "terminal")
-    return _joined(
+    return joined(
         FollowUp(subject, spans.start, spans.stop, spans.happened, spans.upper, spans.zero, can_truncate, by_row, {})
     )
 

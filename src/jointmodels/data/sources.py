@@ -181,7 +181,7 @@ def _is_same(first: Any, second: Any) -> bool:
 def _match_new(tables: list[Table], id: str) -> NDArray[Any]:
     """New subjects may have nothing yet to put in some tables."""
     for table in tables:
-        table.subject = np.empty(0, dtype=np.intp)
+        table.subject = table.ids = np.empty(0, dtype=np.intp)
     return match_ids([table for table in tables if len(table.frame)] or tables, id)
 
 

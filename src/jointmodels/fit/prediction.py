@@ -1,7 +1,130 @@
 """What comes next for a subject."""
 
+import warnings
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointmodels.analysis.prediction.forecast import Forecast, check_starts, checked_times
+from jointmodels.analysis.prediction.grids import follow_up_span
+from jointmodels.analysis.prediction.readings import KINDS
+from jointmodels.analysis.prediction.sampling import Draws
+from jointmodels.analysis.summary import check_level
+from jointmodels.data.episodes import later
+from jointmodels.data.newcomers import read_newcomers
+from jointmodels.errors import DataError, counted, require_choice
 from jointmodels.fit.base import FitBase
+from jointmodels.spec.arguments import refuse_unknown
+
+_PRINTED_ROWS, _PRINTED_SUBJECTS = 20, 200
+
+
+class Prediction:
+    """What `Fit.predict` returns. Each table is computed when first read, and is empty if the model has no such part.
+
+    Tables have the columns `id`, `landmark`, `outcome` and `time`, and then the estimates.
+    """
+
+    def __init__(self, forecast: Forecast, kind: str) -> None:
+        self._forecast, self.kind, self.level = forecast, kind, forecast.level
+        self.notes = forecast.notes()
+
+    @cached_property
+    def longitudinal(self) -> pd.DataFrame:
+        """Each marker's trajectory, of the `kind` asked for. Ordinal and categorical ones have a row per `level`."""
+        return self._forecast.longitudinal(self.kind)
+
+    @cached_property
+    def _risks(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        return self._forecast.risks()
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """Each event's cumulative incidence, or expected count if it can recur; and "event_free" for survival."""
+        return self._risks[0]
+
+    @property
+    def states(self) -> pd.DataFrame:
+        """The chance of being in each `state` of a multi-state model."""
+        return self._risks[1]
+
+    @cached_property
+    def hazards(self) -> pd.DataFrame:
+        """Each event's hazard, if no further event happens first."""
+        return self._forecast.hazards()
+
+    @cached_property
+    def observed(self) -> pd.DataFrame:
+        """The `value` of each measurement that was used, on the scale of `longitudinal`'s expected response."""
+        return self._forecast.observed()
+
+    def __repr__(self) -> str:
+        groups, structure = self._forecast.groups, self._forecast.design.structure
+        n = len(pd.unique(np.concatenate([people.cohort.ids for people in groups])))
+        names = ["events"] * bool(structure.events) + ["states"] * bool(structure.transitions)
+        names += ["longitudinal"] * bool(structure.markers)
+        lines = [f"Prediction for {counted(n, 'subject')}, with {100 * self.level:g}% intervals", *self.notes]
+        if n * len(groups) > _PRINTED_SUBJECTS:
+            return "\n".join([*lines, f"Its tables are {', '.join(f'.{name}' for name in names)}."])
+        for name in names:
+            table = getattr(self, name).drop(columns="state", errors="ignore").fillna({"level": ""})
+            text = table.to_string(index=False, max_rows=_PRINTED_ROWS, float_format="{:.4g}".format)
+            lines += ["", f".{name}" + f" ({self.kind})" * (name == "longitudinal"), text]
+        return "\n".join(lines)
 
 
 class Predicting(FitBase):
-    pass
+    @cached_property
+    def _prediction_draws(self) -> Draws:
+        return Draws.of(self._design, self._findings)
+
+    def predict(
+        self,
+        visits: Any = None,
+        subjects: Any = None,
+        landmark: Any = None,
+        times: Any = None,
+        *,
+        at_risk_from: Any = None,
+        states: Any = None,
+        ids: Any = None,
+        kind: str = "mean",
+        level: float = 0.95,
+        missing: str | None = None,
+        after_event: str | None = None,
+        check_units: bool | None = None,
+        **unknown: Any,
+    ) -> Prediction:
+        """Trajectories and risks at `times`, from what the tables hold up to the landmark. Event columns are optional.
+
+        `landmark` is a number, a list, a mapping by id or a column's name; by default, each subject's last visit.
+        `at_risk_from` starts the risk at another time. Subjects known to have had a terminal event by then are left
+        out. `kind` is "mean" (the expected response), "value" (the linear predictor) or "observation" (a new one).
+
+        `ids` lists whom to predict for, or is "all". The default is everyone, unless `subjects` has event columns
+        and most of it has no row in `visits`: then only those who do. The last three settings default to the fit's.
+        """
+        refuse_unknown(self.predict, "predict()", unknown)
+        require_choice("kind of trajectory", kind, KINDS)
+        check_level(level)
+        if visits is None and subjects is None and states is None:
+            raise DataError("predict() needs the tables of those to predict for, as in fit.predict(visits, subjects).")
+        design, times = self._design, checked_times(self._design, times)
+        given: dict[str, Any] = {"missing": missing, "after_event": after_event, "check_units": check_units}
+        rules = replace(self._rules, **{name: value for name, value in given.items() if value is not None})
+        tables = visits, subjects, states
+        groups = read_newcomers(design.structure, self._learnt, rules, tables, landmark, at_risk_from, ids)
+        for people in groups:
+            check_starts(design, people, times)
+        forecast = Forecast(design, self._prediction_draws, groups, times, level, self._workers)
+        forecast.check()
+        if times is not None and later(times[-1], np.asarray(last := follow_up_span(design)[1])):
+            warnings.warn(
+                f"The horizon {times[-1]:g} is past the last follow-up in the fitted data, {last:g}, so the prediction "
+                "there is an extrapolation.",
+                stacklevel=2,
+            )
+        return Prediction(forecast, kind)

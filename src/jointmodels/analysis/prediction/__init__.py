@@ -1,0 +1,1 @@
+"""Dynamic prediction. docs/prediction.md has the method."""

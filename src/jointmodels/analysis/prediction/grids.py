@@ -1,0 +1,83 @@
+"""Each subject's steps in time. They follow from the fit, the subject and the times asked for, and not the batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jointmodels.data.columns import Indices
+from jointmodels.design.design import Design
+from jointmodels.design.quadrature import Roughness
+from jointmodels.engine.lanes import Floats
+
+GAUSS = 0.5 + np.array([-1.0, 1.0]) / 12**0.5
+_CELLS = 16  # over the fitted follow-up
+_GRADED = 0.5 ** np.array([1, 2, 4, 6, 9])  # in cells: more edges near zero, where a hazard may be singular
+_TILT = 3**-0.5 - 0.5
+
+
+class Grid(NamedTuple):
+    """Each cell has two Gauss nodes, and two steps. Arrays have an entry for each, sorted by subject and time."""
+
+    subject: Indices
+    begin: Floats  # of the step
+    end: Floats
+    node: Floats
+    weight: Floats
+
+
+def follow_up_span(design: Design) -> tuple[float, float]:
+    """The first and last time at risk in the fitted data; or of any visit, in a model without events."""
+    times = [design.synopsis.extents[name].times for name in design.structure.events or design.structure.markers]
+    return min(first for first, _ in times), max(last for _, last in times)
+
+
+def cell_nodes(lower: Floats, upper: Floats, power: int) -> tuple[Floats, Floats, Floats]:
+    """Each cell's middle, and its two nodes and weights. They are placed in t^(1/power), as in the fit."""
+    low, high = lower[:, None] ** (1 / power), upper[:, None] ** (1 / power)
+    u = low + (high - low) * GAUSS
+    weight = u ** (power - 1)
+    weight *= (upper - lower)[:, None] / weight.sum(axis=1, keepdims=True)
+    return np.clip(((low + high)[:, 0] / 2) ** power, lower, upper), u**power, weight
+
+
+def _lattice(design: Design, last: float, level: int, is_singular: bool) -> Floats:
+    """Even over the fitted follow-up, and widening beyond it."""
+    first, end = follow_up_span(design)
+    can_return = bool(design.structure.transitions) or any(e.clock == "reset" for e in design.structure.events.values())
+    n = _CELLS * 2 ** max(min(level, 2), can_return)
+    beyond = np.log(max((last - first) / (end - first), 1.0)) * n
+    shares = np.append(np.arange(n) / n, np.exp(np.arange(beyond + 1) / n))
+    before = np.linspace(0.0, first, n + 1)
+    return np.concatenate([before, first + (end - first) * shares, end / n * _GRADED * is_singular])
+
+
+def make_grid(design: Design, begin: Floats, stops: Floats, level: int) -> Grid:
+    """From each subject's `begin` to the last of their `stops` (subjects, times), each of which ends a step."""
+    predictors = [design.predictors[name] for name in design.structure.events]
+    forward = [
+        design.predictors[e.name].strata[0].baseline for e in design.structure.events.values() if e.clock == "forward"
+    ]
+    power, last = max((baseline.rule.power for baseline in forward), default=1), stops.max(axis=1)
+    breaks = [_lattice(design, last.max(), level, power > 1), *(baseline.breaks for baseline in forward)]
+    roughness = Roughness(np.concatenate(breaks)).joined(*map(design.trajectories.roughness, predictors))
+    everyone = np.arange(len(begin))
+    subject, time = roughness.cuts(everyone, begin, np.maximum(last, begin))
+    # Complex numbers sort by their real part and then their imaginary part.
+    own = everyone[:, None] + 1j * np.column_stack([begin, np.maximum(stops, begin[:, None])])
+    edges = np.unique(np.append(subject + 1j * time, own))
+    within = np.flatnonzero(np.diff(edges.real) == 0)
+    lower, upper = edges.imag[within], edges.imag[within + 1]
+    middle, node, weight = cell_nodes(lower, upper, power)
+    halves = np.column_stack([lower, middle]).ravel(), np.column_stack([middle, upper]).ravel()
+    return Grid(np.repeat(edges.real[within].astype(np.intp), 2), *halves, node.ravel(), weight.ravel())
+
+
+def tilt(amounts: Floats) -> None:
+    """Turn what each cell's nodes add to a cumulative hazard into amounts for its two steps, with the same sum.
+
+    Constant rates in those steps then follow rates that change to fourth order, as a commutator-free Magnus method.
+    """
+    first, second = amounts[0::2], amounts[1::2]
+    shift = np.clip(_TILT * (first - second), -first, second)
+    first += shift
+    second -= shift

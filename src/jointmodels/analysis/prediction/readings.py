@@ -1,0 +1,113 @@
+"""What is read off at single times: markers and hazards. Each reader gives one subject's rows of a table."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from jointmodels.analysis.prediction.forms import LARGEST_LOG, DrawnForm
+from jointmodels.analysis.prediction.sampling import Draws, Sample, summarise
+from jointmodels.analysis.simulation.responses import _response
+from jointmodels.data.newcomers import Newcomers
+from jointmodels.design.design import Design
+from jointmodels.engine.lanes import Floats
+from jointmodels.spec.families import INVERSE_LINKS
+from jointmodels.spec.outcomes import Longitudinal
+
+KINDS = ("mean", "value", "observation")
+_LARGEST_LOG_COUNT = 30.0
+
+
+class Rows(NamedTuple):
+    """One subject's estimates of one thing."""
+
+    outcome: str
+    level: str | None
+    times: Floats
+    estimates: Floats  # a row of COLUMNS for each time
+
+
+def design_ahead(design: Design, people: Newcomers, draws: Draws) -> Design:
+    """With the episodes that lie ahead of these subjects."""
+    design = design.on(replace(people.cohort, events=people.ahead))
+    return replace(design, trajectories=replace(design.trajectories, time_level=draws.time_level))
+
+
+class MarkerReader:
+    """`times` (subjects, times) is NaN where nothing is asked."""
+
+    def __init__(
+        self, design: Design, people: Newcomers, draws: Draws, marker: Longitudinal, times: Floats, kind: str
+    ) -> None:
+        self.marker, self.kind, self.predictor = marker, kind, design.predictors[marker.name]
+        is_asked = ~np.isnan(times) & people.has_covariates(marker.name)[:, None]
+        trajectories, self.times = design_ahead(design, people, draws).trajectories, times[is_asked]
+        points = trajectories.marker_points(marker, np.nonzero(is_asked)[0], self.times)
+        pieces = trajectories.pieces(self.predictor, points)
+        self.forms = [
+            DrawnForm([piece for piece in pieces if piece.predictor == k], points.subject, draws.naturals)
+            for k in range(trajectories.n_predictors(self.predictor))
+        ]
+        self.parameters = draws.naturals[:, self.predictor.parameters].T
+        self.shift = sum(piece.coefficient(draws.naturals) for piece in self.predictor.mean_shift)
+
+    def _chances(self, etas: list[Floats]) -> Floats:
+        if self.predictor.has_cuts:
+            below = INVERSE_LINKS[self.marker.link](self.parameters[:, None] - etas[0])
+            return np.diff(below, axis=0, prepend=0.0, append=1.0)
+        return np.asarray(softmax([np.zeros_like(etas[0]), *etas], axis=0))
+
+    def _observations(self, eta: Floats, sample: Sample, level: float, means: Floats) -> Floats:
+        """Every row has the same random numbers, so that none depends on another."""
+        marker = self.marker
+        trials = np.full(eta.shape[1], 1 if isinstance(marker.trials, str) else marker.trials)
+        eta = np.minimum(eta, _LARGEST_LOG_COUNT) if marker.family.discrete else eta
+        drawn = [_response(marker, [row], trials, self.parameters, np.random.default_rng(0), None) for row in eta]
+        table = summarise(np.array(drawn), sample.weights, level)
+        if np.isinf(marker.limits).all():
+            table[:, 0] = means
+        if marker.family.discrete:
+            table[:, 2:] = table[:, 2:].round()
+        return table
+
+    def __call__(self, subject: int, sample: Sample, level: float) -> Iterator[Rows]:
+        marker, times = self.marker, self.times[self.forms[0].rows(subject)]
+        if not len(times):
+            return
+        etas, levels = [form(subject, sample.effects) for form in self.forms], self.predictor.levels
+        labelled: Any
+        if self.kind == "value":
+            labelled = zip([None] if self.predictor.category is None else levels[1:], etas, strict=True)
+        elif marker.family.has_levels:
+            labelled = zip(levels, self._chances(etas), strict=True)
+        else:
+            (low, width), eta = marker.response_range, etas[0]
+            eta = np.minimum(eta, LARGEST_LOG) if marker.link == "log" else eta
+            means = low + width * INVERSE_LINKS[marker.link](eta + self.shift)
+            if self.kind == "observation":
+                yield Rows(marker.name, None, times, self._observations(eta, sample, level, means @ sample.weights))
+                return
+            labelled = [(None, means)]
+        for label, values in labelled:
+            yield Rows(marker.name, label, times, summarise(values, sample.weights, level))
+
+
+class HazardReader:
+    """If no further event happens. A clock that is not yet running starts with the risk."""
+
+    def __init__(self, design: Design, people: Newcomers, draws: Draws, name: str, times: Floats) -> None:
+        ahead, predictor, self.name = people.ahead[name], design.predictors[name], name
+        times = times[ahead.subject]
+        is_asked = times >= people.start[ahead.subject, None]
+        if predictor.strata[0].baseline.rule.power > 1:  # it is zero or infinite when its clock starts
+            is_asked &= times > ahead.zero[:, None]
+        trajectories, episode = design_ahead(design, people, draws).trajectories, np.nonzero(is_asked)[0]
+        self.times = times[is_asked]
+        points = trajectories.event_points(design.structure.events[name], episode, self.times - ahead.zero[episode])
+        self.form = DrawnForm(trajectories.pieces(predictor, points), points.subject, draws.naturals)
+
+    def __call__(self, subject: int, sample: Sample, level: float) -> Iterator[Rows]:
+        estimates = summarise(self.form.exponential(subject, sample.effects), sample.weights, level)
+        yield Rows(self.name, None, self.times[self.form.rows(subject)], estimates)

@@ -1,0 +1,85 @@
+"""Whom a prediction is for, and from when."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointmodels.data.columns import Indices, as_numbers, label_text
+from jointmodels.data.episodes import Flags
+from jointmodels.data.expressions import name_ids
+from jointmodels.data.records import Floats
+from jointmodels.data.sources import Sources
+from jointmodels.errors import DataError, first_few
+
+MOST_LANDMARKS = 1_000
+
+
+def is_by_id(given: Any) -> bool:
+    return isinstance(given, Mapping | pd.Series)
+
+
+def find_ids(what: str, ids: Any, sources: Sources) -> Indices:
+    labels = list(map(label_text, ids))
+    places = pd.Index(list(map(label_text, sources.ids))).get_indexer(labels)
+    if strangers := [label for label, place in zip(labels, places, strict=True) if place < 0]:
+        raise DataError(f"{what} has the id {first_few(strangers)}, which the tables lack.")
+    return np.asarray(places)
+
+
+def _numbers(what: str, given: Any) -> Floats:
+    values = np.asarray(given)
+    if values.dtype.kind not in "fiu":
+        values = np.asarray(pd.Series(values.ravel()).infer_objects())
+    if values.dtype.kind not in "fiu" or values.ndim > 1:
+        raise DataError(f"{what} must be numbers on the model's clock, not {given!r}.")
+    return values.astype(float).reshape(-1)
+
+
+def _for_each_subject(what: str, given: Any, sources: Sources) -> Floats:
+    """NaN where a subject has none."""
+    if isinstance(given, str):
+        values, is_text = as_numbers(sources.per_subject(what, given, "Each subject takes one."))
+        if is_text.any():
+            raise DataError(f"{what}: {given!r} holds text, for {name_ids(sources.ids, np.flatnonzero(is_text))}.")
+        return np.asarray(values)
+    ids, values = list(given.keys()), np.full(len(sources.ids), np.nan)
+    places = pd.Index(list(map(label_text, sources.ids))).get_indexer(list(map(label_text, ids)))
+    if len(np.unique(places[places >= 0])) < (places >= 0).sum():
+        raise DataError(f"{what} lists an id more than once. For several times, give a list of numbers.")
+    values[places[places >= 0]] = _numbers(what, [value for _, value in given.items()])[places >= 0]
+    return values
+
+
+def read_times(what: str, given: Any, sources: Sources, may_be_several: bool) -> list[Floats]:
+    """From a number, a list, a mapping by id or a column's name: one or several times for each subject."""
+    if isinstance(given, str) or is_by_id(given):
+        values = _for_each_subject(what, given, sources)
+        if (lacking := ~np.isfinite(values)).any():
+            raise DataError(f"{what} has no finite time for {name_ids(sources.ids, np.flatnonzero(lacking))}.")
+        return [values]
+    shared, most = _numbers(what, given), MOST_LANDMARKS if may_be_several else 1
+    if not 0 < len(shared) <= most or not np.isfinite(shared).all():
+        count = f"from 1 to {most:,} finite numbers" if may_be_several else "one finite number"
+        raise DataError(f"{what} must be {count}, a mapping from ids to times, or the name of a column.")
+    return [np.full(len(sources.ids), time) for time in np.unique(shared)]
+
+
+def choose_subjects(sources: Sources, ids: Any, landmark: Any, has_outcomes: bool) -> Flags:
+    """Everyone; unless `subjects` is a cohort, with its outcomes, in which to look up a few patients."""
+    n = len(sources.ids)
+    if isinstance(ids, str) and ids == "all":
+        return np.ones(n, dtype=bool)
+    if ids is not None:
+        if not len(listed := [ids] if np.isscalar(ids) else list(ids)):
+            raise DataError("ids is empty.")
+        return np.bincount(find_ids("ids", listed, sources), minlength=n) > 0
+    visited = np.zeros(n, dtype=bool)
+    for table in sources.visits:
+        visited[table.subject] = True
+    if has_outcomes and 0 < visited.sum() < n / 2:
+        return visited
+    if is_by_id(landmark) and (named := np.isfinite(_for_each_subject("landmark", landmark, sources))).any():
+        return np.asarray(visited | named)
+    return np.ones(n, dtype=bool)

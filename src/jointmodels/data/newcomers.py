@@ -1,0 +1,201 @@
+"""The subjects to predict for, with what is known of them at a landmark."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jointmodels.data import checks
+from jointmodels.data.cohort import Assembler, DataRules
+from jointmodels.data.columns import Column, is_missing
+from jointmodels.data.episodes import Flags, later
+from jointmodels.data.expressions import Evaluator, name_ids
+from jointmodels.data.landmarks import choose_subjects, read_times
+from jointmodels.data.pasts import known_by, read_past, read_path, split_past, states_at, transition_past
+from jointmodels.data.records import Cohort, Floats, FollowUp, History, Measurements
+from jointmodels.data.selection import Learnt, Selection
+from jointmodels.data.sources import Sources, collapse, gather, pad_markers
+from jointmodels.data.tables import Table
+from jointmodels.errors import DataError, counted
+from jointmodels.spec.structure import Structure
+from jointmodels.spec.syntax import Name
+
+
+def _renumbered(episodes: FollowUp, chosen: Flags) -> FollowUp:
+    some = episodes.select(chosen[episodes.subject])
+    by_subject = {name: column[chosen] for name, column in some.by_subject.items()}
+    return replace(some, subject=(np.cumsum(chosen) - 1)[some.subject], by_subject=by_subject)
+
+
+def _some_measurements(rows: Measurements, chosen: Flags) -> Measurements:
+    number, kept, histories = np.cumsum(chosen) - 1, chosen[rows.subject], {}
+    for name, history in rows.histories.items():
+        at = chosen[history.subject]
+        histories[name] = History(number[history.subject[at]], history.time[at], history.values[at])
+    arrays: dict[str, Any] = {name: value[kept] for name, value in vars(rows).items() if isinstance(value, np.ndarray)}
+    arrays["subject"] = number[arrays["subject"]]
+    by_row = {name: column[kept] for name, column in rows.by_row.items()}
+    by_subject = {name: column[chosen] for name, column in rows.by_subject.items()}
+    return replace(rows, **arrays, by_row=by_row, by_subject=by_subject, histories=histories)
+
+
+@dataclass(frozen=True)
+class Newcomers:
+    cohort: Cohort  # the visits and events that are known
+    ahead: dict[str, FollowUp]  # an endless episode, with its clock and covariates, for each who can have the event
+    landmark: Floats
+    start: Floats  # of risk
+    state: Column  # at the start of risk, in a multi-state model
+
+    def select(self, chosen: Flags) -> "Newcomers":
+        markers = {name: _some_measurements(rows, chosen) for name, rows in self.cohort.markers.items()}
+        events = {name: _renumbered(episodes, chosen) for name, episodes in self.cohort.events.items()}
+        cohort = replace(self.cohort, ids=self.cohort.ids[chosen], markers=markers, events=events)
+        ahead = {name: _renumbered(episodes, chosen) for name, episodes in self.ahead.items()}
+        return Newcomers(cohort, ahead, self.landmark[chosen], self.start[chosen], self.state[chosen])
+
+    def has_covariates(self, marker: str) -> Flags:
+        """Whose trajectory can be evaluated."""
+        rows, n = self.cohort.markers[marker], len(self.start)
+        lacking = [is_missing(column) for column in rows.by_subject.values()]
+        lacking += [np.bincount(history.subject, minlength=n) == 0 for history in rows.histories.values()]
+        return np.asarray(sum(lacking, np.zeros(n)) == 0)
+
+
+def _restricted(sources: Sources, chosen: Flags, rows: dict[int, Flags]) -> Sources:
+    """To some subjects, and to some `rows` of the tables with those identities."""
+    number, made = np.cumsum(chosen) - 1, dict[int, Table]()
+
+    def cut(table: Table) -> Table:
+        if id(table) not in made:
+            kept = chosen[table.subject] & rows.get(id(table), True)
+            made[id(table)] = some = Table(table.name, table.frame[kept], table.file)
+            some.subject, some.ids = number[table.subject[kept]], sources.ids[chosen]
+        return made[id(table)]
+
+    by_event = {name: cut(table) for name, table in sources.by_event.items()}
+    visits, subjects = list(map(cut, sources.visits)), list(map(cut, sources.subjects))
+    states = None if sources.states is None else cut(sources.states)
+    return Sources(sources.ids[chosen], visits, subjects, by_event, sources.time, states)
+
+
+def _visit_times(sources: Sources, table: Table) -> Floats:
+    column, times = table.column(sources.time), np.full(len(table.frame), np.nan)
+    timed = ~is_missing(column)
+    evaluator = Evaluator(table.name, {sources.time: column[timed]}, table.subject[timed], sources.ids, {})
+    times[timed] = evaluator.numbers(Name(sources.time))
+    return times
+
+
+class _Reader:
+    """What the tables say at any landmark."""
+
+    def __init__(self, structure: Structure, sources: Sources, rules: DataRules, learnt: Learnt) -> None:
+        self.structure, self.sources, self.rules, self.learnt = structure, sources, rules, learnt
+        self.notes = [f"{name} is not in the visits." for name in pad_markers(structure, sources)]
+        n, events = len(sources.ids), structure.events.values()
+        self.selection = Selection(structure, sources, rules.missing == "drop", learnt)
+        tables = {name: sources.table_of(marker) for name, marker in structure.markers.items()}
+        self.times = {id(table): _visit_times(sources, table) for table in tables.values()}
+        self.measured = {
+            name: (table.subject[rows], self.times[id(table)][rows])
+            for name, table in tables.items()
+            for rows in [table.has_values(structure.markers[name].response_columns)]
+        }
+        if rules.check_units:
+            checks.check_new_units(structure, {name: t for name, (_, t) in self.measured.items()}, learnt.synopsis)
+
+        can_enter_late = all(event.states or "start" in event.left or "entry" in event.left for event in events)
+        usual_entry = max(learnt.synopsis.origin, 0.0) * can_enter_late if events else learnt.synopsis.origin
+        self.pasts = {event.name: read_past(self.selection, event) for event in events if not event.states}
+        entries = [past.entry(n) for past in self.pasts.values()]
+        ends = [past.first_event(n) for past in self.pasts.values() if past.event.kind == "terminal"]
+        self.path = path = read_path(self.selection, usual_entry) if structure.transitions else None
+        if path:
+            known = {state for pair in structure.transitions for state in pair}
+            is_final = np.isin(path.state, list(known - {source for source, _ in structure.transitions}))
+            entries.append(path.time[np.diff(path.subject, prepend=-1) > 0])
+            ends.append(-collapse(-path.time[is_final], path.subject[is_final], n)[0])
+        entry = np.fmin.reduce([np.full(n, np.nan), *entries])
+        self.entry = np.where(np.isnan(entry), usual_entry, entry)
+        self.has_entry, self.end = ~np.isnan(entry), np.fmin.reduce([np.full(n, np.inf), *ends])
+
+    def last_visits(self) -> Floats:
+        last = np.full(len(self.entry), np.nan)
+        for subject, time in self.measured.values():
+            counts = ~later(time, self.end[subject]) | (self.rules.after_event != "drop")
+            last = np.fmax(last, collapse(time[counts], subject[counts], len(last))[0])
+        return np.where(np.isnan(last), self.entry, np.fmax(last, self.entry if self.structure.events else -np.inf))
+
+    def _known_sources(self, landmark: Floats, cut: Floats) -> Sources:
+        tables = [(past.table, past.row_start, cut) for past in self.pasts.values()]
+        tables += [(self.sources.states, self.path.row_time, cut)] if self.path else []
+        tables += [(table, self.times[id(table)], landmark) for table in self.sources.visits if id(table) in self.times]
+        rows = {id(table): known_by(table, time, limit) for table, time, limit in tables if table is not None}
+        return _restricted(self.sources, np.ones(len(cut), dtype=bool), rows)
+
+    def _leave_out(self, assembler: Assembler, who: Flags, reason: str) -> None:
+        if (who := who & assembler.kept).any():
+            names = name_ids(self.sources.ids, np.flatnonzero(who))
+            assembler.notes.append(f"Left out {counted(int(who.sum()), 'subject')} who {reason}: {names}.")
+            assembler.kept &= ~who
+
+    def at(self, landmark: Floats, at_risk_from: Floats | None) -> Newcomers:
+        structure, start = self.structure, np.maximum(landmark, 0.0) if at_risk_from is None else at_risk_from
+        cut, when = np.minimum(start, np.maximum(landmark, 0.0)), "the landmark"
+        if np.ptp(landmark) == 0:
+            when = f"{structure.time} {landmark[0]:g}"
+        assembler = Assembler(structure, self._known_sources(landmark, cut), self.rules, self.learnt)
+        visits = {name: assembler.marker_columns(marker) for name, marker in structure.markers.items()}
+        for name, marker in structure.markers.items():
+            own, time = visits[name], _visit_times(assembler.sources, visits[name].table)
+            own.used &= ~(time > landmark[own.table.subject])
+            own.time = time
+            assembler.limit_to_follow_up(marker, own, self.end)
+        self._leave_out(assembler, self.end <= cut, f"had a terminal event by {when}")
+        self._leave_out(assembler, self.has_entry & (self.entry > np.maximum(start, landmark)), f"enter after {when}")
+        if not assembler.kept.any():
+            raise DataError(f"Nobody is at risk at the landmark. {' '.join(assembler.notes)}")
+
+        pasts, state = dict(self.pasts), np.full(len(cut), None)
+        if self.path:
+            state, transitions = states_at(self.path, cut), [e for e in structure.events.values() if e.states]
+            pasts |= {event.name: transition_past(self.selection, event, self.path, cut) for event in transitions}
+        split = {name: split_past(assembler, pasts[name], cut, start, self.entry, state) for name in structure.events}
+        assembler.require_trajectories(visits)
+        if not (kept := assembler.kept).any():
+            raise DataError(f"No subject is left. {' '.join(assembler.notes)}")
+        for name, marker in structure.markers.items():
+            assembler.select_rows(marker, visits[name])
+        markers = {name: assembler.measurements(marker, visits[name]) for name, marker in structure.markers.items()}
+        known = {name: assembler.with_time_at_risk(name, _renumbered(pair[0], kept)) for name, pair in split.items()}
+        ahead = {name: _renumbered(pair[1], kept) for name, pair in split.items()}
+        cohort = Cohort(
+            self.sources.ids[kept], markers, known, self.notes + assembler.notes, self.learnt.synopsis.origin
+        )
+        return Newcomers(cohort, ahead, landmark[kept], start[kept], state[kept])
+
+
+def read_newcomers(
+    structure: Structure,
+    learnt: Learnt,
+    rules: DataRules,
+    tables: tuple[Any, Any, Any],
+    landmark: Any = None,
+    at_risk_from: Any = None,
+    ids: Any = None,
+) -> list[Newcomers]:
+    """One for each landmark. `tables` are the visits, subjects and states."""
+    sources = gather(structure, *tables, is_new=True)
+    outcomes = [event.response_columns for event in structure.events.values() if not event.states]
+    has_outcomes = sources.states is not None or any(all(map(sources.holders, names)) for names in outcomes)
+    chosen = choose_subjects(sources, ids, landmark, has_outcomes)
+    reader = _Reader(structure, sources := _restricted(sources, chosen, {}), rules, learnt)
+    if ids is None and not chosen.all():
+        others = counted(int((~chosen).sum()), "subject")
+        reader.notes.append(f"Left out {others} with no visits; ids='all' predicts for them too.")
+    start = None if at_risk_from is None else read_times("at_risk_from", at_risk_from, sources, False)[0]
+    if start is not None and (start < 0).any():
+        raise DataError("at_risk_from cannot be negative, since no hazard is defined before time 0.")
+    landmarks = [reader.last_visits()] if landmark is None else read_times("landmark", landmark, sources, True)
+    return [reader.at(each, start) for each in landmarks]

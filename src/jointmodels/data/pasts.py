@@ -1,0 +1,243 @@
+"""What new subjects' tables tell of each event, and how much of that is known at a landmark."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jointmodels.data.columns import Column, Indices, is_missing
+from jointmodels.data.episodes import STATE, Flags, joined, read_spans, reset_zeros, state_labels
+from jointmodels.data.expressions import Evaluator
+from jointmodels.data.records import Floats, FollowUp, History
+from jointmodels.data.selection import Selection
+from jointmodels.data.sources import Sources, collapse
+from jointmodels.data.tables import Table
+from jointmodels.spec.outcomes import Event
+from jointmodels.spec.structure import Structure
+from jointmodels.spec.syntax import Name, column_names
+
+_ONE_VALUE = "An event's columns take one value for each subject, or start-stop rows."
+
+
+def _episodes(subject: Indices, start: Floats, stop: Floats, happened: Flags, upper: Floats | None = None) -> FollowUp:
+    """Sorted, with forward clocks and no covariates."""
+    n = len(subject)
+    upper = np.full(n, np.nan) if upper is None else upper
+    episodes = FollowUp(subject, start, stop, happened, upper, np.zeros(n), np.zeros(n, dtype=bool), {}, {})
+    return episodes.select(np.lexsort([stop, start, subject]))
+
+
+def _with_open_ends(episodes: FollowUp, subject: Indices, start: Floats) -> FollowUp:
+    """With more episodes, which have no event and last until the subject's next one or for ever."""
+    n = len(subject)
+    old = episodes.subject, episodes.start, episodes.time, episodes.happened, episodes.upper
+    new = subject, start, np.full(n, np.inf), np.zeros(n, dtype=bool), np.full(n, np.nan)
+    both = _episodes(*map(np.concatenate, zip(old, new, strict=True)))
+    following = np.where(np.diff(both.subject, append=-1) == 0, np.roll(both.start, -1), np.inf)
+    return replace(both, time=np.where(np.isinf(both.time), following, both.time))
+
+
+def _least(subject: Indices, values: Floats, n: int) -> Floats:
+    """Each subject's smallest value, or NaN."""
+    return np.asarray(-collapse(-values, subject, n)[0])
+
+
+def known_by(table: Table, time: Floats, cut: Floats) -> Flags:
+    """The rows up to each subject's cut; or their first, which carries backward."""
+    return np.asarray(~(time > np.fmax(cut, _least(table.subject, time, len(cut)))[table.subject]))
+
+
+def first_state(structure: Structure) -> str:
+    """The first declared that no transition enters."""
+    pairs = [event.states for event in structure.events.values() if event.states]
+    return min((source for source, _ in pairs), key=lambda state: any(state == target for _, target in pairs))
+
+
+@dataclass(frozen=True)
+class Past:
+    """One event's rows, whatever the landmark."""
+
+    event: Event
+    episodes: FollowUp  # a row that has no end yet runs to infinity
+    is_told: bool  # whether the tables have the columns that say what happened
+    table: Table | None  # with several rows for a subject
+    row_start: Floats  # of that table's rows
+
+    def entry(self, n: int) -> Floats:
+        return _least(self.episodes.subject, self.episodes.start, n)
+
+    def first_event(self, n: int) -> Floats:
+        """When it was first known to have happened, or infinity."""
+        had = self.episodes.select(self.episodes.happened)
+        return np.fmin(_least(had.subject, had.end, n), np.inf)
+
+
+def _own_table(sources: Sources, event: Event) -> Table | None:
+    if "start" not in event.left:
+        return None
+    own = [sources.by_event[event.name]] if event.name in sources.by_event else []
+    for name in column_names(event.left["stop"])[:1] + column_names(event.left["start"])[:1]:
+        for table in (*own, *sources.holders(name)):
+            # The visits' own time is no event's column, unless the table is wide.
+            is_clock = name == sources.time and not any(table is each for each in sources.subjects)
+            if name in table and (not is_clock or all(column in table for column in event.response_columns)):
+                return table
+    return None
+
+
+def read_past(selection: Selection, event: Event) -> Past:
+    """For any left side but a transition."""
+    sources, table = selection.sources, _own_table(selection.sources, event)
+    subject = np.arange(selection.n) if table is None else table.subject
+    is_told = all(sources.holders(name) for name in event.response_columns)
+    is_told &= table is not None or "start" not in event.left
+    entry = event.left.get("start", event.left.get("entry"))
+    needed = column_names(entry) if entry else []
+    has_entry = bool(needed) and all(map(sources.holders, needed)) and (table is not None or "entry" in event.left)
+    columns = {
+        name: table.column(name)
+        if table is not None and name in table
+        else sources.per_subject(event.name, name, _ONE_VALUE)[subject]
+        for name in (event.response_columns if is_told else needed * has_entry)
+    }
+
+    def filled(names: list[str]) -> Flags:
+        return np.asarray(sum((is_missing(columns[name]) for name in names), np.zeros(len(subject))) == 0)
+
+    row_start, whole = np.full(len(subject), np.nan), np.zeros(len(subject), dtype=bool)
+    if entry and (has_entry or is_told) and (rows := filled(needed)).any():
+        row_start[rows] = selection.evaluator(event, columns, subject, rows).numbers(entry)
+    if is_told and "left" in event.left:
+        whole = filled(needed) & (filled(column_names(event.left["left"])) | filled(column_names(event.left["right"])))
+    elif is_told:
+        whole = filled(event.response_columns)
+    episodes = _episodes(subject[:0], np.empty(0), np.empty(0), whole[:0])
+    if whole.any():
+        covariates = {name: table.column(name) for name in selection.covariates(event) if table and name in table}
+        evaluator = selection.evaluator(event, columns | covariates, subject, whole)
+        spans = read_spans(selection.structure, event, evaluator, [])
+        episodes = _episodes(evaluator.subject[spans.rows], spans.start, spans.stop, spans.happened, spans.upper)
+    is_open = ~whole & ~np.isnan(row_start)
+    return Past(event, _with_open_ends(episodes, subject[is_open], row_start[is_open]), is_told, table, row_start)
+
+
+class Path(NamedTuple):
+    """The rows of states, sorted, with a first one for each subject who has none."""
+
+    subject: Indices
+    time: Floats
+    state: Column
+    row_time: Floats  # of the table's own rows
+
+
+def read_path(selection: Selection, entry: float) -> Path:
+    table, structure = selection.sources.states, selection.structure
+    subject, time, state = np.empty(0, dtype=np.intp), np.empty(0), np.empty(0, dtype=object)
+    if table is not None and len(table.frame):
+        columns, subject = {name: table.column(name) for name in (structure.time, STATE)}, table.subject
+        evaluator = Evaluator("states", columns, subject, selection.sources.ids, {})
+        for name, column in columns.items():
+            if is_missing(column).any():
+                raise evaluator.fail(f"{name!r} is missing", is_missing(column))
+        time, state = evaluator.numbers(Name(structure.time)), state_labels(columns[STATE])
+    others = np.setdiff1d(np.arange(selection.n), subject)
+    added = others, np.full(len(others), entry), np.full(len(others), first_state(structure), dtype=object)
+    rows = [np.concatenate(pair) for pair in zip((subject, time, state), added, strict=True)]
+    order = np.lexsort([rows[1], rows[0]])
+    return Path(rows[0][order], rows[1][order], rows[2][order], time)
+
+
+def states_at(path: Path, cut: Floats) -> Column:
+    return History(path.subject, path.time, path.state).at(np.arange(len(cut)), cut)
+
+
+def transition_past(selection: Selection, event: Event, path: Path, cut: Floats) -> Past:
+    """Each subject stays for ever in their state at `cut`."""
+    n, is_first = selection.n, np.diff(path.subject, prepend=-1) > 0
+    rows = (path.time <= cut[path.subject]) | is_first
+    time = np.minimum(path.time, cut[path.subject])[rows]
+    last = collapse(time, path.subject[rows], n)[0]
+    columns = {
+        selection.structure.time: np.append(time, 2 * last + 1),
+        STATE: pd.Categorical(np.append(path.state[rows], states_at(path, cut))),
+    }
+    evaluator = selection.evaluator(event, columns, np.append(path.subject[rows], np.arange(n)), slice(None))
+    spans = read_spans(selection.structure, event, evaluator, [])
+    subject = evaluator.subject[spans.rows]
+    stop = np.where(spans.stop > last[subject], np.inf, spans.stop)
+    can_truncate = spans.from_origin & (np.diff(subject, prepend=-1) > 0)
+    episodes = FollowUp(subject, spans.start, stop, spans.happened, spans.upper, spans.zero, can_truncate, {}, {})
+    return Past(event, episodes, True, selection.sources.states, path.row_time)
+
+
+def _carried_on(past: Past, cut: Floats, entry: Floats) -> FollowUp:
+    """The episodes known at `cut`, of which each subject's last runs for ever unless the event cannot recur."""
+    event, n = past.event, len(cut)
+    known = past.episodes.select(past.episodes.start <= cut[past.episodes.subject])
+    is_over = known.end <= cut[known.subject]
+    stop, upper = np.where(is_over, known.time, np.inf), np.where(is_over, known.upper, np.nan)
+    known = replace(known, time=stop, upper=upper, happened=known.happened & is_over)
+    reached = known.last(known.time, n)
+    goes_on = (reached < np.inf) & ((event.kind == "recurrent") | (past.first_event(n) > cut))
+    since = np.where(reached < 0, np.minimum(entry, cut), reached)
+    episodes = _with_open_ends(known, np.flatnonzero(goes_on), since[goes_on])
+    if event.clock == "reset":
+        return replace(episodes, zero=reset_zeros(episodes.subject, episodes.start, episodes.happened))
+    return replace(episodes, can_truncate=(np.diff(episodes.subject, prepend=-1) > 0) & (event.kind == "terminal"))
+
+
+def _covariates(selection: Selection, past: Past, cut: Floats, needed: Flags) -> dict[str, History | Column]:
+    """Each one's values up to `cut`, or its one value for each subject. Those `needed` must have some."""
+    event, table, found = past.event, past.table, {}
+    for name in selection.covariates(event):
+        if table is not None and name in table:
+            rows = np.flatnonzero(known_by(table, past.row_start, cut) & ~is_missing(table.column(name)))
+            rows = rows[np.lexsort([past.row_start[rows], table.subject[rows]])]
+            values, conflicts = collapse(table.column(name)[rows], table.subject[rows], selection.n)
+            if conflicts.any():
+                found[name] = History(table.subject[rows], past.row_start[rows], table.column(name)[rows])
+        if name not in found:
+            found[name] = values = selection.sources.per_subject(event.name, name, _ONE_VALUE)
+        selection.drop_subjects(event, name, needed & is_missing(values))
+    return found
+
+
+def split_past(
+    selection: Selection, past: Past, cut: Floats, start: Floats, entry: Floats, state: Column
+) -> tuple[FollowUp, FollowUp]:
+    """The episodes that tell of the random effects; and one that lies ahead for each subject who can have the event.
+
+    What happened is known up to `cut`. Risk begins at `start`, and until then nothing but a recurrence can happen.
+    """
+    assert selection.learnt is not None
+    event, n = past.event, selection.n
+    episodes = past.episodes if event.states else _carried_on(past, cut, entry)
+    is_open, until, zero = np.isinf(episodes.time), start, start * (event.clock == "reset")
+    zero[episodes.subject[is_open]] = episodes.zero[is_open]
+    can_happen = np.bincount(episodes.subject[is_open], minlength=n) > 0
+    if event.states:
+        sources = [each for each in set(state) if selection.structure.can_reach(each, event.states[0])]
+        can_happen = np.isin(state, sources)
+    elif event.kind == "recurrent":
+        until = cut if past.is_told else np.minimum(entry, cut)
+
+    # Those who enter late have survived since the origin.
+    origin = max(selection.learnt.synopsis.origin, 0.0)
+    begin = np.where(episodes.can_truncate, np.minimum(episodes.start, origin), episodes.start)
+    stop = np.where(episodes.happened, episodes.time, np.minimum(episodes.time, until[episodes.subject]))
+    known = replace(episodes, start=begin, time=stop, can_truncate=np.zeros(len(stop), dtype=bool))
+    known = known.select(known.happened | (stop > begin))
+    who = np.flatnonzero(can_happen)
+    ahead = _episodes(who, (until if event.clock == "reset" else start)[who], np.full(len(who), np.inf), who < 0)
+
+    covariates = _covariates(selection, past, cut, can_happen | (np.bincount(known.subject, minlength=n) > 0))
+    by_subject = {name: values for name, values in covariates.items() if not isinstance(values, History)}
+
+    def with_covariates(some: FollowUp, times: Floats) -> FollowUp:
+        by_row = {name: each.at(some.subject, times) for name, each in covariates.items() if name not in by_subject}
+        return replace(some, by_row=by_row, by_subject=by_subject)
+
+    known, ahead = known.select(selection.kept[known.subject]), replace(ahead, zero=zero[who])
+    ahead = ahead.select(selection.kept[who])
+    return joined(with_covariates(known, known.start)), with_covariates(ahead, cut[ahead.subject])

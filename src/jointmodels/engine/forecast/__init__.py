@@ -1,0 +1,1 @@
+"""Kernels for prediction. They compile on first use, apart from those that fit."""
