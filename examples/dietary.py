@@ -27,7 +27,7 @@ def dietary_model(term, covariates="female + bmi_z + age_z + black + recall + wa
     return jm.Model(*intakes, death, id="id", time="year")
 
 
-def simulated_cohort(n=1500):
+def simulated_cohort(n=2500):
     rng = np.random.default_rng(1)
     subjects = pd.DataFrame({"id": range(n), "wave": rng.choice(["2009-2012", "2013-2016"], n)})
     subjects[["age_z", "bmi_z"]] = rng.normal(size=(n, 2))
@@ -64,7 +64,7 @@ visits, subjects = map(pd.read_csv, sys.argv[1:]) if sys.argv[1:] else simulated
 
 # The hazard follows the log of usual intake.
 model = dietary_model("value({})")
-fit = model.fit(visits, subjects, method="laplace")
+fit = model.fit(visits, subjects)
 print(fit)
 show("Usual intake, beside single days and personal means", fit.usual_exposure(percentiles=[5, 50, 95]))
 show("Reliability of one recall, and of the mean of two", fit.reliability())
@@ -78,7 +78,7 @@ show("Proportional hazards", fit.proportional_hazards())
 # The hazard follows each subject's intercept, in natural units.
 model = dietary_model("intercept({}, scale='response')")
 first = jm.naive(model, visits, subjects, using="first", order="recall")
-baseline = model.fit(visits, subjects, method="laplace", start=fit)
+baseline = model.fit(visits, subjects, start=fit)
 show("Baseline intake: joint model against the first recall", per_unit(baseline, {"first": first}, "natural"))
 
 if {"weight", "stratum", "psu"} <= set(subjects):

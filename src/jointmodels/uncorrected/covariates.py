@@ -55,7 +55,7 @@ def _carried_forward(name: str, episodes: FollowUp, columns: dict[str, History],
     split = _split(episodes, columns, n)
     if not split.happened.any():
         raise DataError(f"{name}: no event follows a measurement, so there is no value to carry forward to one.")
-    before, after = (np.bincount(each.subject, each.end - each.start, n) for each in (episodes, split))
+    before, after = (np.bincount(each.subject, each.end - each.start, n).astype(float) for each in (episodes, split))
     if n_late := int(later(before, after).sum()):
         cohort.notes.append(
             f"{name}: no value is carried backward, so time at risk before the first measurement is left out, for "

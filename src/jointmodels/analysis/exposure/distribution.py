@@ -13,7 +13,7 @@ from jointmodels.errors import DataError
 from jointmodels.inference.estimates import COLUMNS, LINEAR, LOG, Estimates, Scale
 
 PERCENTILES = (5, 10, 25, 50, 75, 90, 95)
-_GRID, _GRID_TAIL = 200, 0.005
+_GRID, _GRID_SPAN = 200, (0.0005, 0.995)  # the long tail is usually the upper one
 _KERNEL_BINS = 2000
 _CERTAIN = 1e-9  # a share closer than this to 0 or 1 has no interval
 
@@ -81,7 +81,8 @@ def _share_below(values: Floats, weights: Floats, grid: Floats) -> Floats:
 
 def density_table(usual: Usual, estimates: Estimates, values: Any, cumulative: bool, level: float) -> pd.DataFrame:
     if values is None:
-        grid = np.linspace(*_quantiles(*usual.observed["single"], [_GRID_TAIL / 10, 1 - _GRID_TAIL]), _GRID)
+        low, high = _quantiles(*usual.observed["single"], _GRID_SPAN)
+        grid = np.linspace(low, high, _GRID)
     else:
         grid = checked_numbers("values", values)
 
