@@ -1,17 +1,38 @@
 """Residuals and predictive checks."""
 
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jointmodels.analysis.checks.predictive import predictive_check
 from jointmodels.analysis.checks.proportional import proportional_hazards
-from jointmodels.analysis.checks.residuals import residuals
+from jointmodels.analysis.checks.residuals import KINDS, residuals
+from jointmodels.analysis.checks.transforms import TRANSFORMS
+from jointmodels.design.design import Design
+from jointmodels.errors import ModelError
 from jointmodels.fit.base import FitBase
+from jointmodels.inference.estimates import Wald
 from jointmodels.spec.arguments import refuse_unknown
 
 
+def _refuse_as_table(visits: Any, argument: str, choices: Collection[str]) -> None:
+    """In R these options come first, and here they would be read as the path of a table."""
+    if isinstance(visits, str) and visits in choices:
+        raise ModelError(f"The first argument is the table of visits. Did you mean {argument}={visits!r}?")
+
+
 class Checking(FitBase):
+    def _weighted_design_for(self, visits: Any, subjects: Any, states: Any) -> Design:
+        design, estimates = self._design_for(visits, subjects, states), self._findings.estimates
+        if isinstance(estimates, Wald) and np.isfinite(estimates.df) and design.cohort.survey is None:
+            raise ModelError(
+                "This fit is weighted by a survey design, which the check would not apply to these tables. "
+                "Call it without tables, on the fit that Model.fit returned."
+            )
+        return design
+
     def residuals(
         self,
         visits: Any = None,
@@ -28,6 +49,7 @@ class Checking(FitBase):
         and "martingale", "cox_snell" or "schoenfeld" (scaled, by `term`) for events.
         """
         refuse_unknown(self.residuals, "residuals()", unknown)
+        _refuse_as_table(visits, "kind", KINDS)
         with self._working():
             return residuals(self._design_for(visits, subjects, states), self._findings, self._workers, kind, seed)
 
@@ -40,8 +62,9 @@ class Checking(FitBase):
         the tables that it was fitted to.
         """
         refuse_unknown(self.proportional_hazards, "proportional_hazards()", unknown)
+        _refuse_as_table(visits, "transform", TRANSFORMS)
         with self._working():
-            design = self._design_for(visits, subjects, states)
+            design = self._weighted_design_for(visits, subjects, states)
             return proportional_hazards(design, self._findings, self._workers, transform)
 
     def predictive_check(
@@ -63,6 +86,7 @@ class Checking(FitBase):
         subject's events. `effects="own"` draws them given the subject's measurements too.
         """
         refuse_unknown(self.predictive_check, "predictive_check()", unknown)
+        _refuse_as_table(visits, "outcomes", self._design.predictors)
         with self._working():
-            design = self._design_for(visits, subjects, states)
+            design = self._weighted_design_for(visits, subjects, states)
             return predictive_check(design, self._findings, self._workers, outcomes, replicates, effects, level, seed)

@@ -1,62 +1,104 @@
-"""Events drawn many times over from hazards that are tabulated once.
+"""Events drawn many times over, from hazards whose terms are laid out once.
 
-Each node of the quadrature stands for a cell as wide as its weight, in which the hazard is taken as constant.
+Follow-up is cut into cells so short that the hazard ratio is as good as constant in each. The baseline is tabulated
+on its own clock, so that it can restart anywhere.
 """
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
-from jointmodels.analysis.simulation.courses import Courses, Occurrences
+from jointmodels.analysis.checks.terms import moves_with_time
+from jointmodels.analysis.simulation.courses import Courses, _occurrences, _Process
 from jointmodels.analysis.simulation.study import Study
-from jointmodels.design.hazard_parts import hazard_nodes
-from jointmodels.design.pieces import Form
+from jointmodels.analysis.simulation.truth import Truth
+from jointmodels.design.baselines import Baseline
+from jointmodels.design.matrices import Columns, Points
+from jointmodels.design.pieces import Form, Piece
+from jointmodels.design.quadrature import Roughness, TimeRule, interval_nodes
 from jointmodels.design.trajectories import Trajectories
 from jointmodels.engine.lanes import Floats
 from jointmodels.spec.outcomes import Event
-from jointmodels.spec.structure import Structure
 
+_CELLS, _BASELINE_STEPS = 24, 256  # the first in the longest follow-up
+_MIDPOINT = TimeRule(1, least=1)
 _LOG_HAZARD_LIMIT = 300.0
-_MOST_IN_A_CELL = 100.0  # expected recurrences
 
 
-def can_tabulate(structure: Structure) -> bool:
-    """Not if a hazard depends on the events so far."""
-    return not any(event.states or event.clock == "reset" for event in structure.events.values())
+class _TabulatedBaseline:
+    def __init__(self, baseline: Baseline, longest: float) -> None:
+        steps = np.linspace(0.0, 1.0, _BASELINE_STEPS + 1)
+        self.times = np.unique(np.concatenate([longest * steps, longest * steps**baseline.rule.power, baseline.breaks]))
+        no_cuts, rule = (np.empty(0, dtype=np.intp), np.empty(0)), baseline.rule._replace(n_nodes=1, least=2)
+        self.nodes = interval_nodes(self.times[:-1], self.times[1:], no_cuts, rule, 0)
+        self.pieces = baseline.pieces(self.nodes.time)
+
+    def cumulative(self, naturals: Floats) -> Floats:
+        log_hazard = np.minimum(Form(self.pieces, self.nodes.interval, naturals).fixed, _LOG_HAZARD_LIMIT)
+        return np.cumsum(np.bincount(self.nodes.interval + 1, self.nodes.weight * np.exp(log_hazard)))
 
 
-class _Grid:
-    def __init__(self, trajectories: Trajectories, structure: Structure, event: Event) -> None:
-        episodes, self.repeats = trajectories.cohort.events[event.name], event.kind == "recurrent"
-        everyone = np.arange(len(episodes.start))
-        nodes = hazard_nodes(trajectories, structure, event, everyone, episodes.start, episodes.time)
-        points = trajectories.event_points(event, nodes.interval, nodes.time)
-        self.subject, self.pieces = points.subject, trajectories.pieces(trajectories.predictors[event.name], points)
-        before, self.width = np.cumsum(nodes.weight) - nodes.weight, nodes.weight
-        self.start = episodes.start[nodes.interval] + (before - before[np.searchsorted(nodes.interval, nodes.interval)])
+class Grid:
+    """The cells of one event's stratum. `update` must come before `next_times`."""
 
-    def draw(self, naturals: Floats, effects: Floats, rng: Generator) -> Occurrences:
-        log_hazard = Form(self.pieces, self.subject, naturals)(effects)
-        expected = self.width * np.exp(np.minimum(log_hazard, _LOG_HAZARD_LIMIT))
-        if self.repeats:
-            cells = np.repeat(np.arange(len(expected)), rng.poisson(np.minimum(expected, _MOST_IN_A_CELL)))
-            share = rng.random(len(cells))
-        else:
-            wait = rng.exponential(size=len(expected))
-            cells = np.flatnonzero(wait < expected)
-            cells = cells[np.diff(self.subject[cells], prepend=-1) > 0]
-            share = wait[cells] / expected[cells]
-        return Occurrences(self.subject[cells], self.start[cells] + share * self.width[cells])
+    def __init__(self, points: Points, width: Floats, pieces: list[Piece], baseline: _TabulatedBaseline) -> None:
+        self.subject, self.start, self.stop = points.subject, points.time - width / 2, points.time + width / 2
+        self.pieces, self.baseline = pieces, baseline
+
+    def update(self, naturals: Floats, effects: Floats) -> None:
+        log_ratio = Form(self.pieces, self.subject, naturals)(effects)
+        self.ratio = np.exp(log_ratio.clip(-_LOG_HAZARD_LIMIT, _LOG_HAZARD_LIMIT))
+        self.cumulative = self.baseline.cumulative(naturals)
+
+    def next_times(self, since: Floats, until: Floats, zero: Floats, rng: Generator) -> Floats:
+        """The arguments and the result have a time for each subject; it is infinite if nothing happens."""
+        cells = np.flatnonzero(self.stop > since[self.subject])
+        subject, table = self.subject[cells], (self.baseline.times, self.cumulative)
+        start, stop = np.maximum(self.start[cells], since[subject]), np.minimum(self.stop[cells], until[subject])
+        # The hazard has no memory, so each cell can have its own draw. The first to be reached counts.
+        target = np.interp(start - zero[subject], *table) + rng.exponential(size=len(cells)) / self.ratio[cells]
+        reached = np.flatnonzero(target < np.interp(stop - zero[subject], *table))
+        first, times = reached[np.diff(subject[reached], prepend=-1) > 0], np.full(len(since), np.inf)
+        time = zero[subject[first]] + np.interp(target[first], *table[::-1])
+        times[subject[first]] = time.clip(np.nextafter(start[first], np.inf), stop[first])
+        return times
 
 
-class Grids:
-    def __init__(self, trajectories: Trajectories, study: Study) -> None:
-        self.study, structure = study, study.structure
-        self.grids = {name: _Grid(trajectories, structure, event) for name, event in structure.events.items()}
+def make_grids(trajectories: Trajectories, study: Study, event: Event) -> list[Grid]:
+    episodes, predictor = study.cohort.events[event.name], trajectories.predictors[event.name]
+    roughness, longest = trajectories.roughness(predictor), float(episodes.time.max())
+    if moves_with_time(study.structure, event):
+        step = np.bincount(episodes.subject, episodes.time - episodes.start).max() / _CELLS
+        roughness = roughness.joined(Roughness(np.arange(episodes.start.min(), longest, step)))
+    cuts = roughness.cuts(episodes.subject, episodes.start, episodes.time)
+    nodes = interval_nodes(episodes.start, episodes.time, cuts, _MIDPOINT, 0)
+    points, grids = trajectories.event_points(event, nodes.interval, nodes.time), []
+    for stratum in predictor.strata:
+        if (own := Columns(predictor.encoder, points)(stratum.indicator).dense(points.subject) > 0).any():
+            pieces = trajectories.pieces(replace(predictor, strata=[]), points.select(own))
+            grids.append(
+                Grid(points.select(own), nodes.weight[own], pieces, _TabulatedBaseline(stratum.baseline, longest))
+            )
+    return grids
 
-    def draw(self, naturals: Floats, effects: Floats, rng: Generator) -> Courses:
-        drawn = {name: grid.draw(naturals, effects, rng) for name, grid in self.grids.items()}
-        end = self.study.censoring.copy()
-        for name, event in self.study.structure.events.items():
-            if event.kind == "terminal":
-                np.minimum.at(end, *drawn[name])
-        return Courses(end, {name: Occurrences(s[t <= end[s]], t[t <= end[s]]) for name, (s, t) in drawn.items()})
+
+class TabulatedProcess(_Process):
+    def __init__(self, grids: dict[str, list[Grid]], study: Study, truth: Truth, effects: Floats, rng: Generator):
+        super().__init__(study, truth, effects, rng)
+        self.grids = grids
+        for grid in (grid for own in grids.values() for grid in own):
+            grid.update(truth.naturals, effects)
+
+    def next_times(self, event: Event, since: Floats, until: Floats, restart: Floats) -> Floats:
+        zero = restart if event.clock == "reset" else self.zeros
+        return np.asarray(np.min([grid.next_times(since, until, zero, self.rng) for grid in self.grids[event.name]], 0))
+
+    def courses(self) -> Courses:
+        structure, end = self.study.structure, self.study.censoring
+        transitions = [event for event in structure.events.values() if event.states]
+        rounds = self.transitions(transitions, end) if transitions else {}
+        for name, event in sorted(structure.events.items(), key=lambda item: not structure.is_terminal(item[1])):
+            rounds[name] = rounds.get(name) or self.rounds(event, end)
+            end = np.min([end, *rounds[name]], axis=0) if structure.is_terminal(event) else end
+        return Courses(end, {name: _occurrences(times, end) for name, times in rounds.items()})

@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.random import Generator
 
 from jointmodels.analysis.checks.effects import EffectSampler, truth_at
-from jointmodels.analysis.checks.grids import Grids, can_tabulate
+from jointmodels.analysis.checks.grids import TabulatedProcess, make_grids
 from jointmodels.analysis.simulation import defaults
-from jointmodels.analysis.simulation.courses import Courses, Occurrences, draw_courses, draw_effects
+from jointmodels.analysis.simulation.courses import Courses, Occurrences, draw_effects
 from jointmodels.analysis.simulation.responses import _response, draw_scores
 from jointmodels.analysis.simulation.study import needs_visits, plan_study
 from jointmodels.analysis.simulation.truth import fitted_truth
@@ -51,7 +51,7 @@ class MarkerReplicates:
     def draw(self, theta: Floats) -> dict[str, Floats]:
         design, truth, drawn = self.design, truth_at(self.design, theta), {}
         if self.sampler is None:
-            effects = self.rng.normal(size=(len(design.cohort.ids), len(truth.root))) @ truth.root.T
+            effects: Floats = self.rng.normal(size=(len(design.cohort.ids), len(truth.root))) @ truth.root.T
         else:
             effects = self.sampler.draw(theta, _STEPS_BETWEEN)
         scores = draw_scores(truth, self.rng)
@@ -92,15 +92,12 @@ class EventReplicates:
         # It leaves out anyone with no time at risk.
         self.design, self.rng, self.subject = design, rng, pd.Index(cohort.ids).get_indexer(self.study.cohort.ids)
         trajectories = replace(design.trajectories, cohort=self.study.cohort, time_level=time_level)
-        self.grids = Grids(trajectories, self.study) if can_tabulate(structure) else None
+        self.grids = {name: make_grids(trajectories, self.study, event) for name, event in structure.events.items()}
 
     def draw(self, theta: Floats) -> Courses:
         truth = fitted_truth(self.design, theta, self.study)
         effects = draw_effects(self.study, truth, self.rng)
-        if self.grids is None:
-            courses = draw_courses(self.study, truth, effects, self.rng)
-        else:
-            courses = self.grids.draw(truth.naturals, effects, self.rng)
+        courses = TabulatedProcess(self.grids, self.study, truth, effects, self.rng).courses()
         end = np.full(len(self.design.cohort.ids), -np.inf)
         end[self.subject] = courses.end
         return Courses(end, {name: Occurrences(self.subject[s], time) for name, (s, time) in courses.events.items()})

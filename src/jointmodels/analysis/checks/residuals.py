@@ -19,6 +19,7 @@ from jointmodels.spec.arguments import whole_number
 
 _OF_MARKERS = ("quantile", "response")  # the first of each is the default
 _OF_EVENTS = ("martingale", "cox_snell", "quantile", "schoenfeld")
+KINDS = _OF_MARKERS + _OF_EVENTS
 
 
 def generator(seed: Any) -> np.random.Generator:
@@ -70,7 +71,7 @@ class _Residuals:
 
 def residuals(design: Design, findings: Findings, workers: Workers, kind: str | None, seed: Any) -> pd.DataFrame:
     if kind is not None:
-        require_choice("kind of residual", kind, _OF_MARKERS + _OF_EVENTS)
+        require_choice("kind of residual", kind, KINDS)
     source, tables = _Residuals(design, findings, workers, seed), []
     for name in design.predictors:
         is_marker = name in design.structure.markers

@@ -1,5 +1,6 @@
 """Scores for each column of a hazard times g(t), with what the other parameters explain of them taken out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ def _efficient(scores: Floats, information: Floats, inverse: Floats) -> Scores:
     return Scores(scores @ projection.T, projection @ information @ projection.T, np.abs(np.diag(information)[p:]))
 
 
-def _cox_fit(strata: list[tuple[RiskSets, Floats, Floats]], beta: Floats) -> list[PartialLikelihood]:
+def _cox_fit(strata: Sequence[tuple[RiskSets, Floats, Floats]], beta: Floats) -> list[PartialLikelihood]:
     """Newton's method, with step halving. Each stratum has its risk sets, columns and offset."""
 
     def at(beta: Floats) -> tuple[float, list[PartialLikelihood]]:

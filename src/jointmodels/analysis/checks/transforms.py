@@ -33,7 +33,7 @@ def transformed_times(episodes: FollowUp, transform: str) -> tuple[Floats, Float
     """The events' times in order, and their transforms, standardised. An interval stands at its middle."""
     start, stop = clock_times(replace(episodes, time=(episodes.time + episodes.end) / 2))
     times, counts = np.unique(stop[episodes.happened], return_counts=True)
-    values = np.repeat(TRANSFORMS[transform](start, stop, times, counts), counts)
+    values = np.repeat(TRANSFORMS[transform](start, stop, times, counts.astype(float)), counts)
     if len(times) < 2 or not np.ptp(values):
         return np.repeat(times, counts), np.zeros(len(values))
     return np.repeat(times, counts), (values - values.mean()) / values.std()
