@@ -1,5 +1,6 @@
 """The `jointmodels` command."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,8 @@ import pytest
 
 import jointmodels as jm
 from jointmodels.cli import main
+from jointmodels.display.tables import write_csv
+from jointmodels.modelfile import read_model
 
 MARKER = "log(bili) ~ year + (1 | id)"
 DEATH = "Surv(years, status == 'dead') ~ drug + value(bili)"
@@ -26,6 +29,7 @@ baseline = "weibull"
 formula = "{DEATH}"
 """
 FIT = ["fit", "model.toml", "--visits", "visits.csv", "--subjects", "subjects.csv"]
+PREDICT = ["predict", "fit.jm", "--visits", "new.csv", "--subjects", "subjects.csv", "--times", "5", "8"]
 VISITS, SUBJECTS = (table[table.id <= 60] for table in jm.datasets.pbc())
 
 
@@ -125,6 +129,10 @@ def test_bad_model_files(capsys, text, cause):
         ([*FIT, "--method", "laplase"], "Did you mean 'laplace'"),
         ([*FIT, "--summary", "absent/out.csv"], "folder does not exist"),
         ([*FIT, "--summary", "./visits.csv"], "one of the input files"),
+        ([*FIT, "--save", "model.toml"], "one of the input files"),
+        ([*FIT, "--save", "out", "--summary", "./out"], "two outputs"),
+        ([*FIT, "--save", "."], "it is a folder"),
+        ([*FIT, "--subjects", "visits.csv"], "once for each event"),
     ],
 )
 def test_bad_arguments_stop_before_fitting(capsys, arguments, cause):
@@ -145,7 +153,8 @@ def test_the_process_exits_without_a_traceback(arguments, code, cause):
 
 def test_a_fit_that_does_not_converge(capsys):
     SUBJECTS.assign(drug=SUBJECTS.status == "dead").to_csv("subjects.csv")  # separates the events
-    assert main(FIT) == 3
+    assert main([*FIT, "--save", "fit.jm"]) == 3
+    assert not jm.load("fit.jm").converged
     assert "did not converge" in capsys.readouterr().err
 
 
@@ -164,3 +173,90 @@ def test_text_that_a_spreadsheet_would_run_stays_text():
     table = summary(*FIT)
     assert ("'=1+1", "'@SUM(A1)") in table.index
     assert table.loc[("'=1+1", "Intercept"), "estimate"] < 0  # a negative number stays a number
+
+
+def library_fit(**options):
+    model = jm.Model(jm.Longitudinal(MARKER), jm.Event(DEATH, "weibull", "death"), id="id", time="year")
+    return model.fit(VISITS, SUBJECTS, method="ml", **options)
+
+
+def test_a_survey_and_a_start_in_the_model_file():
+    SUBJECTS.assign(w=1 + SUBJECTS.id % 3).to_csv("weighted.csv")
+    Path("models").mkdir()
+    library_fit().save("models/first.jm")
+    Path("models/survey.toml").write_text(f'start = "first.jm"\n{MODEL}\n[design]\nweights = "w"')
+    arguments = ["fit", "models/survey.toml", "--visits", "visits.csv", "--subjects", "death=weighted.csv"]
+    model, _ = read_model(Path("model.toml"))
+    fit = model.fit("visits.csv", "weighted.csv", "ml", design=jm.Survey("w"), start=library_fit())
+    pd.testing.assert_frame_equal(summary(*arguments), fit.summary(), rtol=1e-10, atol=0, check_index_type=False)
+    assert main([*arguments, "--save", "models/first.jm"]) == 1
+
+
+def test_a_workbook_is_not_overwritten(capsys):
+    Path("book.xlsx").touch()
+    assert main([*FIT[:3], "book.xlsx#visits", "--summary", "book.xlsx"]) == 1
+    assert "one of the input files" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("failing", "kept"), [("out.csv", "fit.jm"), ("fit.jm", "out.csv")])
+def test_one_failed_output_does_not_cost_the_others(monkeypatch, capsys, failing, kept):
+    def replace(draft, target, real=os.replace):
+        if Path(target).name == failing:
+            raise OSError(28, "No space left on device")
+        real(draft, target)
+
+    monkeypatch.setattr(os, "replace", replace)
+    assert main([*FIT, "--summary", "out.csv", "--save", "fit.jm"]) == 1
+    assert f"Cannot write {failing}: No space" in capsys.readouterr().err
+    assert Path(kept).exists()
+    assert not Path(failing).exists()
+
+
+def test_headings_and_ids_stay_text():
+    write_csv(pd.DataFrame({"id": ["=1+1", "a"], "@x": [-1.5, 2]}), Path("out.csv"))
+    assert Path("out.csv").read_text() == "id,'@x\n'=1+1,-1.5\na,2.0\n"
+
+
+def test_the_model_file_in_the_help_works(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", "--help"])
+    write_model(capsys.readouterr().out.split("Python calls:")[1].split("Exits")[0])
+    assert main([*FIT, "--method", "ml"]) == 0
+
+
+def test_predict_matches_the_library(capsys):
+    assert main([*FIT, "--save", "fit.jm"]) == 0
+    new = VISITS[VISITS.id.isin([2, 7])]
+    new.to_csv("new.csv", index=False)
+    options = ["--landmark", "2", "--at-risk-from", "3", "--level", "0.8", "--out-longitudinal", "means.csv"]
+    assert main([*PREDICT, *options, "--out", "risks.csv"]) == 0
+    expected = library_fit().predict(new, SUBJECTS, landmark=2, times=[5, 8], at_risk_from=3, level=0.8)
+    for name, table in (("risks.csv", expected.events), ("means.csv", expected.longitudinal)):
+        pd.testing.assert_frame_equal(pd.read_csv(name), table, rtol=1e-9, check_dtype=False)
+    assert "event_free" in capsys.readouterr().out
+
+
+def test_predict_without_events():
+    write_model(MODEL.split("[[event]]")[0])
+    assert main([*FIT[:4], "--save", "fit.jm"]) == 0
+    assert main(["predict", "fit.jm", "--visits", "visits.csv", "--times", "20", "--out", "out.csv"]) == 0
+    assert set(pd.read_csv("out.csv").outcome) == {"bili"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["predict", "model.toml", *PREDICT[2:]], "not a fit saved by jointmodels"),
+        ([*PREDICT, "--out", "fit.jm"], "one of the input files"),
+        ([*PREDICT, "--out-states", "states.csv"], "no states predictions"),
+        ([*PREDICT, "nan"], "finite"),
+        ([*PREDICT[:4], "--times", "5"], "drug"),
+    ],
+)
+def test_bad_predictions(capsys, arguments, cause):
+    library_fit().save("fit.jm")
+    VISITS[VISITS.id == 3].to_csv("new.csv", index=False)
+    assert main(arguments) == 1
+    out, err = capsys.readouterr()
+    assert cause in err
+    assert not out

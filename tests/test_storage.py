@@ -1,9 +1,11 @@
 """A loaded fit is the fit that was saved, and any other file is refused."""
 
 import hashlib
+import io
 import json
 import os
 import warnings
+from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
@@ -17,6 +19,7 @@ from test_round_trips import BILI, DEATH, MODELS, TERMS, tables
 
 import jointmodels as jm
 from jointmodels import Event, Longitudinal
+from jointmodels.inference.estimates import COLUMNS
 from jointmodels.inference.result import Findings
 from jointmodels.priors import LKJ, PC, Gamma, HalfT, InformativeWishart, Normal, Ridge, StudentT, Wishart
 
@@ -85,9 +88,15 @@ def state(fit):
     return replace(fit._design, trajectories=None), fit._design.predictors, findings, fit._rules
 
 
+def predicted(fit, data):
+    prediction = fit.predict(**data, landmark=1, times=[2, 5])
+    return {name: table for name in ("events", "states", "longitudinal") if len(table := getattr(prediction, name))}
+
+
 def results(fit, data):
     """All that needs no fitted subject. A refusal is a result too."""
     new = {name: table[table.id <= 3] for name, table in data.items()}
+    markers = [*fit._design.structure.markers, "absent", "absent"]
     calls = {
         "text": lambda: (str(fit), fit.method, fit.converged, fit.diagnostics, fit.log_likelihood),
         "summary": lambda: fit.summary(0.8, variances=True),
@@ -99,6 +108,10 @@ def results(fit, data):
         "hazard_curve": lambda: fit.hazard_curve(values=[0.5]),
         "simulate": lambda: fit.simulate(new["visits"] if fit._design.structure.markers else None, new["subjects"]),
         "random_effects": lambda: fit.random_effects(**new),
+        "predict": lambda: predicted(fit, new),
+        "association": lambda: fit.marginal_association(
+            *markers[:2], at=1, times=[1], subjects=new["subjects"], draws=20
+        ),
         "fitted": lambda: fit.fitted(**new),
     }
     found = {}
@@ -112,13 +125,15 @@ def results(fit, data):
 
 
 def assert_round_trip(fit, data):
+    """Returns the calls that this model refuses."""
     fit.save(PATH)
     loaded = jm.load(PATH)
     assert_identical(state(fit), state(loaded))
-    assert_identical(results(fit, data), results(loaded, data))
+    assert_identical(found := results(fit, data), results(loaded, data))
     for each in (fit, loaded):
         each.save("again.jm")
         assert Path("again.jm").read_bytes() == PATH.read_bytes()
+    return {name for name, result in found.items() if isinstance(result, str)}
 
 
 CASES = {name: outcomes for name, outcomes in MODELS.items() if name not in TERMS} | {
@@ -147,7 +162,8 @@ CASES = {name: outcomes for name, outcomes in MODELS.items() if name not in TERM
 
 @pytest.mark.parametrize("name", CASES)
 def test_each_structure_comes_back(name):
-    assert_round_trip(fitted(CASES[name], n=100 if name == "competing" else 60), data_for(CASES[name]))
+    fit = fitted(CASES[name], n=100 if name == "competing" else 60)
+    assert not assert_round_trip(fit, data_for(CASES[name])) & {"summary", "predict", "random_effects"}
 
 
 @pytest.mark.parametrize("term", TERMS)
@@ -192,9 +208,10 @@ RESPONSES = [
 def test_any_model_comes_back(response, trend, term, baseline, covariate, method):
     outcomes = [
         Longitudinal(f"{response[0]} ~ {trend} + (1 | id)", response[1], name="m"),
+        Longitudinal("score ~ year + (1 | id)"),
         Event(f"Surv(years, status == 'dead') ~ {covariate} + {term}", baseline),
     ]
-    assert_round_trip(fitted(outcomes, method), data_for(outcomes))
+    assert assert_round_trip(fitted(outcomes, method), data_for(outcomes)) <= {"priors", "hazard_curve"}
 
 
 @pytest.mark.parametrize("method", ["ml", "laplace"])
@@ -375,3 +392,75 @@ def test_saving_again_keeps_permissions_and_links():
     example().save("link.jm")
     assert PATH.stat().st_mode & 0o777 == 0o600
     assert jm.load(PATH).method == "ml"
+
+
+def new_tables(folder):
+    return {role: path for role in ("visits", "subjects", "states") if (path := folder / f"{role}.csv").exists()}
+
+
+def recorded(fit, data):
+    found = {
+        "summary": fit.summary().reset_index(),
+        "hazard_ratios": fit.hazard_ratios().reset_index(),
+        "baselines": fit.baseline_hazard([1, 5]),
+    }
+    if data:
+        found["random_effects"] = fit.random_effects(**data)
+        found |= predicted(fit, data)
+    return found
+
+
+@pytest.mark.parametrize("name", ["sampled", "survey", "laplace", "multi-state", "recurrent", "naive"])
+def test_a_version_1_file_gives_what_it_gave(name):
+    folder = FIXTURES / "version1" / name
+    found = recorded(jm.load(folder / "fit.jm"), new_tables(folder))
+    for path in folder.glob("expected_*.csv"):
+        what, expected = path.stem.removeprefix("expected_"), pd.read_csv(path)
+        table = pd.read_csv(io.StringIO(found[what].to_csv(index=False)))[expected.columns]
+        if what in ("summary", "hazard_ratios", "baselines"):
+            pd.testing.assert_frame_equal(table, expected, rtol=1e-6, atol=0)
+        else:  # these are Monte Carlo integrals, which a later release may take another way
+            pd.testing.assert_frame_equal(*(each.drop(columns=COLUMNS) for each in (table, expected)))
+            assert ((table.estimate - expected.estimate).abs() <= 0.1 * expected.sd + 1e-9).all(), what
+    assert len(found) == len(list(folder.glob("expected_*.csv")))
+
+
+def places(holder, path=""):
+    """One entry of each kind, such as predictors.fixed.parameter."""
+    found = {}
+    for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
+        found[here := f"{path}.{key if isinstance(key, str) else '*'}"] = holder, key
+        found |= places(value, here) if isinstance(value, dict | list) else {}
+    return found
+
+
+def test_every_index_and_shape_is_checked():
+    document, numbers = unpacked(FIXTURES / "version1/sampled/fit.jm")
+    indices = {
+        path: (holder, key)
+        for path, (holder, key) in places(document).items()
+        if type(holder[key]) is int and not path.startswith((".model", ".priors", ".data", ".result.diagnostics"))
+    }
+    assert len(indices) > 40
+    for holder, key in indices.values():
+        for wrong in (-2, 10**6):
+            repack(changed(document, holder, key, wrong), numbers)
+            assert_refused("is not valid")
+
+
+def changed(document, holder, key, value):
+    kept, holder[key] = holder[key], value
+    text, holder[key] = json.dumps(document), kept
+    return text
+
+
+@settings(SEEDED, max_examples=150)
+@given(st.sampled_from(["sampled", "survey", "recurrent"]), st.data())
+def test_wrong_contents_give_a_fit_or_an_error(name, data):
+    document, numbers = unpacked(FIXTURES / "version1" / name / "fit.jm")
+    holder, key = (entries := places(document))[data.draw(st.sampled_from(sorted(entries)))]
+    shorter = [holder[key][1:]] if isinstance(holder[key], list) else []
+    wrong = data.draw(st.sampled_from([*shorter, 0, None, "x", [], {}, True, 10**400, "nan"]))
+    repack(changed(document, holder, key, wrong), numbers)
+    with suppress(jm.DataError), warnings.catch_warnings(action="ignore"):
+        assert str(jm.load(PATH))

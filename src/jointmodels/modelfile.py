@@ -1,6 +1,7 @@
 """A model, and how to fit it, from a TOML file that mirrors the Python calls."""
 
 import ast
+import io
 import os
 import re
 import tomllib
@@ -42,7 +43,7 @@ def _read_text(path: Path) -> str:
             content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
             raise ModelError(f"{path} is too large for a model file, which may have {MOST_BYTES:,} bytes.")
-        return content.decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except OSError as error:
         raise ModelError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:

@@ -117,7 +117,7 @@ def _read_strata(entry: Entry, predictor: Predictor, event: Event, n_naturals: i
     indicators: dict[str | None, Recipe] = {None: ()}
     for factor in event.right.strata:
         indicators = {str(level): ((factor, k),) for k, level in enumerate(predictor.encoder.levels[factor])}
-    strata = []
+    strata: list[Stratum] = []
     for (label, indicator), saved in zip(indicators.items(), entry.named("stratum", list(indicators)), strict=True):
         intercepts = saved["intercepts"].wholes(n_naturals, 2 if strata else 1)
         strata.append(Stratum(label, indicator, intercepts, _read_baseline(saved, event, n_naturals)))
