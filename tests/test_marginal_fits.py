@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 import jointmodels as jm
 from jointmodels.analysis.marginal import averaging
@@ -109,7 +108,7 @@ def test_an_ordinal_outcome_has_a_row_for_each_category():
         jm.Longitudinal("grade ~ year + (1 | id)", "ordinal"),
         method="ml",
     )
-    table = fit.marginal_association("grade", "bili", 3, 12, means=True).set_index(["quantity", "category"])
+    table = fit.marginal_association("grade", "bili", 3, 12, means=True).set_index(["quantity", "level"])
     assert list(table.loc["mean_at"].index) == ["low", "mid", "high"]
     assert list(table.estimate.groupby("quantity", sort=False).sum()) == pytest.approx([1, 1, 0])
     assert table.lower["difference", "low"] > 0

@@ -127,7 +127,7 @@ def marginal_association(design: Design, estimates: Estimates, question: Questio
     )
     others = {"at": compared.shown}
     others |= {"quantity": _QUANTITIES} if question.means else {}
-    others |= {"category": design.predictors[outcome.name].levels} if outcome.family.has_levels else {}
+    others |= {"level": design.predictors[outcome.name].levels} if outcome.family.has_levels else {}
     pairs = _pairs(question, times, int(np.prod(list(map(len, others.values())))))
     trajectories, members = population(design, pair, profile, question.subjects)
     correlation = _error_correlation(design, pair) if question.same_visit else None

@@ -50,13 +50,16 @@ class Averager:
     report: Callable[[Floats], Floats]  # linear, along the axis of measurements; its last entry is the difference
 
     def _average(self, thetas: Floats, members: Members, rule: Rule) -> Floats:
-        draws, means = Draws.of(self.design, thetas), self.means
-        size = len(thetas) * len(means.pairs) * len(means.measurements) * means.n_categories
-        parts = (
-            np.einsum("ds...,s->d...", means(draws, members.subjects[who], rule), members.weights[who])
-            for who in runs(len(members.subjects), _MOST_NUMBERS // size)
-        )
-        return self.report(np.asarray(sum(parts)))
+        means, averages = self.means, []
+        at_once = _MOST_NUMBERS // (len(means.pairs) * len(means.measurements) * means.n_categories)
+        for rows in runs(len(thetas), at_once):
+            draws = Draws.of(self.design, thetas[rows])
+            parts = (
+                np.einsum("ds...,s->d...", means(draws, members.subjects[who], rule), members.weights[who])
+                for who in runs(len(members.subjects), at_once // len(draws.naturals))
+            )
+            averages.append(self.report(np.asarray(sum(parts))))
+        return np.concatenate(averages)
 
     def _rule(self) -> tuple[Rule, Floats | float]:
         """The roughest that is close to the finest at the estimate, and what it misses there."""
@@ -86,4 +89,5 @@ class Averager:
         few = self._few(thetas, rule)
         values = self._average(np.vstack([self.centre, thetas]), few, rule)
         at_centre = values[:1] if few is self.members else self._average(self.centre[None], self.members, rule)
-        return np.asarray(values[1:] + (at_centre - values[:1] + missed))
+        values += at_centre - values[:1] + missed
+        return values[1:]
