@@ -246,6 +246,7 @@ def test_fingerprints_see_what_a_result_could_depend_on():
             *(defined(f"def f(x, k={k}): return f(x - k)") for k in (1, 2)),
             *(defined(f"f = (lambda k: lambda x: k)({k})") for k in (1, 2)),
             *(defined(f"class A:\n def __call__(self): return {k}\nf = A()") for k in (1, 2)),
+            *(defined(f"import functools\n@functools.cache\ndef f(): return {k}") for k in (1, 2)),
             *(partial(np.add, 1), partial(np.add, 2), partial(np.subtract, 2)),
             *(pd.DataFrame({"x": x}) for x in (labels, labels.reorder_categories(["b", "a"]), ["a", "b"], ["a", "c"])),
             *(pd.DataFrame({name: x}) for name, x in (("x", [1, 2]), ("y", [1, 2]), ("x", ["1", "2"]))),
@@ -255,3 +256,10 @@ def test_fingerprints_see_what_a_result_could_depend_on():
     assert len(set(digests)) == len(digests)
     assert digests == list(map(fingerprint, things()))
     assert fingerprint({"a": 5, "b": np.float64(0.5)}) == fingerprint({"b": 0.5, "a": 5.0})
+
+
+def test_a_fingerprint_copes_with_deep_and_tangled_objects():
+    tangle = []
+    for _ in range(5000):
+        tangle = [tangle, tangle]
+    assert fingerprint([tangle, 1]) != fingerprint([tangle, 2])

@@ -56,6 +56,7 @@ def test_at_gives_true_ratios_and_baselines():
     truth = model(baseline="spline").at(values, TIMES, SUBJECTS, 5, {"death": lambda t: 0.1 * t})
     np.testing.assert_allclose(truth.hazard_ratios().estimate, np.exp([-0.4, 0.8]), rtol=1e-12)
     np.testing.assert_allclose(truth.baseline_hazard([1, 4], cumulative=True).estimate, [0.05, 0.8], rtol=1e-10)
+    assert truth.contrast({("y", "t"): 2, ("death", "x"): -1}).estimate.iloc[0] == pytest.approx(0.8, rel=1e-12)
     assert "stated parameters" in repr(truth)
 
 
@@ -230,6 +231,8 @@ def test_a_study_whose_every_fit_fails_says_so():
     assert len(found.failures) == 3
     assert found.summary().empty
     assert "3 failed" in repr(found)
+    with pytest.warns(jm.ConvergenceWarning, match=r"Did you mean .*'value\(y\)'"):
+        study(truths={("death", "valu(y)"): 1}, replicates=1)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(Path(__file__).parents[1]))
+_DEEPEST = 200
 
 
 def _is_installed(module: str | None) -> bool:
@@ -80,6 +81,8 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, type):
         members = () if _is_installed(value.__module__) else vars(value).values()
         return [value.__qualname__, *(each for each in members if isinstance(each, FunctionType | Real))]
+    if isinstance(getattr(value, "__dict__", {}).get("__wrapped__"), FunctionType):  # cached, or compiled
+        return [value.__wrapped__]
     if is_dataclass(value):  # without what it has cached
         return [type(value), *(getattr(value, field.name, None) for field in fields(value))]
     try:
@@ -89,24 +92,32 @@ def _parts(value: Any) -> list[Any]:
     return [recipe] if isinstance(recipe, str) else [type(value), *recipe[1:3], *map(list, filter(None, recipe[3:5]))]
 
 
-def _digest(value: Any, within: tuple[int, ...]) -> bytes:
-    if isinstance(value, bytes):
-        return hashlib.sha256(value).digest()
+def _atom(value: Any) -> bytes | None:
     if isinstance(value, Real) and not isinstance(value, bool):  # 5, 5.0 and NumPy's are one number
         is_whole = isinstance(value, Integral) or float(value).is_integer()
-        return _digest(repr(int(value) if is_whole else float(value)).encode(), within)  # type: ignore[call-overload]
+        return repr(int(value) if is_whole else float(value)).encode()  # type: ignore[call-overload]
     if value is None or isinstance(value, str | bool | complex | PurePath):
-        return _digest(repr(value).encode(errors="backslashreplace"), within)
-    if id(value) in within:
-        return b"itself"
-    within = (*within, id(value))
-    if isinstance(value, Mapping | set | frozenset):
-        digests = sorted(_digest(item, within) for item in (value.items() if isinstance(value, Mapping) else value))
-    else:
-        digests = [_digest(part, within) for part in (value if isinstance(value, list | tuple) else _parts(value))]
-    return hashlib.sha256(b"[" + b"".join(digests)).digest()
+        return repr(value).encode(errors="backslashreplace")
+    return value if isinstance(value, bytes) else None
+
+
+def _digest(value: Any, seen: dict[int, tuple[Any, bytes]], depth: int) -> bytes:
+    """`seen` also keeps objects alive, so that no other takes their id."""
+    if (atom := _atom(value)) is not None:
+        return hashlib.sha256(atom).digest()
+    if id(value) not in seen:
+        seen[id(value)] = value, b"a cycle, or too deep to matter"
+        if depth < _DEEPEST:
+            if isinstance(value, Mapping | set | frozenset):
+                items = list(value.items() if isinstance(value, Mapping) else value)
+                digests = sorted([_digest(item, seen, depth + 1) for item in items])
+            else:
+                parts = value if isinstance(value, list | tuple) else _parts(value)
+                digests = [_digest(part, seen, depth + 1) for part in parts]
+            seen[id(value)] = value, hashlib.sha256(b"[" + b"".join(digests)).digest()
+    return seen[id(value)][1]
 
 
 def fingerprint(value: Any) -> str:
     """A function's covers its code, and the variables and functions that it refers to."""
-    return _digest(value, ()).hex()
+    return _digest(value, {}, 0).hex()

@@ -15,7 +15,7 @@ from jointmodels.errors import ConvergenceWarning, DataError, ModelError, requir
 from jointmodels.model import Model
 from jointmodels.spec.structure import Structure
 
-IN_A_TASK = {"threads": 1, "progress": False}
+IN_A_TASK: dict[str, Any] = {"threads": 1, "progress": False}
 
 
 def require_model(caller: str, model: Any) -> None:

@@ -101,7 +101,7 @@ class Processes:
             return self._executors[slot].submit(_perform_installed, *arguments)
 
     def each(self, tasks: list[Task]) -> Iterator[tuple[Task, Report | None]]:
-        waiting, idle, running = deque(tasks), list(range(self._size)), {}
+        waiting, idle, running = deque(tasks), list(range(self._size)), dict[Any, tuple[int, Task]]()
         while waiting or running:
             while waiting and idle:
                 slot, task = idle.pop(), waiting.popleft()

@@ -82,7 +82,7 @@ class Experiment:
     def _analysed(self, tables: tuple[Any, ...], seed: int) -> Any:
         visits, subjects, *states = tables
         options = self.options | ({"states": states[0]} if states else {})
-        offered = IN_A_TASK | {"seed": task_seed(seed, "fit")}
+        offered: dict[str, Any] = IN_A_TASK | {"seed": task_seed(seed, "fit")}
         if isinstance(self.analysis, Model):
             if not self.analysis._structure.transitions:
                 options.pop("states", None)
@@ -97,6 +97,8 @@ class Experiment:
         known = {key: value for key, value in true_parameters(design, self.values).items() if key not in unknown}
         truths = known | self.truths | self.derived_truths(plan)
         table = keyed("analysis", fit.summary() if isinstance(fit, Fit) else fit)
+        for key in (key for key in self.truths if isinstance(key, tuple) and key not in table.index):
+            require_choice("parameter in truths=:", str(key), map(str, table.index))
         return {
             "method": fit.method if isinstance(fit, Fit) else None,
             "is_redefined": bool(unknown),

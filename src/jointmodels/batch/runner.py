@@ -72,7 +72,8 @@ class Runner:
             raise ModelError(f"progress must be True, False or None, not {self.progress!r}.")
         if self.client is None:
             return
-        if not isinstance(self.client, getattr(sys.modules.get("distributed"), "Client", ())):
+        distributed = sys.modules.get("distributed")  # whoever has a client has imported it
+        if distributed is None or not isinstance(self.client, distributed.Client):
             raise ModelError(f"client must be a distributed.Client, from the extra [dask], not {self.client!r}.")
         if self.workers is not None:
             raise ModelError("Give workers= for this machine's cores, or client= for a cluster's, but not both.")

@@ -102,22 +102,19 @@ class _Screen:
 
     def check(self) -> None:
         """A slip in the model or the shared columns is one error, and not a table of failures."""
-        structure, options, errors = self.model._structure, self.options, set()
+        structure, options, errors = self.model._structure, self.options, []
         rules = DataRules(**{key: options[key] for key in ("missing", "after_event", "check_units") if key in options})
         for marker in self.homes:
             try:
                 cohort = assemble_cohort(structure, self._visits(marker), self.subjects, rules, options.get("states"))
                 design = make_design(structure, cohort)
             except (DataError, ModelError) as error:
-                errors.add(str(error))
-                if len(errors) > 1:
-                    return
-                shared = error
+                errors.append(error)
             else:
                 self._tested(design)
                 return
-        if len(self.homes) > 1:
-            raise shared
+        if len(errors) > 1 and len(set(map(str, errors))) == 1:
+            raise errors[0]
 
     def __call__(self, marker: str, seed: int) -> dict[str, Any]:
         fit = converged(self.model.fit(self._visits(marker), self.subjects, seed=seed, **self.options, **IN_A_TASK))
@@ -154,7 +151,7 @@ def _estimate_columns(results: list[Finished]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS if is_single else None, dtype=float)
 
 
-def _table(results: list[Finished], fdr: float, correction: str) -> pd.DataFrame:
+def _table(results: list[Finished], fdr: float, correction: Any) -> pd.DataFrame:
     from scipy.stats import false_discovery_control
 
     tests = pd.DataFrame([r.value["test"] if r.value else {} for r in results], columns=["df", "p_value", "method"])

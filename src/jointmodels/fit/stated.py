@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jointmodels.analysis.simulation.simulate import simulate_model
@@ -41,6 +42,12 @@ class Stated(Fit):
         if visits is None and subjects is None and states is None:
             raise ModelError(_NO_DATA)
         return super()._design_for(visits, subjects, states)
+
+    def contrast(self, *contrasts: Any, joint: bool = False, level: float = 0.95) -> pd.DataFrame:
+        if joint:
+            raise ModelError("Stated parameters have no uncertainty, so there is nothing to test.")
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return super().contrast(*contrasts, level=level).assign(p_value=np.nan)
 
     def priors(self) -> pd.DataFrame:
         raise ModelError("Stated parameters have no priors.")
