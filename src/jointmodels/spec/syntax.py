@@ -1,5 +1,6 @@
 """Formula text as a tree, with R's operator precedence. Nothing here, or later, calls `eval`."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -25,8 +26,15 @@ class Name:
 class Constant:
     value: float | str | bool
 
+    def __eq__(self, other: object) -> bool:
+        """Unlike in Python, TRUE is not 1."""
+        return isinstance(other, Constant) and str(self) == str(other)
+
     def __str__(self) -> str:
-        return f"{self.value:.15g}" if isinstance(self.value, float) else repr(self.value)
+        if isinstance(self.value, str):
+            return f'"{self.value}"' if "'" in self.value else f"'{self.value}'"
+        short = f"{self.value:.15g}"
+        return short if isinstance(self.value, float) and float(short) == self.value else str(self.value)
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,17 @@ class Call:
     function: str
     arguments: tuple["Node", ...]
     keywords: tuple[tuple[str, "Node"], ...] = ()
+
+    def __post_init__(self) -> None:
+        # Expanding terms hashes each factor thousands of times, however long it is.
+        vars(self)["_hash"] = hash((self.function, self.arguments, self.keywords))
+
+    def __hash__(self) -> int:
+        return int(vars(self)["_hash"])
+
+    def __reduce__(self) -> tuple[type["Call"], tuple[object, ...]]:
+        """Without the hash, which differs between processes."""
+        return Call, (self.function, self.arguments, self.keywords)
 
     def __str__(self) -> str:
         parts = [*map(str, self.arguments), *(f"{key}={value}" for key, value in self.keywords)]
@@ -80,7 +99,7 @@ class _Parser:
                     self.fail(f"the quote at {rest[:20]!r} must be straight, and closed")
                 self.fail(f"cannot read {rest[:20]!r}; put an awkward name in backticks")
             kind = str(match.lastgroup)
-            self.tokens.append((kind, _SYNONYMS.get(match[kind], match[kind])))
+            self.tokens.append((kind, _SYNONYMS.get(match[kind], match[kind]) if kind == "symbol" else match[kind]))
             start = match.end()
 
     def fail(self, problem: str) -> NoReturn:
@@ -118,6 +137,8 @@ class _Parser:
             self.unexpected("a term")
         self.position += 1
         if kind == "number":
+            if math.isinf(float(text)):
+                self.fail(f"the number {text[:20]} is too large")
             return Constant(float(text))
         if kind == "text":
             return Constant(text[1:-1])

@@ -10,6 +10,7 @@ from jointmodels.spec.functions import check_expression
 from jointmodels.spec.syntax import COMPARISONS, Call, Constant, Node, column_names, is_call, summands
 
 MOST_TERMS = 2_000
+MOST_STEPS = 200_000  # factors written out along the way, including those of terms that cancel
 
 Term: TypeAlias = tuple[Node, ...]  # a product of factors; () is the intercept
 
@@ -73,68 +74,76 @@ def _limit(count: int) -> None:
         raise ModelError(f"A formula may expand to at most {MOST_TERMS:,} terms.")
 
 
-def _cross(left: list[Term], right: list[Term]) -> list[Term]:
-    _limit(len(left) * len(right))
-    return distinct_terms([tuple(dict.fromkeys(a + b)) for a, b in product(left, right)])
+class _Expander:
+    """Multiplies out one formula, within the limits."""
+
+    def __init__(self) -> None:
+        self.steps = 0
+
+    def counted(self, terms: list[Term]) -> list[Term]:
+        self.steps += sum(map(len, terms))
+        if self.steps > MOST_STEPS:
+            raise ModelError(f"A formula may take at most {MOST_STEPS:,} steps to expand. Write it more simply.")
+        return distinct_terms(terms)
+
+    def cross(self, left: list[Term], right: list[Term]) -> list[Term]:
+        _limit(len(left) * len(right))
+        return self.counted([tuple(dict.fromkeys(a + b)) for a, b in product(left, right)])
+
+    def sum(self, node: Node, outermost: bool) -> list[Term]:
+        terms: dict[frozenset[Node], Term] = {frozenset(): ()} if outermost else {}
+        for added, item in summands(node):
+            if item == Constant(0.0):
+                added, item = not added, Constant(1.0)
+            for term in self.counted(self.expand(item)):
+                if added:
+                    terms.setdefault(frozenset(term), term)
+                elif not term and not outermost:
+                    raise ModelError(f"In {node}: remove the intercept outside brackets and products, as in y ~ 0 + x.")
+                elif terms.pop(frozenset(term), None) is None and term:
+                    raise ModelError(f"The formula removes {term_label(term)}, which it lacks.")
+            _limit(len(terms))
+        return list(terms.values())
+
+    def expand(self, node: Node) -> list[Term]:
+        match node:
+            case Constant(float(1.0)):
+                return [()]
+            case Constant():
+                raise ModelError(f"{node} is not a term. Put arithmetic inside I(), and names in backticks.")
+            case Call("+" | "-", _):
+                return self.sum(node, outermost=False)
+            case Call("(", (Call("|" | "||", (_, _)),)):
+                return [(node,)]
+            case Call("(", (inner,)):
+                return self.expand(inner)
+            case Call(":", (left, right)):
+                return self.cross(self.expand(left), self.expand(right))
+            case Call("*", (left, right)):
+                first, second = self.expand(left), self.expand(right)
+                return distinct_terms(first + second + self.cross(first, second))
+            case Call("/", (left, right)):
+                first = self.counted(self.expand(left))
+                outer = tuple(dict.fromkeys(factor for term in first for factor in term))
+                return first + self.cross([outer], self.expand(right))
+            case Call("^", (left, Constant(float(power)))) if power.is_integer() and power >= 1:
+                terms = base = self.expand(left)
+                if len(base) == 1:
+                    raise ModelError(f"In a formula {node} means only {left}. For the power, write I({node}).")
+                for _ in range(min(int(power), len(base)) - 1):
+                    terms = distinct_terms(terms + self.cross(terms, base))
+                return terms
+            case Call("|" | "||", _):
+                raise ModelError("Random effects go in brackets, as in y ~ time + (1 + time | id).")
+            case Call(function, _) if function == "offset" or is_association(node):
+                return [(node,)]
+        check_expression(node)
+        if not column_names(node):
+            raise ModelError(f"The term {node} uses no column of the data.")
+        return [(node,)]
 
 
-def _sum(node: Node, outermost: bool) -> list[Term]:
-    terms: list[Term] = [()] if outermost else []
-    for added, item in summands(node):
-        if item == Constant(0.0):
-            added, item = not added, Constant(1.0)
-        expanded = _expand(item)
-        if added:
-            terms = terms + expanded
-        else:
-            if () in expanded and not outermost:
-                raise ModelError(f"In {node}: remove the intercept outside brackets and products, as in y ~ 0 + x.")
-            removed = set(map(frozenset, expanded))
-            if absent := removed - set(map(frozenset, terms)) - {frozenset()}:
-                raise ModelError(f"The formula removes {term_label(tuple(absent.pop()))}, which it lacks.")
-            terms = [term for term in terms if frozenset(term) not in removed]
-        _limit(len(terms))
-    return distinct_terms(terms)
-
-
-def _expand(node: Node) -> list[Term]:
-    match node:
-        case Constant(1.0):
-            return [()]
-        case Constant():
-            raise ModelError(f"{node} is not a term. Put arithmetic inside I(), and names in backticks.")
-        case Call("+" | "-", _):
-            return _sum(node, outermost=False)
-        case Call("(", (Call("|" | "||", (_, _)),)):
-            return [(node,)]
-        case Call("(", (inner,)):
-            return _expand(inner)
-        case Call(":", (left, right)):
-            return _cross(_expand(left), _expand(right))
-        case Call("*", (left, right)):
-            first, second = _expand(left), _expand(right)
-            return distinct_terms(first + second + _cross(first, second))
-        case Call("/", (left, right)):
-            first = _expand(left)
-            return first + _cross([tuple(factor for term in first for factor in term)], _expand(right))
-        case Call("^", (left, Constant(float(power)))) if power.is_integer() and power >= 1:
-            terms = base = _expand(left)
-            if len(base) == 1:
-                raise ModelError(f"In a formula {node} means only {left}. For the power, write I({node}).")
-            for _ in range(min(int(power), len(base)) - 1):
-                terms = distinct_terms(terms + _cross(terms, base))
-            return terms
-        case Call("|" | "||", _):
-            raise ModelError("Random effects go in brackets, as in y ~ time + (1 + time | id).")
-        case Call(function, _) if function == "offset" or is_association(node):
-            return [(node,)]
-    check_expression(node)
-    if not column_names(node):
-        raise ModelError(f"The term {node} uses no column of the data.")
-    return [(node,)]
-
-
-def _terms_with_intercept(node: Node) -> list[Term]:
+def _terms_with_intercept(node: Node, expander: _Expander) -> list[Term]:
     # These bind more loosely than +, so that `age > 50 + year` would be one term.
     loose = [node]
     while loose:
@@ -142,13 +151,13 @@ def _terms_with_intercept(node: Node) -> list[Term]:
             if any(len(summands(side)) > 1 for side in part.arguments):
                 raise ModelError("A comparison among other terms goes in brackets, as in y ~ time + (age > 50).")
             loose += part.arguments
-    return sorted(_sum(node, outermost=True), key=len)
+    return sorted(expander.sum(node, outermost=True), key=len)
 
 
-def _random_terms(bar: Call) -> RandomTerms:
+def _random_terms(bar: Call, expander: _Expander) -> RandomTerms:
     effects, group = bar.arguments
-    terms = _terms_with_intercept(effects)
-    for factor in (factor for term in terms for factor in term):
+    terms = _terms_with_intercept(effects, expander)
+    for factor in dict.fromkeys(factor for term in terms for factor in term):
         check_expression(factor)
     if not terms:
         raise ModelError(f"({bar}) has no random effect.")
@@ -163,7 +172,8 @@ def _association(node: Call, terms: list[Term]) -> Association:
 def right_side(node: Node) -> RightSide:
     fixed, random, offsets = [], [], []
     linked: dict[Call, list[Term]] = {}
-    for term in _terms_with_intercept(node):
+    expander = _Expander()
+    for term in _terms_with_intercept(node, expander):
         special = [f for f in term if isinstance(f, Call) and (f.function in ("offset", "(") or is_association(f))]
         if not special:
             fixed.append(term)
@@ -174,7 +184,7 @@ def right_side(node: Node) -> RightSide:
         else:
             match special[0]:
                 case Call("(", (Call() as bar,)):
-                    random.append(_random_terms(bar))
+                    random.append(_random_terms(bar, expander))
                 case Call("offset", (amount,), ()):
                     check_expression(amount)
                     offsets.append(amount)
