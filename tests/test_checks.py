@@ -197,6 +197,21 @@ def test_a_wrong_baseline_fails():
     assert not failed(ml(hazard, tables=tables))
 
 
+def test_left_sides_and_changing_covariates_are_replicated(first):
+    by_age = cox("Surv(age, age + years, dead) ~ sex", first)
+    assert not failed(by_age)
+    rng, n = np.random.default_rng(0), 600
+    plan = pd.DataFrame({"id": np.repeat(np.arange(n), 2), "t": np.tile([0.0, 2.0], n), "state": "well"})
+    plan["dose"] = rng.choice(["high", "low"], 2 * n)
+    moves = [
+        jm.Event(f"Transition('{source}', '{target}') ~ dose", "exponential", target)
+        for source, target in [("well", "ill"), ("ill", "dead")]
+    ]
+    truth = flat({"ill": {"Intercept": -0.5, "dose[low]": -2}, "dead": {"Intercept": -2, "dose[low]": 1}})
+    _, subjects, states = model(*moves).simulate(truth, None, plan, 5)
+    assert not failed(ml(*moves, tables=(None, subjects), states=states))
+
+
 def test_observed_statistics_are_weighted_estimates(first):
     table = first.assign(w=1 + first.id % 3)
     causes = [jm.Event(f"Surv(years, status == '{name}') ~ age", "weibull", name) for name in ("dead", "transplant")]

@@ -67,6 +67,8 @@ class Grid:
 
 def make_grids(trajectories: Trajectories, study: Study, event: Event) -> list[Grid]:
     episodes, predictor = study.cohort.events[event.name], trajectories.predictors[event.name]
+    if not len(episodes.start):
+        return []
     roughness, longest = trajectories.roughness(predictor), float(episodes.time.max())
     if moves_with_time(study.structure, event):
         step = np.bincount(episodes.subject, episodes.time - episodes.start).max() / _CELLS
@@ -92,7 +94,8 @@ class TabulatedProcess(_Process):
 
     def next_times(self, event: Event, since: Floats, until: Floats, restart: Floats) -> Floats:
         zero = restart if event.clock == "reset" else self.zeros
-        return np.asarray(np.min([grid.next_times(since, until, zero, self.rng) for grid in self.grids[event.name]], 0))
+        times = [grid.next_times(since, until, zero, self.rng) for grid in self.grids[event.name]]
+        return np.asarray(np.min([self.zeros + np.inf, *times], axis=0))
 
     def courses(self) -> Courses:
         structure, end = self.study.structure, self.study.censoring

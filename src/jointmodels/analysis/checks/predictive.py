@@ -122,9 +122,10 @@ def _chosen(design: Design, outcomes: Any) -> list[str]:
     )
     for name in names:
         require_choice("outcome", name, design.predictors)
-    if not names:
-        raise ModelError("outcomes must name at least one outcome.")
-    return [name for name in design.predictors if name in names]
+    rows = design.cohort.markers | design.cohort.events
+    if not (names := [name for name in design.predictors if name in names and len(rows[name].subject)]):
+        raise ModelError("outcomes must name at least one outcome that these subjects have.")
+    return names
 
 
 def predictive_check(

@@ -3,16 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from numpy.random import Generator
 
 from jointmodels.analysis.checks.effects import EffectSampler, truth_at
 from jointmodels.analysis.checks.grids import TabulatedProcess, make_grids
-from jointmodels.analysis.simulation import defaults
-from jointmodels.analysis.simulation.courses import Courses, Occurrences, draw_effects
+from jointmodels.analysis.checks.plans import uneventful_study
+from jointmodels.analysis.simulation.courses import Courses, draw_effects
 from jointmodels.analysis.simulation.responses import _response, draw_scores
-from jointmodels.analysis.simulation.study import needs_visits, plan_study
-from jointmodels.analysis.simulation.truth import fitted_truth
 from jointmodels.design.design import Design
 from jointmodels.design.marker_parts import censored_side
 from jointmodels.design.parts import Part
@@ -81,23 +78,12 @@ class EventReplicates:
     """New events, from new random effects, with each subject's entry and censoring."""
 
     def __init__(self, design: Design, time_level: int, rng: Generator) -> None:
-        structure, cohort = design.structure, design.cohort
-        # The visits only bring the markers' covariates.
-        visits = defaults.fitted_visits(structure, cohort) if structure.markers else [0.0]
-        subjects = defaults.fitted_subjects(structure, cohort, rng)
-        levels = {name: rows.levels for name, rows in cohort.markers.items()}
-        self.study = plan_study(
-            structure, visits if needs_visits(structure) else None, subjects, defaults.CENSORING, levels, cohort.origin
-        )
-        # It leaves out anyone with no time at risk.
-        self.design, self.rng, self.subject = design, rng, pd.Index(cohort.ids).get_indexer(self.study.cohort.ids)
-        trajectories = replace(design.trajectories, cohort=self.study.cohort, time_level=time_level)
-        self.grids = {name: make_grids(trajectories, self.study, event) for name, event in structure.events.items()}
+        self.study, self.rng = uneventful_study(design.structure, design.cohort, rng), rng
+        self.design = design.on(self.study.cohort)
+        trajectories = replace(self.design.trajectories, time_level=time_level)
+        self.grids = {name: make_grids(trajectories, self.study, e) for name, e in design.structure.events.items()}
 
     def draw(self, theta: Floats) -> Courses:
-        truth = fitted_truth(self.design, theta, self.study)
+        truth = truth_at(self.design, theta)
         effects = draw_effects(self.study, truth, self.rng)
-        courses = TabulatedProcess(self.grids, self.study, truth, effects, self.rng).courses()
-        end = np.full(len(self.design.cohort.ids), -np.inf)
-        end[self.subject] = courses.end
-        return Courses(end, {name: Occurrences(self.subject[s], time) for name, (s, time) in courses.events.items()})
+        return TabulatedProcess(self.grids, self.study, truth, effects, self.rng).courses()
