@@ -262,15 +262,15 @@ STRUCTURES = {
 def test_fresh_patients_are_calibrated_and_covered(structure):
     """The model is fitted to many more subjects than are predicted for, so its own error adds little."""
     events, truth = STRUCTURES[structure]
-    joint, schedule = model(MARKER, *events), [0, 1, 2, 2.001, 4]
+    joint, schedule = model(MARKER, *events), [0, 1, 2, 5]
     training, fresh = (
-        [*joint.simulate(LINE | truth, schedule, n, 6, seed), None] for seed, n in enumerate((3000, 600))
+        [*joint.simulate(LINE | truth, schedule, n, 6, seed), None] for seed, n in enumerate((2000, 500))
     )
     fit = joint.fit(*training[:2], "ml", threads=1, states=training[2])
     visits, subjects, states = fresh[:3]
-    prediction = fit.predict(visits, subjects, 2, [2.001, 5], states=states, kind="observation", level=0.8)
+    prediction = fit.predict(visits, subjects, 2, 5, states=states)
     table = prediction.events if states is None else prediction.states
-    risks = table[table.time == 5].pivot(index="id", columns="outcome", values="estimate")
+    risks = table.pivot(index="id", columns="outcome", values="estimate")
     happened, ids = _outcomes(structure, subjects, states)
     for name, values in happened.items():
         error = pd.Series(np.asarray(values, dtype=float), np.asarray(ids))[risks.index] - risks[name]
@@ -278,6 +278,28 @@ def test_fresh_patients_are_calibrated_and_covered(structure):
             assert abs(third.mean()) < 3.5 * third.std() / len(third) ** 0.5
     final = [name for name in risks if name in ("a", "b", "d", "event_free", "well", "ill", "dead")]
     np.testing.assert_allclose(risks[final].sum(axis=1), 1, atol=1e-12)
-    # Just after the landmark, so that almost nobody is lost to an event.
+    # Only survivors are measured, so the landmark is just before this visit, which is three years after the last.
+    prediction = fit.predict(visits, subjects, 4.999, 5, states=states, kind="observation", level=0.8)
     new = prediction.longitudinal.merge(visits, left_on=["id", "time"], right_on=["id", "t"])
     assert stats.binomtest(int(new.y.between(new.lower, new.upper).sum()), len(new), 0.8).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("structure", ["recurrent", "states"])
+def test_a_whole_history_says_what_it_says_in_the_likelihood(structure):
+    events, truth = STRUCTURES[structure]
+    stated = model(MARKER, *events).at(LINE | truth, [0, 1], 30, 6)
+    visits, subjects, states = [*stated.simulate(), None][:3]
+    found = stated.predict(visits, subjects, 6, [0, 6], states=states).longitudinal.query("time == 0").set_index("id")
+    effects = stated.random_effects(visits, subjects, states=states).query("outcome == 'y' and term == 'Intercept'")
+    expected = effects.set_index("id").loc[found.index]
+    np.testing.assert_allclose(found[["estimate", "sd"]], expected[["estimate", "sd"]], atol=0.005)
+
+
+def test_another_events_table_is_not_taken_for_a_history():
+    events = (
+        Event("Surv(a, b, e) ~ 1 + (1 | id)", "exponential", "r", kind="recurrent"),
+        Event("Surv(a, b, e) ~ 1", "exponential", "d"),
+    )
+    fit = model(*events).at({("r", "Intercept"): 0, ("r", "sd(Intercept)"): 0.5, ("d", "Intercept"): -30}, None, 20, 8)
+    count = fit.predict(None, {"d": ONE.assign(a=0, b=2, e=0)}, 2, 3).events.estimate[0]
+    assert count == pytest.approx(np.exp(0.5**2 / 2), rel=1e-3)

@@ -10,6 +10,7 @@ import jointmodels as jm
 from jointmodels import DataError, Event, Longitudinal, ModelError
 
 VISITS, SUBJECTS = jm.datasets.pbc()
+VISITS, SUBJECTS = VISITS[VISITS.id <= 150], SUBJECTS[SUBJECTS.id <= 150]
 VISITS = VISITS.assign(
     spiders=VISITS.spiders.map({0: "no", 1: "yes"}),
     dose=(VISITS.year // 1.5 + VISITS.id) % 3,
@@ -24,7 +25,7 @@ TABLES = "events", "longitudinal", "hazards", "observed"
 def fit():
     return jm.Model(
         Longitudinal("log(bili) ~ ns(year, 2) + dose + site + (1 + year | id)", hold={"site": "home"}),
-        Longitudinal("scale(albumin) ~ year + scale(age) + (1 | id)"),
+        Longitudinal("scale(albumin) ~ year + scale(age)"),
         Longitudinal("spiders ~ sex + (1 | id)", "binomial"),
         Longitudinal("stage ~ year", "ordinal"),
         Event("Surv(years, status == 'dead') ~ drug + age + value(bili) + mean(spiders)", name="death"),
@@ -80,7 +81,7 @@ def test_nothing_after_the_landmark_matters(fit, clean):
         bili=visits.bili.mask(late, 30), dose=visits.dose.mask(late), site=visits.site.mask(late, "?")
     )
     for tables in (
-        (visits[~late], of(COVARIATES)),
+        (visits[~late], COVARIATES),
         (changed, subjects.assign(years=3.01, status=["dead", "transplant", "alive"])),
         (visits, subjects.assign(years=[1, 3, None], status=["alive", "alive", None])),
     ):
@@ -115,7 +116,7 @@ def test_a_loaded_fit_predicts_alike(fit, clean, tmp_path):
 
 def test_random_effects_and_fitted_values_of_given_tables(fit):
     for method in (fit.random_effects, fit.fitted):
-        # The rule over four random effects is the same for every subject.
+        # The rule over three random effects is the same for every subject.
         pd.testing.assert_frame_equal(method(of(VISITS, [7]), of(SUBJECTS, [7])), of(method(), [7]), atol=1e-6)
 
 
@@ -156,7 +157,8 @@ def test_whom_it_is_for(fit):
         return list(fit.predict(*tables, times=9, **options).hazards.id.unique())
 
     visits, subjects = VISITS.drop(columns="dose"), of(SUBJECTS, range(1, 7)).assign(dose=1.0)
-    assert ids(of(visits, [2]), subjects) == [2]
+    assert ids(of(visits, [2]), subjects) == ids(of(visits, [2]), COVARIATES.assign(dose=1.0)) == [2]
+    assert ids(of(visits, [2]), subjects.drop(columns=["years", "status"])) == [1, 2, 3, 4, 5, 6]
     assert ids(of(visits, [2]), subjects, ids="all") == ids(of(visits, range(1, 6)), subjects) == [1, 2, 3, 4, 5, 6]
     assert ids(of(visits, range(1, 7)), subjects, landmark=3) == [2, 4, 5, 6]  # 1 and 3 died before it
 
@@ -194,6 +196,7 @@ def test_extrapolation_warns_once(fit):
         ({"times": 1e6}, DataError, "different units"),
         ({"times": np.linspace(4, 5, 1001)}, DataError, "at most 1,000"),
         ({"landmark": {2: 3}}, DataError, "no finite time for ids 7, 25"),
+        ({"landmark": SUBJECTS.years}, DataError, "index may be row numbers"),
         ({"landmark": np.nan}, DataError, "finite numbers"),
         ({"landmark": "yeers"}, DataError, "Did you mean 'years'"),
         ({"at_risk_from": -1}, DataError, "negative"),

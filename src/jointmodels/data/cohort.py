@@ -12,7 +12,7 @@ from jointmodels.data.columns import Column, is_labels, is_missing, is_truth, la
 from jointmodels.data.episodes import later, without_empty_episodes
 from jointmodels.data.event_rows import event_rows, follow_up
 from jointmodels.data.expressions import name_ids
-from jointmodels.data.records import Cohort, FollowUp, History, Measurements
+from jointmodels.data.records import Cohort, Floats, FollowUp, History, Measurements
 from jointmodels.data.responses import marker_response, new_response
 from jointmodels.data.selection import Learnt, Selection
 from jointmodels.data.sources import Sources, collapse, gather, pad_markers
@@ -64,7 +64,7 @@ class _Visits:
     table: Table
     columns: dict[str, Column]
     used: Flags
-    time: NDArray[np.float64] = field(init=False)
+    time: Floats = field(init=False)
 
 
 class Assembler(Selection):
@@ -139,7 +139,7 @@ class Assembler(Selection):
         visits.time = np.full(len(timed), np.nan)
         visits.time[timed] = self.evaluator(marker, visits.columns, table.subject, timed).numbers(Name(clock))
 
-    def limit_to_follow_up(self, marker: Longitudinal, visits: _Visits, ends: NDArray[np.float64]) -> None:
+    def limit_to_follow_up(self, marker: Longitudinal, visits: _Visits, ends: Floats) -> None:
         late = visits.used & later(visits.time, ends[visits.table.subject])
         if not late.any():
             return
@@ -213,8 +213,6 @@ def assemble_cohort(
     """With what a fit has `learnt`, these are other subjects, who need not be enough to fit the model."""
     sources = gather(structure, visits, subjects, states, learnt is not None)
     if learnt:
-        if structure.transitions and states is None:
-            raise DataError("This model has transitions, so it needs states= with the other tables.")
         pad_markers(structure, sources)
     assembler = Assembler(structure, sources, rules, learnt)
     marker_visits = {name: assembler.marker_columns(marker) for name, marker in structure.markers.items()}

@@ -44,6 +44,11 @@ def _for_each_subject(what: str, given: Any, sources: Sources) -> Floats:
         if is_text.any():
             raise DataError(f"{what}: {given!r} holds text, for {name_ids(sources.ids, np.flatnonzero(is_text))}.")
         return np.asarray(values)
+    if isinstance(given, pd.Series) and given.index.name is None and (given.name is not None or 0 in given.index):
+        raise DataError(
+            f"{what} is a Series whose index may be row numbers. Give it an index named as the id column, or pass "
+            "the name of a column, or a dict by id."
+        )
     ids, values = list(given.keys()), np.full(len(sources.ids), np.nan)
     places = pd.Index(list(map(label_text, sources.ids))).get_indexer(list(map(label_text, ids)))
     if len(np.unique(places[places >= 0])) < (places >= 0).sum():
@@ -67,7 +72,7 @@ def read_times(what: str, given: Any, sources: Sources, may_be_several: bool) ->
 
 
 def choose_subjects(sources: Sources, ids: Any, landmark: Any, has_outcomes: bool) -> Flags:
-    """Everyone; unless `subjects` is a cohort, with its outcomes, in which to look up a few patients."""
+    """Everyone; unless `subjects` is a cohort in which to look up a few patients, as its outcomes suggest."""
     n = len(sources.ids)
     if isinstance(ids, str) and ids == "all":
         return np.ones(n, dtype=bool)
@@ -78,7 +83,7 @@ def choose_subjects(sources: Sources, ids: Any, landmark: Any, has_outcomes: boo
     visited = np.zeros(n, dtype=bool)
     for table in sources.visits:
         visited[table.subject] = True
-    if has_outcomes and 0 < visited.sum() < n / 2:
+    if 0 < visited.sum() < n / (2 if has_outcomes else 10):
         return visited
     if is_by_id(landmark) and (named := np.isfinite(_for_each_subject("landmark", landmark, sources))).any():
         return np.asarray(visited | named)

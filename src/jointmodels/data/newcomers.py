@@ -92,7 +92,8 @@ class _Reader:
 
     def __init__(self, structure: Structure, sources: Sources, rules: DataRules, learnt: Learnt) -> None:
         self.structure, self.sources, self.rules, self.learnt = structure, sources, rules, learnt
-        self.notes = [f"{name} is not in the visits." for name in pad_markers(structure, sources)]
+        absent, has_visits = pad_markers(structure, sources), any(len(table.frame) for table in sources.visits)
+        self.notes = [f"{name} is not in the visits." for name in absent if has_visits]
         n, events = len(sources.ids), structure.events.values()
         self.selection = Selection(structure, sources, rules.missing == "drop", learnt)
         tables = {name: sources.table_of(marker) for name, marker in structure.markers.items()}
@@ -186,7 +187,7 @@ def read_newcomers(
     ids: Any = None,
 ) -> list[Newcomers]:
     """One for each landmark. `tables` are the visits, subjects and states."""
-    sources = gather(structure, *tables, is_new=True)
+    sources = gather(structure, *tables, is_new=True, needs_events=False)
     outcomes = [event.response_columns for event in structure.events.values() if not event.states]
     has_outcomes = sources.states is not None or any(all(map(sources.holders, names)) for names in outcomes)
     chosen = choose_subjects(sources, ids, landmark, has_outcomes)

@@ -1,7 +1,7 @@
 """What new subjects' tables tell of each event, and how much of that is known at a landmark."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,8 @@ def _with_open_ends(episodes: FollowUp, subject: Indices, start: Floats) -> Foll
     n = len(subject)
     old = episodes.subject, episodes.start, episodes.time, episodes.happened, episodes.upper
     new = subject, start, np.full(n, np.inf), np.zeros(n, dtype=bool), np.full(n, np.nan)
-    both = _episodes(*map(np.concatenate, zip(old, new, strict=True)))
+    columns: list[Any] = list(map(np.concatenate, zip(old, new, strict=True)))
+    both = _episodes(*columns)
     following = np.where(np.diff(both.subject, append=-1) == 0, np.roll(both.start, -1), np.inf)
     return replace(both, time=np.where(np.isinf(both.time), following, both.time))
 
@@ -73,8 +74,14 @@ class Past:
         return np.fmin(_least(had.subject, had.end, n), np.inf)
 
 
+def _is_meant(sources: Sources, event: Event) -> bool:
+    """With a table for each event, another's columns of the same name must not pass for this one's."""
+    own = sources.by_event.get(event.name)
+    return not sources.by_event or (own is not None and any(name in own for name in event.response_columns))
+
+
 def _own_table(sources: Sources, event: Event) -> Table | None:
-    if "start" not in event.left:
+    if "start" not in event.left or not _is_meant(sources, event):
         return None
     own = [sources.by_event[event.name]] if event.name in sources.by_event else []
     for name in column_names(event.left["stop"])[:1] + column_names(event.left["start"])[:1]:
@@ -90,7 +97,7 @@ def read_past(selection: Selection, event: Event) -> Past:
     """For any left side but a transition."""
     sources, table = selection.sources, _own_table(selection.sources, event)
     subject = np.arange(selection.n) if table is None else table.subject
-    is_told = all(sources.holders(name) for name in event.response_columns)
+    is_told = _is_meant(sources, event) and all(sources.holders(name) for name in event.response_columns)
     is_told &= table is not None or "start" not in event.left
     entry = event.left.get("start", event.left.get("entry"))
     needed = column_names(entry) if entry else []

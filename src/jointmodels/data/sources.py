@@ -137,14 +137,15 @@ def pad_markers(structure: Structure, sources: Sources) -> list[str]:
             if is_alone or spelling_key(marker.response_columns[0]) in spellings:
                 sources.table_of(marker)  # raises, with the nearest name
     for marker in structure.markers.values():
-        names = [*marker.response_columns, *[marker.trials] * isinstance(marker.trials, str)] * (marker in absent)
+        trials = [marker.trials] if isinstance(marker.trials, str) else []
+        names = [*marker.response_columns, *trials] * (marker in absent)
         table = sources.visits[0] if marker in absent else sources.table_of(marker)
         if marker in absent or not table.has_values(marker.response_columns).any():
             is_followed = marker.name in structure.needed_between_visits
-            optional = [*(marker.hold if is_followed else marker.right.columns), marker.trials]
-            names += [name for name in optional if isinstance(name, str) and not sources.holders(name)]
+            optional = [*(marker.hold if is_followed else marker.right.columns), *trials]
+            names += [name for name in optional if not sources.holders(name)]
             names += [structure.time] * (not len(table.frame))
-            table.frame = table.frame.assign(**{str(name): np.nan for name in names if name not in table})
+            table.frame = table.frame.assign(**{name: np.nan for name in names if name not in table})
     return [marker.name for marker in absent]
 
 
@@ -153,7 +154,7 @@ def _used_columns(structure: Structure) -> set[str]:
     return {structure.id, structure.time, *columns}
 
 
-def _subject_tables(structure: Structure, subjects: Any, is_new: bool) -> tuple[list[Table], dict[str, Table]]:
+def _subject_tables(structure: Structure, subjects: Any, needs_events: bool) -> tuple[list[Table], dict[str, Table]]:
     if not isinstance(subjects, Mapping):
         return ([] if subjects is None else [make_table(subjects, "subjects", structure.id)]), {}
     for name in subjects:
@@ -162,7 +163,7 @@ def _subject_tables(structure: Structure, subjects: Any, is_new: bool) -> tuple[
                 f"subjects has a table for {name!r}, which is no event. {suggestion(name, structure.events)}"
             )
     for name, event in structure.events.items():
-        if name not in subjects and not event.states and not is_new:
+        if name not in subjects and not event.states and needs_events:
             raise DataError(f"subjects has no table for the event {name!r}.")
     tables = {
         name: make_table(subjects[name], f"subjects[{name!r}]", structure.id)
@@ -185,8 +186,10 @@ def _match_new(tables: list[Table], id: str) -> NDArray[Any]:
     return match_ids([table for table in tables if len(table.frame)] or tables, id)
 
 
-def gather(structure: Structure, visits: Any, subjects: Any, states: Any, is_new: bool = False) -> Sources:
-    if (states is None) == bool(structure.transitions) and not (is_new and states is None):
+def gather(
+    structure: Structure, visits: Any, subjects: Any, states: Any, is_new: bool = False, needs_events: bool = True
+) -> Sources:
+    if (states is None) == bool(structure.transitions) and (needs_events or states is not None):
         raise DataError(
             f"This model has transitions, so it needs states=, a table of {structure.id}, {structure.time} and state."
             if states is None
@@ -194,7 +197,7 @@ def gather(structure: Structure, visits: Any, subjects: Any, states: Any, is_new
         )
     state_tables = [] if states is None else [make_table(states, "states", structure.id)]
     is_wide = any(_is_same(table, subjects) for table in (visits if isinstance(visits, list | tuple) else [visits]))
-    subject_tables, by_event = _subject_tables(structure, None if is_wide else subjects, is_new)
+    subject_tables, by_event = _subject_tables(structure, None if is_wide else subjects, needs_events)
     if isinstance(visits, list | tuple):
         visit_tables = [make_table(table, f"visits[{i}]", structure.id) for i, table in enumerate(visits)]
     else:

@@ -38,6 +38,10 @@ def event_names(structure: Structure) -> list[str]:
     return [*structure.events, *[EVENT_FREE] * bool(_ends_follow_up(structure))]
 
 
+def _can_recur(structure: Structure, event: Event) -> bool:
+    return structure.can_reach(*reversed(event.states)) if event.states else event.kind == "recurrent"
+
+
 def _final_state(event: Event) -> str:
     return event.states[1] if event.states else event.name
 
@@ -56,7 +60,7 @@ class Baselines:
     """The cumulative baseline hazards of clocks that restart, as the kernel's tables."""
 
     def __init__(self, design: Design, draws: Draws, last: float) -> None:
-        self.span, self.first_table, tables = follow_up_span(design)[1], dict[str, int](), []
+        self.span, self.first_table, tables = follow_up_span(design)[1], dict[str, int](), list[Floats]()
         resetting = [event for event in design.structure.events.values() if event.clock == "reset"]
         ages = self.span * (np.arange(int(self.place(last)) + 3 if resetting else 0) / _AGES) ** 2
         for event in resetting:
@@ -120,6 +124,10 @@ class Risks:
         events = self.structure.events
         self.hazards = {name: _Hazard(self, design, event, draws.naturals) for name, event in events.items()}
         self.live, self.states = _live_states(self.structure), state_names(self.structure)
+        self.most = {  # so that rounding cannot take a chance past 1
+            name: np.inf if name in events and _can_recur(self.structure, events[name]) else 1.0
+            for name in event_names(self.structure)
+        }
         # A terminal event that is no transition can strike in any state.
         self.moves = [
             (event, self.live.index(source), self.live.index(target) if target in self.live else -1)
@@ -144,7 +152,8 @@ class Risks:
                 amounts[k] = hazard.amounts(subject, effects, len(self.hazards) > 1 or hazard.resets)
                 if hazard.resets and source == state:
                     zero = hazard.zero[hazard.episode[subject]]
-        ages, first_age = _NO_AGES, 0.0
+        ages: Floats = _NO_AGES
+        first_age = 0.0
         if has_waves.any():
             arrivals = np.vstack([np.full(2, zero or 0.0), begin[:, None] + (end - begin)[:, None] * GAUSS])
             ages = self.baselines.place(end[:, None] - arrivals[:, None])
@@ -181,4 +190,6 @@ class Risks:
             for event in _ends_follow_up(self.structure):
                 states[self.states.index(_final_state(event))] += totals[event.name]
         totals[EVENT_FREE] = living.sum(axis=0)
-        return Curves(np.array([totals[name] for name in event_names(self.structure)]), states)
+        return Curves(
+            np.array([np.minimum(totals[name], most) for name, most in self.most.items()]), states.clip(max=1)
+        )

@@ -15,7 +15,7 @@ from jointmodels.engine.workers import Workers
 from jointmodels.errors import DataError
 from jointmodels.inference.result import Findings
 
-N_DRAWS = 2048
+_DRAWS, _FEW_EFFECTS = 2048, 4  # more effects get twice the draws
 _STRETCH = (1.15, 1.4)  # for all effects, and for those far from Gaussian: tails are wider than a peak suggests
 
 
@@ -27,7 +27,7 @@ class Sample(NamedTuple):
 
 
 @cache
-def _normal_nodes(n_pairs: int, q: int) -> Floats:
+def normal_nodes(n_pairs: int, q: int) -> Floats:
     """Mirrored Sobol points (pairs, 2, q) whose covariance is exactly the identity."""
     from scipy.stats import qmc
 
@@ -48,8 +48,9 @@ class Draws:
     time_level: int
 
     @classmethod
-    def of(cls, design: Design, findings: Findings, n: int = N_DRAWS) -> "Draws":
+    def of(cls, design: Design, findings: Findings, n: int | None = None) -> "Draws":
         """`n` is a power of two, and at least WIDTH."""
+        n = n or _DRAWS * (1 + (len(design.covariance.names) > _FEW_EFFECTS))
         centre, thetas = findings.estimates.centre, findings.estimates.scattered(n // 2)
         thetas = np.ascontiguousarray(thetas - thetas.mean(axis=0) + centre)
         return cls(centre, thetas, np.repeat(design.expand(thetas)[0], 2, axis=0), findings.levels.time)
@@ -57,7 +58,7 @@ class Draws:
     def prior(self, design: Design) -> Sample:
         """For a subject of whom nothing is known."""
         roots = np.linalg.solve(design.covariance.basis, design.expand(self.thetas)[1])
-        effects = _normal_nodes(*roots.shape[:2]) @ roots.mT
+        effects = normal_nodes(*roots.shape[:2]) @ roots.mT
         n = len(self.naturals)
         return Sample(effects.reshape(n, roots.shape[1]).T.copy(), np.full(n, 1 / n))
 
@@ -70,14 +71,14 @@ class Draws:
         # A wider spread costs a factor in each dimension, so many dimensions share it out.
         stretch = np.full(q, _STRETCH[0] ** min(1.0, (2 / q) ** 0.5))
         stretch[q - n_skewed :] = np.maximum(_STRETCH[1] ** min(1.0, (2 / max(n_skewed, 1)) ** 0.5), stretch[0])
-        z, frames = _normal_nodes(n // 2, q), likelihood.frames(self.centre)
+        z, frames = normal_nodes(n // 2, q), likelihood.frames(self.centre)
         out = lane_zeros(len(frames), n // 2, 2, q + 1)
         model = likelihood.layout, likelihood.parameters, likelihood.lengths, likelihood.scratch()
         weigh_nodes(*model, self.thetas, frames, np.ascontiguousarray(z * stretch), lane_zeros(2 * q), out)
 
         block, lane = np.divmod(likelihood.places, WIDTH)
         drawn = np.ascontiguousarray(out.reshape(len(frames), n, q + 1, WIDTH).transpose(0, 3, 2, 1)[block, lane])
-        is_finite = np.isfinite(drawn).all(axis=1)
+        is_finite = np.asarray(np.isfinite(drawn).all(axis=1))
         if (hopeless := ~is_finite.any(axis=1)).any():
             who = name_ids(ids, np.flatnonzero(hopeless))
             raise DataError(f"The data of {who} are too far from the fitted data to predict from. Check their units.")
@@ -91,7 +92,7 @@ def summarise(values: Floats, weights: Floats, level: float) -> Floats:
     """A row of COLUMNS for each row of draws."""
     table, order = np.empty((len(values), 5)), values.argsort(axis=1)
     with np.errstate(over="ignore", invalid="ignore"):
-        table[:, 0] = values @ weights
+        table[:, 0] = np.clip(values @ weights, values.min(axis=1), values.max(axis=1))  # against rounding
         table[:, 1] = np.sqrt(np.square(values - table[:, :1]) @ weights)
     ordered = weights[order]
     below, shares = ordered.cumsum(axis=1) - ordered / 2, np.array([(1 - level) / 2, 0.5, (1 + level) / 2])
