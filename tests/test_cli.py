@@ -249,13 +249,14 @@ def test_predict_without_events():
         (["predict", "model.toml", *PREDICT[2:]], "not a fit saved by jointmodels"),
         ([*PREDICT, "--out", "fit.jm"], "one of the input files"),
         ([*PREDICT, "--out-states", "states.csv"], "no states predictions"),
+        ([*PREDICT, "--landmark", "9"], "--at-risk-from"),
         ([*PREDICT, "nan"], "finite"),
         ([*PREDICT[:4], "--times", "5"], "drug"),
     ],
 )
 def test_bad_predictions(capsys, arguments, cause):
     library_fit().save("fit.jm")
-    VISITS[VISITS.id == 3].to_csv("new.csv", index=False)
+    VISITS[VISITS.id == 2].to_csv("new.csv", index=False)
     assert main(arguments) == 1
     out, err = capsys.readouterr()
     assert cause in err
