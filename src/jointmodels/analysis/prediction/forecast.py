@@ -57,7 +57,7 @@ def check_starts(design: Design, people: Newcomers, times: Floats | None) -> Non
     if times is not None and times[-1] < start.min():
         raise DataError(
             f"The horizon, {times[-1]:g}, is before the landmark, where risk starts ({clock} {shown}). times are on "
-            "the model's clock, not counted from the landmark. Ask for a later one, or start earlier with at_risk_from=."
+            "the model's clock, not counted from the landmark. Ask for a later one, or pass at_risk_from=."
         )
 
 

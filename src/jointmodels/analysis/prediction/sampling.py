@@ -27,7 +27,7 @@ class Sample(NamedTuple):
 
 
 @cache
-def normal_nodes(n_pairs: int, q: int) -> Floats:
+def _normal_nodes(n_pairs: int, q: int) -> Floats:
     """Mirrored Sobol points (pairs, 2, q) whose covariance is exactly the identity."""
     from scipy.stats import qmc
 
@@ -58,7 +58,7 @@ class Draws:
     def prior(self, design: Design) -> Sample:
         """For a subject of whom nothing is known."""
         roots = np.linalg.solve(design.covariance.basis, design.expand(self.thetas)[1])
-        effects = normal_nodes(*roots.shape[:2]) @ roots.mT
+        effects = _normal_nodes(*roots.shape[:2]) @ roots.mT
         n = len(self.naturals)
         return Sample(effects.reshape(n, roots.shape[1]).T.copy(), np.full(n, 1 / n))
 
@@ -71,7 +71,7 @@ class Draws:
         # A wider spread costs a factor in each dimension, so many dimensions share it out.
         stretch = np.full(q, _STRETCH[0] ** min(1.0, (2 / q) ** 0.5))
         stretch[q - n_skewed :] = np.maximum(_STRETCH[1] ** min(1.0, (2 / max(n_skewed, 1)) ** 0.5), stretch[0])
-        z, frames = normal_nodes(n // 2, q), likelihood.frames(self.centre)
+        z, frames = _normal_nodes(n // 2, q), likelihood.frames(self.centre)
         out = lane_zeros(len(frames), n // 2, 2, q + 1)
         model = likelihood.layout, likelihood.parameters, likelihood.lengths, likelihood.scratch()
         weigh_nodes(*model, self.thetas, frames, np.ascontiguousarray(z * stretch), lane_zeros(2 * q), out)
