@@ -25,6 +25,7 @@ from jointmodels.data.columns import (
     spelling_key,
     truth,
 )
+from jointmodels.data.typos import refuse_typos
 from jointmodels.errors import DataError, ModelError, first_few, suggestion
 from jointmodels.spec.functions import ELEMENTWISE, bind, constant_value
 from jointmodels.spec.syntax import COMPARISONS, Call, Constant, Name, Node, column_names, is_call
@@ -146,6 +147,7 @@ class Evaluator:
         for column, side, other in ((first, left, right), (second, right, left)):
             if isinstance(other, Constant):
                 self._check_spelling(side, str(other.value), list(map(str, column.categories)))
+                refuse_typos(side, str(other.value), column, self.subject, self.fail)
         return np.asarray(
             compare(*(column.categories.astype(str).to_numpy()[column.codes] for column in (first, second)))
         )
