@@ -3,6 +3,7 @@
 from jointmodels import datasets, priors
 from jointmodels.batch.screens import screen
 from jointmodels.batch.studies import study
+from jointmodels.batch.validation import cross_validate
 from jointmodels.errors import ConvergenceWarning, DataError, ModelError
 from jointmodels.fit import Fit, compare, load
 from jointmodels.model import Model
@@ -23,6 +24,7 @@ __all__ = [
     "Survey",
     "attenuation",
     "compare",
+    "cross_validate",
     "datasets",
     "load",
     "naive",

@@ -31,16 +31,16 @@ class Weights:
         if mass[leaves_at_horizon].sum() > mass[time > horizon].sum():
             time = np.where(leaves_at_horizon, np.inf, time)
         self.mass, self.outcome = mass, (fates.is_case & (time <= horizon)).astype(float)
-        self._is_lost = fates.is_censored & (time <= horizon)
-        steps = np.unique(time[self._is_lost])
+        self.is_lost = fates.is_censored & (time <= horizon)
+        steps = np.unique(time[self.is_lost])
         self._outlasted = np.searchsorted(steps, time)
         self._counted = np.searchsorted(steps, time, side="right") if through_ties else self._outlasted
         self._n_steps = len(steps)
         self._staying = self._beyond(self._outlasted, mass)
-        self._exposed = self._staying + np.bincount(self._outlasted[self._is_lost], mass[self._is_lost], len(steps))
+        self._exposed = self._staying + np.bincount(self._outlasted[self.is_lost], mass[self.is_lost], len(steps))
         uncensored = np.cumprod(np.append(1.0, self._staying / self._exposed))
         self.reaches_horizon = bool(uncensored[-1] > 0)
-        is_known = ~self._is_lost & self.reaches_horizon
+        is_known = ~self.is_lost & self.reaches_horizon
         self.values = np.divide(mass, uncensored[self._counted], out=np.zeros(len(mass)), where=is_known)
 
     def _beyond(self, n_passed: np.ndarray, amounts: Floats) -> Floats:
@@ -52,5 +52,5 @@ class Weights:
         own = gradient * self.values
         riding = self._beyond(self._counted, own)
         by_staying = np.append(0.0, np.cumsum(riding / self._exposed - riding / self._staying))[self._outlasted]
-        by_leaving = np.append(riding / self._exposed, 0.0)[self._outlasted] * self._is_lost
+        by_leaving = np.append(riding / self._exposed, 0.0)[self._outlasted] * self.is_lost
         return np.asarray(own + self.mass * (by_staying + by_leaving))

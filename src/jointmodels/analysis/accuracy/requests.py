@@ -13,12 +13,15 @@ from jointmodels.analysis.accuracy.tables import MODEL, RiskSet
 from jointmodels.analysis.summary import checked_numbers
 from jointmodels.data.columns import Indices, as_numbers, quoted_values, to_column
 from jointmodels.data.expressions import name_ids
-from jointmodels.data.records import Cohort, Floats
+from jointmodels.data.records import Cohort, Floats, Sample
+from jointmodels.data.selection import Selection
 from jointmodels.data.sources import Sources
+from jointmodels.data.survey import survey_sample
 from jointmodels.data.tables import Table, match_ids
 from jointmodels.errors import DataError, ModelError, first_few, require_choice
 from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
+from jointmodels.spec.survey import Survey
 
 
 class Windows(NamedTuple):
@@ -39,7 +42,7 @@ class Windows(NamedTuple):
                 f"The horizon, {end:g}, must be after the landmark, {start:g}. It is a time on the model's clock, "
                 "and not a length of time."
             )
-        return cls(list(dict.fromkeys(pairs)), bool(np.ndim(landmark) or np.ndim(horizon)))
+        return cls(sorted(set(pairs)), bool(np.ndim(landmark) or np.ndim(horizon)))
 
 
 def risk_sets(structure: Structure, cohort: Cohort, events: list[Event], windows: Windows) -> list[RiskSet]:
@@ -69,6 +72,17 @@ def places_among(ids: NDArray[Any], others: Any, role: str) -> Indices:
     place = np.full(len(match_ids([own, other], "id")), -1)
     place[own.subject] = np.arange(len(ids))
     return place[other.subject]
+
+
+def survey_of(design: Any, structure: Structure, sources: Sources, ids: NDArray[Any]) -> Sample | None:
+    """For these of the tables' subjects."""
+    if not isinstance(design, Survey | None):
+        raise ModelError(f"design must be such as jm.Survey(weights='weight'), not {design!r}.")
+    if design is None:
+        return None
+    selection = Selection(structure, sources, drops_missing=False)
+    selection.kept = places_among(ids, sources.ids, "subjects") >= 0
+    return survey_sample(design, selection)
 
 
 def _by_subject(role: str, score: Any, sources: Sources, id: str, ids: NDArray[Any]) -> Floats:

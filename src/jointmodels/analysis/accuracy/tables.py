@@ -2,22 +2,27 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
 from jointmodels.analysis.accuracy import calibration, metrics
 from jointmodels.analysis.accuracy.censoring import Fates, Weights
 from jointmodels.analysis.accuracy.metrics import Statistic
+from jointmodels.analysis.indexes import index_as_listed
 from jointmodels.analysis.summary import LOGIT, check_level
 from jointmodels.data.columns import Indices
+from jointmodels.data.episodes import Flags
+from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Sample
 from jointmodels.engine.lanes import Floats
-from jointmodels.errors import ModelError
+from jointmodels.engine.workers import Workers
+from jointmodels.errors import DataError, ModelError
 from jointmodels.inference.estimates import COLUMNS, LINEAR, LOG, Scale
 from jointmodels.spec.arguments import whole_number
 
@@ -65,6 +70,17 @@ class RiskSet:
     @property
     def probabilities(self) -> dict[str, Floats]:
         return {name: score for name, score in self.scores.items() if score.min() >= 0 and score.max() <= 1}
+
+    def select(self, chosen: Flags) -> "RiskSet":
+        """`chosen` has a flag for each subject of the cohort."""
+        kept = chosen[self.subject]
+        fates, scores = Fates(*(each[kept] for each in self.fates)), {k: v[kept] for k, v in self.scores.items()}
+        return replace(self, subject=self.subject[kept], fates=fates, scores=scores)
+
+    def with_risks(self, risks: Floats, ids: NDArray[Any]) -> "RiskSet":
+        if (lacking := np.isnan(risks)).any():
+            raise DataError(f"{self.event}: no risk could be predicted for {name_ids(ids, self.subject[lacking])}.")
+        return replace(self, scores={MODEL: risks} | self.scores)
 
     def _sd(self, influence: Floats) -> float:
         if self.survey is None:
@@ -126,19 +142,29 @@ def _warn_of_one_sided(risk_sets: Sequence[RiskSet]) -> None:
 def metric_table(risk_sets: Sequence[RiskSet], by_window: bool, level: float) -> pd.DataFrame:
     check_level(level)
     _warn_of_one_sided(risk_sets)
-    rows = [
-        (each.landmark, each.horizon, each.event, label, *values, len(each.subject), int(each.weights.outcome.sum()))
-        for each in risk_sets
-        for label, values in _metric_rows(each, level).items()
-    ]
-    keys = ["landmark", "horizon", "event", "metric"]
-    table = pd.DataFrame(rows, columns=[*keys, *COLUMNS, "at_risk", "cases"]).set_index(keys)
-    return table if by_window else table.droplevel(keys[:2])
+    with Workers(1).running():
+        found = [(each, *row) for each in risk_sets for row in _metric_rows(each, level).items()]
+    names = ["landmark", "horizon", "event", "metric"]
+    keys = [(each.landmark, each.horizon, each.event, label) for each, label, _ in found]
+    index = index_as_listed(keys, names, {"horizon": sorted({each.horizon for each in risk_sets})})
+    rows = [(*values, len(each.subject), int(each.weights.outcome.sum())) for each, _, values in found]
+    table = pd.DataFrame(rows, index, [*COLUMNS, "at_risk", "cases"])
+    return table if by_window else table.droplevel(names[:2])
 
 
 def _keyed(risk_set: RiskSet, score: str, columns: dict[str, Any]) -> pd.DataFrame:
     keys = {"landmark": risk_set.landmark, "horizon": risk_set.horizon, "event": risk_set.event, "score": score}
     return pd.DataFrame(keys | columns)
+
+
+def risk_table(risk_sets: Sequence[RiskSet], by_subject: dict[str, NDArray[Any]]) -> pd.DataFrame:
+    """`observed` is 1 for a case, 0 for a control, and missing for a subject censored before the horizon."""
+    tables = []
+    for each in risk_sets:
+        columns = {name: values[each.subject] for name, values in by_subject.items()}
+        observed = np.where(each.weights.is_lost, np.nan, each.weights.outcome)
+        tables.append(_keyed(each, MODEL, columns | {"risk": each.scores[MODEL], "observed": observed}))
+    return pd.concat(tables, ignore_index=True).drop(columns="score")
 
 
 def roc_table(risk_sets: Sequence[RiskSet]) -> pd.DataFrame:
@@ -151,7 +177,7 @@ def roc_table(risk_sets: Sequence[RiskSet]) -> pd.DataFrame:
     return pd.concat(curves, ignore_index=True)
 
 
-def _grouped(risk_set: RiskSet, risks: Floats, n_groups: int, level: float) -> dict[str, Any]:
+def _grouped(risk_set: RiskSet, risks: Floats, level: float, n_groups: int) -> dict[str, Any]:
     groups = calibration.risk_groups(risks, n_groups)
     weights = risk_set.calibration_weights
     predicted = [
@@ -178,9 +204,11 @@ def calibration_table(risk_sets: Sequence[RiskSet], groups: int | None, level: f
     check_level(level)
     if groups is not None and whole_number("groups", groups, 1) > _MOST_GROUPS:
         raise ModelError(f"groups must be {_MOST_GROUPS} at most. For a smooth curve, pass groups=None.")
-    curves = [
-        _keyed(each, name, _smoothed(each, risks, level) if groups is None else _grouped(each, risks, groups, level))
-        for each in risk_sets
-        for name, risks in each.probabilities.items()
-    ]
+    curve = _smoothed if groups is None else partial(_grouped, n_groups=groups)
+    with Workers(1).running():
+        curves = [
+            _keyed(each, name, curve(each, risks, level))
+            for each in risk_sets
+            for name, risks in each.probabilities.items()
+        ]
     return pd.concat(curves, ignore_index=True)

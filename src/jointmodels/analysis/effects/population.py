@@ -1,0 +1,124 @@
+"""The subjects whom effects are averaged over, and the worlds in which their covariates are set."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jointmodels.data.columns import Column, Indices, is_missing, to_column
+from jointmodels.data.expressions import name_ids
+from jointmodels.data.newcomers import Newcomers
+from jointmodels.data.pasts import first_state
+from jointmodels.data.records import Cohort, Floats, FollowUp, Measurements
+from jointmodels.data.selection import Selection
+from jointmodels.data.sources import Sources
+from jointmodels.data.survey import survey_sample
+from jointmodels.data.tables import make_table, match_ids
+from jointmodels.design.design import Design
+from jointmodels.errors import DataError
+from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
+from jointmodels.spec.structure import Structure
+from jointmodels.spec.survey import Survey
+
+_ONE_ROW = "Pass subjects=, a table with one row for each subject and the covariates as they were at the start."
+
+
+def covariates_of(structure: Structure, outcome: Outcome) -> list[str]:
+    held = outcome.hold if isinstance(outcome, Longitudinal) else {}
+    return [name for name in outcome.right.columns if name != structure.time and name not in held]
+
+
+def linked_markers(structure: Structure) -> list[Longitudinal]:
+    return list(dict.fromkeys(marker for event in structure.events.values() for marker in structure.followed(event)))
+
+
+def constant(value: Any, n: int) -> Column:
+    return to_column(pd.Series([value]), "values", from_file=False)[np.zeros(n, dtype=np.intp)]
+
+
+def _first_values(subject: Indices, values: Column, n: int) -> Column:
+    """Of rows sorted by subject and time."""
+    row, firsts = np.full(n, -1), np.flatnonzero(np.diff(subject, prepend=-1))
+    row[subject[firsts]] = firsts
+    return pd.api.extensions.take(values, row, allow_fill=True)
+
+
+def _at_start(cohort: Cohort, outcome: Outcome, name: str) -> Column:
+    rows = (cohort.events | cohort.markers)[outcome.name]
+    if name in rows.by_subject:
+        return rows.by_subject[name]
+    if isinstance(rows, FollowUp):
+        return _first_values(rows.subject, rows.by_row[name], len(cohort.ids))
+    return _first_values(rows.histories[name].subject, rows.histories[name].values, len(cohort.ids))
+
+
+@dataclass(frozen=True)
+class Population:
+    ids: NDArray[Any]
+    weights: Floats
+    columns: dict[str, dict[str, Column]]  # by outcome: the events, and the markers that they follow
+
+    @classmethod
+    def fitted(cls, design: Design) -> "Population":
+        structure, cohort = design.structure, design.cohort
+        columns = {
+            outcome.name: {name: _at_start(cohort, outcome, name) for name in covariates_of(structure, outcome)}
+            for outcome in (*structure.events.values(), *linked_markers(structure))
+        }
+        for outcome, own in columns.items():
+            for name in (name for name, column in own.items() if is_missing(column).any()):
+                who = name_ids(cohort.ids, np.flatnonzero(is_missing(own[name])))
+                raise DataError(f"{outcome}: the fit has no value of {name!r} for {who}. {_ONE_ROW}")
+        return cls(cohort.ids, cohort.survey.weights if cohort.survey else np.ones(len(cohort.ids)), columns)
+
+    @classmethod
+    def read(cls, structure: Structure, subjects: Any, survey: Survey | None, drops_missing: bool) -> "Population":
+        table = make_table(subjects, "subjects", structure.id)
+        sources = Sources(match_ids([table], structure.id), [], [table], {}, structure.time)
+        selection, columns = Selection(structure, sources, drops_missing), dict[str, dict[str, Column]]()
+        for outcome in (*structure.events.values(), *linked_markers(structure)):
+            own = {
+                name: sources.per_subject(outcome.name, name, _ONE_ROW) for name in covariates_of(structure, outcome)
+            }
+            for name, column in own.items():
+                selection.drop_subjects(outcome, name, is_missing(column))
+            columns[outcome.name] = own
+        if not selection.kept.any():
+            raise DataError(f"No subject is left. {' '.join(selection.notes)}")
+        kept = cls(sources.ids, np.ones(selection.n), columns).select(np.flatnonzero(selection.kept))
+        return replace(kept, weights=survey_sample(survey, selection).weights) if survey else kept
+
+    def select(self, rows: Indices) -> "Population":
+        columns = {outcome: {name: each[rows] for name, each in own.items()} for outcome, own in self.columns.items()}
+        return Population(self.ids[rows], self.weights[rows], columns)
+
+    def setting(self, name: str, by_outcome: dict[str, Column]) -> "Population":
+        changed = {outcome: self.columns[outcome] | {name: column} for outcome, column in by_outcome.items()}
+        return replace(self, columns=self.columns | changed)
+
+    def _unmeasured(self, marker: Longitudinal) -> Measurements:
+        nobody, nothing = np.empty(0, dtype=np.intp), np.empty(0)
+        held = {name: constant(value, 0) for name, value in marker.hold.items()}
+        return Measurements(nobody, nothing, nothing, nothing, [], held, self.columns[marker.name], {}, nobody)
+
+    def _endless(self, structure: Structure, event: Event, start: Floats) -> FollowUp:
+        n, never = len(start), np.zeros(len(start), dtype=bool)
+        # As in the likelihood, only entering a state restarts a first clock.
+        is_entered = event.states is not None and any(event.states[0] == to for _, to in structure.transitions)
+        zero, columns = start * (is_entered and event.clock == "reset"), self.columns[event.name]
+        return FollowUp(np.arange(n), start, np.full(n, np.inf), never, np.full(n, np.nan), zero, never, {}, columns)
+
+    def at_origin(self, design: Design) -> Newcomers:
+        """Event-free, in the first state, and with nothing known of their random effects."""
+        structure, n = design.structure, len(self.ids)
+        start = np.full(n, start_of_risk(design))
+        markers = {marker.name: self._unmeasured(marker) for marker in linked_markers(structure)}
+        ahead = {name: self._endless(structure, event, start) for name, event in structure.events.items()}
+        state = np.full(n, first_state(structure) if structure.transitions else None, dtype=object)
+        return Newcomers(Cohort(self.ids, markers, ahead), ahead, start, start, state)
+
+
+def start_of_risk(design: Design) -> float:
+    return max(design.synopsis.origin, 0.0)

@@ -1,0 +1,156 @@
+"""The table of effects."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jointmodels.analysis.accuracy.fates import can_repeat
+from jointmodels.analysis.effects.averaging import Averager
+from jointmodels.analysis.effects.comparisons import Worlds, settings
+from jointmodels.analysis.effects.hazards import hazard_features, mean_log_hazard
+from jointmodels.analysis.effects.population import Population, start_of_risk
+from jointmodels.analysis.effects.standardised import mean_curves
+from jointmodels.analysis.indexes import index_as_listed
+from jointmodels.analysis.prediction.grids import follow_up_span
+from jointmodels.analysis.prediction.risks import EVENT_FREE, event_names
+from jointmodels.analysis.summary import LOGIT, check_level, checked_numbers
+from jointmodels.design.design import Design
+from jointmodels.engine.lanes import Floats
+from jointmodels.errors import DataError, require_choice
+from jointmodels.inference.estimates import COLUMNS, LINEAR, LOG, Estimates, Scale
+from jointmodels.inference.result import Findings
+from jointmodels.spec.structure import Structure
+
+_DRAWS = 1000
+_MOST_TIMES = 200
+# Weights on three worlds: the reference, the value in the hazards' own terms only, and the value everywhere.
+_LEVELS = {"reference": (1, 0, 0), "value": (0, 0, 1)}
+_EFFECTS = {"direct": (-1, 1, 0), "indirect": (0, -1, 1), "total": (-1, 0, 1)}
+_MEASURES = [name + suffix for name in ("risk", "count", "survival", "rmst") for suffix in ("", "_difference")]
+_ORDERS = {"measure": ["log_hazard_ratio", *_MEASURES], "effect": [*_LEVELS, *_EFFECTS]}
+
+
+class _Block(NamedTuple):
+    """The rows of one effect, at all times."""
+
+    setting: int
+    event: str
+    measure: str
+    effect: str
+    source: str  # what it takes from each world
+    scale: Scale = LINEAR
+
+
+def _chosen_events(structure: Structure, event: Any) -> list[str]:
+    names = event_names(structure)
+    if event is None:  # with one terminal event, survival only mirrors its risk
+        return names if sum(map(structure.is_terminal, structure.events.values())) > 1 else list(structure.events)
+    chosen = list(event) if isinstance(event, list | tuple) and event else [event]
+    for name in chosen:
+        require_choice("event", name, names)
+    return list(dict.fromkeys(chosen))
+
+
+def _checked_times(design: Design, times: Any) -> Floats:
+    start = start_of_risk(design)
+    if times is None:
+        return np.linspace(start, follow_up_span(design)[1], 5)[1:]
+    checked = np.unique(checked_numbers("times", times))
+    if checked[0] < start or checked[-1] == start:
+        raise DataError(f"times must come after the start of risk, {design.structure.time} {start:g}.")
+    if len(checked) > _MOST_TIMES:
+        raise DataError(f"times may hold at most {_MOST_TIMES} different times, not {len(checked):,}.")
+    return checked
+
+
+def _blocks(structure: Structure, setting: int, event: str) -> list[_Block]:
+    if event == EVENT_FREE:
+        measures, blocks = {"survival": LOGIT, "rmst": LINEAR}, []
+    else:
+        measures = {"count": LOG} if can_repeat(structure, structure.events[event]) else {"risk": LOGIT, "rmst": LINEAR}
+        blocks = [_Block(setting, event, "log_hazard_ratio", effect, "log_hazard") for effect in _EFFECTS]
+    for name, scale in measures.items():
+        source = "rmst" if name == "rmst" else "curve"
+        blocks += [_Block(setting, event, name, level, source, scale) for level in _LEVELS]
+        blocks += [_Block(setting, event, f"{name}_difference", effect, source) for effect in _EFFECTS]
+    return blocks
+
+
+class _Summariser(NamedTuple):
+    worlds: Worlds
+    n_times: int
+    level: float
+
+    def __call__(
+        self, estimates: Estimates, blocks: list[_Block], measure: Callable[[Population, Floats], dict[Any, Floats]]
+    ) -> dict[_Block, Floats]:
+        """`measure` gives a world's values (times, θs) by event and source."""
+
+        def values(thetas: Floats) -> Floats:
+            found = {key: measure(world, thetas) for key, world in self.worlds.distinct.items()}
+            rows = []
+            for block in blocks:
+                keys = [self.worlds.key(*pair) for pair in ((0, 0), (block.setting, 0), (block.setting,) * 2)]
+                terms = zip((_LEVELS | _EFFECTS)[block.effect], keys, strict=True)
+                rows.append(sum(weight * found[key][block.event, block.source] for weight, key in terms if weight))
+            return np.vstack(rows).T
+
+        table = estimates.summarise(values, [block.scale for block in blocks for _ in range(self.n_times)], self.level)
+        return dict(zip(blocks, np.split(table, len(blocks)), strict=True))
+
+
+def _estimates(
+    averager: Averager, findings: Findings, summarise: _Summariser, blocks: list[_Block], times: Floats
+) -> dict[_Block, Floats]:
+    structure, elapsed = averager.design.structure, times[:, None] - start_of_risk(averager.design)
+    ratios = [block for block in blocks if block.source == "log_hazard"]
+    events, few = (
+        [structure.events[name] for name in {block.event for block in ratios}],
+        findings.estimates.thinned(_DRAWS),
+    )
+
+    def log_hazards(world: Population, thetas: Floats) -> dict[Any, Floats]:
+        return {(event.name, "log_hazard"): mean_log_hazard(averager, world, event, times, thetas) for event in events}
+
+    def curves(world: Population, thetas: Floats) -> dict[Any, Floats]:
+        found = {}
+        for name, (curve, mean) in mean_curves(averager, world, times, findings.levels.time, thetas).items():
+            found[name, "curve"], found[name, "rmst"] = curve, elapsed * (mean if name == EVENT_FREE else 1 - mean)
+        return found
+
+    found = summarise(few, [block for block in blocks if block not in ratios], curves)
+    is_costly = any(map(structure.has_curves, events))
+    return found | (summarise(few if is_costly else findings.estimates, ratios, log_hazards) if ratios else {})
+
+
+def effect_table(
+    design: Design,
+    findings: Findings,
+    people: Population,
+    covariate: str,
+    event: Any,
+    times: Any,
+    values: Any,
+    level: float,
+) -> pd.DataFrame:
+    check_level(level)
+    structure, centre, people = (
+        design.structure,
+        findings.estimates.centre,
+        people.select(np.flatnonzero(people.weights)),
+    )
+    events, times = _chosen_events(structure, event), _checked_times(design, times)
+    compared = settings(design, people, covariate, values)
+    worlds = Worlds(design, people, covariate, compared)
+    features = [row for world in worlds.distinct.values() for row in hazard_features(design, world, centre, times[-1])]
+    averager = Averager.of(design, centre, np.array(features), people.weights)
+    blocks = [block for k in range(1, len(compared)) for name in events for block in _blocks(structure, k, name)]
+    found = _estimates(averager, findings, _Summariser(worlds, len(times), level), blocks, times)
+
+    keys = [(compared[b.setting].label, b.event, b.measure, b.effect, time) for b in blocks for time in times]
+    index = index_as_listed(keys, ["value", "event", "measure", "effect", "time"], _ORDERS)
+    table = pd.DataFrame(np.vstack([found[block] for block in blocks]), index, COLUMNS)
+    table["reference"] = compared[0].label
+    return table if len(compared) > 2 else table.droplevel("value").assign(value=compared[1].label)
