@@ -303,3 +303,18 @@ def test_another_events_table_is_not_taken_for_a_history():
     fit = model(*events).at({("r", "Intercept"): 0, ("r", "sd(Intercept)"): 0.5, ("d", "Intercept"): -30}, None, 20, 8)
     count = fit.predict(None, {"d": ONE.assign(a=0, b=2, e=0)}, 2, 3).events.estimate[0]
     assert count == pytest.approx(np.exp(0.5**2 / 2), rel=1e-3)
+
+
+@pytest.mark.parametrize("structure", ["recurrent", "states"])
+def test_histories_cut_at_the_landmark_and_taken_alone_give_the_same(structure):
+    events, truth = STRUCTURES[structure]
+    stated = model(MARKER, *events).at(LINE | truth, range(5), 12, 6)
+    visits, subjects, states = [*stated.simulate(), None][:3]
+    whole = stated.predict(visits, subjects, 2, [3, 6], states=states).events
+    for id, expected in whole.groupby("id"):
+        if states is None:
+            tables = {"subjects": {"r": subjects["r"].query(f"id == {id} and b <= 2"), "d": pd.DataFrame({"id": [id]})}}
+        else:
+            tables = {"states": states.query(f"id == {id} and t <= 2")}
+        alone = stated.predict(visits.query(f"id == {id} and t <= 2"), landmark=2, times=[3, 6], **tables).events
+        pd.testing.assert_frame_equal(alone, expected.reset_index(drop=True), atol=1e-6)
