@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import jointmodels as jm
+from jointmodels.data.tables import make_table, match_ids
 
 MODEL = jm.Model(jm.Longitudinal("y ~ année + arm"), id="id", time="année")
 CLEAN = """\
@@ -51,6 +52,8 @@ SAME = {
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r"),
     "blank rows": CLEAN.replace("\n", "\n\n,,,,\n  \n"),
+    "empty lines at the end": CLEAN + "\n\n",
+    "no last line ending": CLEAN.strip(),
     "title": "Trial 7, by id and visit\n\n" + CLEAN,
     "separator line": "sep=;\n" + GERMAN,
     "spaces": CLEAN.replace(",", " , "),
@@ -113,6 +116,8 @@ REFUSED = {
     "line 3 has 6 cells.*decimal comma": CLEAN.replace("2.25", "2,25"),
     "line 2 has 6 cells": CLEAN.replace("1.5", "1,5"),  # the extra cell is empty
     "line 3 has 4 cells": CLEAN.replace("0.5,", ""),
+    "line 4 has 4 cells": CLEAN.replace(",x", ',"a,b"', 1).replace("2,0,", "2,"),  # the commas add up
+    "not text": CLEAN.replace("950", "9\x0050"),
     "line 8 has 4 cells": CLEAN[:-3],
     "line 9 has 1 cell .*notes below": CLEAN + "Exported on 1 May",
     "line 9, with the id 'Total'": CLEAN + "Total,4.75,thé,958.984,",
@@ -135,6 +140,21 @@ REFUSED = {
 def test_refused_with_the_cause(fit, cause, content):
     with pytest.raises(jm.DataError, match=cause):
         fit(content)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_what_only_late_rows_show(tmp_path, separator):
+    """The first rows decide how the parser is set."""
+    n, path = 6000, tmp_path / "visits.csv"
+    table = pd.DataFrame({"id": np.arange(n), "late": 0.0, "flag": 1, "y": 2.0, "z": 3})
+    table = table.astype(str).replace({"0.0": "0", "2.0": "2"})
+    table.iloc[-1] = ["007", "0,25" if separator == ";" else "0.25", " NA ", "<1", "−3"]
+    table.to_csv(path, sep=separator, index=False)
+    read = make_table(path, "visits", "id")
+    assert len(match_ids([read], "id")) == n
+    assert (read.column("late")[-1], read.column("y")[-1], read.column("z")[-1]) == (0.25, "<1", -3)
+    assert np.isnan(read.column("flag")).nonzero()[0].tolist() == [n - 1]
+    assert read.rows([n - 1]) == f"line {n + 1} of {path}"
 
 
 def test_leading_zeros_make_another_id(fit):

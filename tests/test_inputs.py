@@ -71,6 +71,19 @@ def test_ids_of_any_type_are_matched_and_returned(clean, in_visits, in_subjects)
     assert_allclose(effects.loc[list(ids)], clean.random_effects()["estimate"], atol=1e-3)
 
 
+def test_rows_in_any_order(clean):
+    assert_same(
+        fit(visits=VISITS.sample(frac=1, random_state=0), subjects=SUBJECTS.sample(frac=1, random_state=1)), clean
+    )
+
+
+def test_single_precision_stands_for_its_decimals():
+    subjects = SUBJECTS.assign(dose=np.resize([0.1, 0.3], len(SUBJECTS)))
+    outcome = "Surv(years, status == 'dead') ~ age + (dose == 0.1)"
+    single = subjects.astype({"dose": np.float32, "age": np.float32, "years": np.float32})
+    assert_same(fit(outcome, visits=VISITS.merge(subjects), subjects=single), fit(outcome, subjects=subjects))
+
+
 def test_order_of_covariates(clean):
     result = fit(BILI, "Surv(years, status == 'dead') ~ value(bili) + age + drug").summary()
     assert_allclose(result.loc[clean.summary().index, "estimate"], clean.summary()["estimate"], atol=1e-4)
@@ -157,7 +170,8 @@ def test_layouts(clean, visits, subjects):
 def test_a_table_for_each_outcome():
     markers = BILI, "log(chol) ~ year + (1 | id)"
     events = {"dead": SUBJECTS.status == "dead", "transplant": SUBJECTS.status == "transplant"}
-    together = fit(*markers, *(death(f"Surv(years, status == '{name}') ~ value(bili)", name) for name in events))
+    hazards = [death(f"Surv(years, status == '{name}') ~ value(bili)", name) for name in events]
+    together = model(*markers, *hazards, errors="independent").fit(VISITS, SUBJECTS, method="ml")
     apart = fit(
         *markers,
         *(death("Surv(years, status) ~ value(bili)", name) for name in events),
@@ -233,6 +247,16 @@ def test_beta_scores_at_a_bound_are_censored():
     law = stats.beta(mean * precision, (1 - mean) * precision, scale=42)
     terms = np.select([score == 0, score == 42], [law.logcdf(0.5), law.logsf(41.5)], law.logpdf(score))
     assert result.log_likelihood == pytest.approx(terms.sum(), abs=1e-5)
+
+
+@pytest.mark.parametrize("n_beyond", [0, 1])
+def test_few_values_beyond_a_detection_limit(n_beyond):
+    y = np.sort(np.random.default_rng(0).normal(size=60))
+    low = y[n_beyond] - 0.01
+    visits = pd.DataFrame({"id": np.arange(60), "year": 0.0, "y": y})
+    result = fit(jm.Longitudinal("y ~ 1", limits=(low, None)), visits=visits, subjects=None)
+    law = stats.norm(*result.summary()["estimate"])
+    assert result.log_likelihood == pytest.approx(n_beyond * law.logcdf(low) + law.logpdf(y[n_beyond:]).sum(), abs=1e-5)
 
 
 def test_events_that_begin_late():
@@ -365,6 +389,9 @@ def test_a_comparison_with_an_empty_cell_stays_missing():
         (VISITS, changed(SUBJECTS, "drug", "placebo."), "differ only in case or punctuation"),
         (VISITS, changed(SUBJECTS, "status", "Dead"), "both 'dead' and 'Dead'"),
         (VISITS, changed(SUBJECTS, "status", "dead."), "both 'dead' and 'dead.'"),
+        (VISITS, changed(SUBJECTS, "status", "#REF!"), r"status holds '#REF!', for id 1 \(row 0 "),
+        (VISITS.assign(id=VISITS.id + 2.0**54), SUBJECTS, "stored as float64, which rounds"),
+        (VISITS, SUBJECTS.assign(age=pd.Timestamp("1970-01-01").date()), "'age' holds dates"),
         (VISITS, SUBJECTS.replace("dead", "died"), "never 'dead'"),
         (VISITS, SUBJECTS.assign(age=50), "age is constant"),
         (VISITS, SUBJECTS.assign(drug="placebo"), "drug is constant"),
@@ -388,6 +415,53 @@ def test_a_comparison_with_an_empty_cell_stays_missing():
 def test_bad_tables(visits, subjects, cause):
     with pytest.raises(jm.DataError, match=cause):
         fit(visits=visits, subjects=subjects)
+
+
+def events_among(label, other, n_other=1, status="status"):
+    subjects = changed(SUBJECTS.replace("dead", label), "status", other, slice(n_other))
+    return fit(f"Surv(years, {status} == '{label}') ~ 1", visits=None, subjects=subjects)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        *(f"dead/{typo}" for typo in ("daed", "edad", "ded", "deadd", "dead?", "**dead**", "dead\nsee notes")),
+        *("DEAD/DAED", "relapse/relapsr", "liver death/liver deth"),
+    ],
+)
+def test_a_mistyped_status_is_not_censoring(pair):
+    label, typo = pair.split("/")
+    with pytest.raises(jm.DataError, match=rf"looks like a slip for '{label}', for id 1\..*C\(status\)"):
+        events_among(label, typo)
+    assert events_among(label, typo, status="C(status)").converged
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        *("dead/deaf", "dead/died", "male/female", "type1/type2", "grade III/grade II", "stage iiia/stage iia"),
+        *("typical/atypical", "STEMI/NSTEMI", "microvascular/macrovascular", "HFrEF/HFpEF", "AVNRT/AVRT"),
+        *("CVD death/CHD death", "HER2+/HER2-", "arm a/arm s", "dead/not dead", "cause 12/cause 21"),
+    ],
+)
+def test_real_labels_may_be_close(pair):
+    assert events_among(*pair.split("/")).converged
+
+
+def test_a_common_label_is_no_slip():
+    assert events_among("form", "from", n_other=15).converged
+
+
+def test_overlapping_start_stop_rows():
+    rows = pd.concat([SUBJECTS.assign(start=0.0), SUBJECTS[1:2].assign(start=1.0)])
+    with pytest.raises(jm.DataError, match="overlap, for id 2"):
+        fit("Surv(start, years, status == 'dead') ~ age", visits=None, subjects=rows)
+
+
+def test_a_fit_that_does_not_converge_names_the_weak_parameter():
+    subjects = SUBJECTS.assign(spared=(SUBJECTS.status != "dead") & (SUBJECTS.id % 2 == 0))
+    with pytest.warns(jm.ConvergenceWarning, match="spared"):
+        assert not fit("Surv(years, status == 'dead') ~ age + spared", visits=None, subjects=subjects).converged
 
 
 def test_text_on_an_unused_row_does_not_make_a_factor():
@@ -441,6 +515,7 @@ SLOPES = "log(bili) ~ year + (1 + year | id)"
     [
         ((BILI, f"{DEATH} + log(years)"), "'years' is part of the outcome"),
         (("bili ~ year + (1 | centre)",), r"C\(centre\)"),
+        (("bili ~ year + np.log(age)",), "cannot call 'np.log'"),
         ((SPIDERS, "Surv(years, status == 'dead') ~ slope(spiders)"), r"slope\(spiders\) cannot be.*random slope"),
         ((BILI, f"{DEATH} + ranef(bili)"), r"ranef\(bili\)\[Intercept\] cannot be.*value\(bili\)"),
         ((SLOPES, f"{DEATH} + slope(bili) + ranef(bili, 'year')"), r"cannot be told apart from.*slope\(bili\)"),

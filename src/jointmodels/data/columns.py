@@ -96,7 +96,7 @@ def to_column(series: pd.Series, name: str, from_file: bool) -> Column:
     if dtype.kind == "f" and dtype.itemsize == 4:
         return _as_typed(series.to_numpy(dtype=np.float32, na_value=np.nan))
     if pd.api.types.is_numeric_dtype(dtype):
-        return series.to_numpy(dtype=float, na_value=np.nan, copy=True)
+        return series.to_numpy(dtype=float, na_value=np.nan, copy=not from_file)
     if dtype.kind in "mM":
         raise DataError(f"The column {name!r} holds dates or durations. Convert it to a number, such as years.")
     is_categorical = isinstance(dtype, pd.CategoricalDtype)

@@ -117,7 +117,7 @@ def _from_polars(series: Any) -> Any:
         codes = series.cast(polars.Enum(labels)).to_physical().cast(polars.Int64).fill_null(-1).to_numpy()
         if is_enum:
             return pd.Categorical.from_codes(codes, labels.to_list(), ordered=True)
-        return pd.Series(np.append(labels.to_numpy(), None)[codes], dtype=object)
+        return pd.Series(np.array([*labels.to_list(), None], dtype=object)[codes], dtype=object)
     if series.dtype.is_nested():
         return pd.Series(series.to_list(), dtype=object)
     if series.dtype.is_integer() and series.has_nulls():

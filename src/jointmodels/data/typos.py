@@ -4,9 +4,9 @@ Many real labels are one letter apart (grade II and III, typical and atypical, m
 only the slips of a typist count, and only in a label that is rare.
 """
 
-import os
 import re
 from collections.abc import Callable
+from itertools import zip_longest
 
 import numpy as np
 
@@ -21,18 +21,20 @@ _DECORATION = re.compile(r"</?\w+>|&\w+;|\x1b\[[\d;]*m|[\t\n].*|[*_`'\"?!]", re.
 
 
 def _is_slip(typed: str, word: str) -> bool:
-    """Two letters swapped or, after the first letter of a word in lower case, one left out, added or missed."""
+    """Two letters swapped or, after the first letter of a word in lower case, one left out, added or mistyped."""
     if not typed.isalpha() or len(word) < _SHORTEST_WORD or re.fullmatch("[IVX]+[a-d]?", word, re.IGNORECASE):
         return False
-    at = len(os.path.commonprefix([typed, word]))
+    at = next(i for i, (a, b) in enumerate(zip_longest(typed, word)) if a != b)
     ours, theirs = word[at:], typed[at:]
     if theirs == ours[1::-1] + ours[2:]:
         return True
     if not at or not (word[1:] + typed[1:]).islower():
         return False
     pair = ours[:1] + theirs[:1]
-    is_missed = len(word) > _SHORTEST_WORD and ours[1:] == theirs[1:] and (pair in _KEYBOARD or pair[::-1] in _KEYBOARD)
-    return is_missed or ours[1:] == theirs or ours == theirs[1:]
+    is_next_key = (
+        len(word) > _SHORTEST_WORD and ours[1:] == theirs[1:] and (pair in _KEYBOARD or pair[::-1] in _KEYBOARD)
+    )
+    return is_next_key or ours[1:] == theirs or ours == theirs[1:]
 
 
 def is_typo(level: str, label: str) -> bool:

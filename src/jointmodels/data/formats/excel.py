@@ -7,7 +7,7 @@ import pandas as pd
 
 from jointmodels.data.columns import label_text
 from jointmodels.data.formats.contents import MOST_TITLE_LINES, Contents, no_header, optional_reader
-from jointmodels.data.formats.sheet_xml import SheetInspector
+from jointmodels.data.formats.sheets import SheetInspector, check_old_workbook
 from jointmodels.errors import DataError, first_few, suggestion
 
 _DIGITS = 15  # that Excel keeps of a number
@@ -37,7 +37,8 @@ def _contents(sheet: Any, name: str, id: str, uncalculated: list[tuple[int, int]
     if (at := next((i for i, names in enumerate(top) if _is_header(names, id)), None)) is None:
         raise no_header(name, id, top)
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
-    header, id_place, faults = top[at], top[at].index(id), {}
+    header, id_place = top[at], top[at].index(id)
+    faults: dict[str, str] = {}
     for (first, left), (last, right) in reversed(sheet.merged_cell_ranges):
         if at < first < len(rows) and left == right == id_place:
             for row in rows[first : last + 1]:
@@ -66,6 +67,8 @@ def read_workbook(path: Path, wanted: str | None, id: str) -> Contents:
     """The sheet that is named, or else the only visible one with the id column."""
     calamine = optional_reader("python_calamine", path)
     inspector = None if path.suffix.lower() == ".xls" else SheetInspector(path)
+    if inspector is None:
+        check_old_workbook(path)
     with calamine.load_workbook(path) as book:
         tabs = [tab for tab in book.sheets_metadata if tab.typ == calamine.SheetTypeEnum.WorkSheet]
         if wanted is None:

@@ -1,6 +1,7 @@
-"""What calamine does not tell of an .xlsx sheet: how far its cells reach, and which formulas have no result."""
+"""What calamine does not tell of a sheet: how far its cells reach, and which formulas have no result."""
 
 import re
+import struct
 from pathlib import Path
 from xml.etree import ElementTree
 from zipfile import ZipFile
@@ -13,8 +14,12 @@ FREE_AREA = 2_000_000
 MOST_AREA = 100_000_000
 MOST_EMPTY_FOR_EACH_FILLED = 100
 
+_BLOCK = 2**22
 _CELL = rb"<(?:\w+:)?c\s[^>]*?(?<=\s)r\s*=\s*[\"']"
 _FILLED = re.compile(_CELL + rb"([A-Za-z]+)(\d+)[^>]*(?<!/)>(?!</)")
+_UNPLACED = re.compile(rb"<(?:\w+:)?c(?=[\s>])(?![^>]*\sr\s*=)")
+_ROW = re.compile(rb"<(?:\w+:)?row\s[^>]*?(?<=\s)r\s*=\s*[\"'](\d+)")
+_DIMENSIONS = re.compile(rb"\x00\x02\x0e\x00..\0\0(....).\0(.[\0\1])\0\0", re.DOTALL)  # a record of the .xls format
 _FORMULA = re.compile(
     _CELL + rb"([A-Z]+)(\d+)[^>]*>\s*<(?:\w+:)?f\b[^>]*>(?:[^<]*</(?:\w+:)?f>)?\s*(?:<(?:\w+:)?v>([^<]*))?"
 )
@@ -37,20 +42,36 @@ def _parts(archive: ZipFile) -> dict[str, str]:
     }
 
 
-def _check_reach(xml: bytes, where: str) -> None:
-    n_filled, last_row, columns = 0, 0, {b"A"}
-    for start in range(0, len(xml), 2**22):
-        cells = _FILLED.findall(xml, start, xml.find(b"</", start + 2**22) % len(xml) + 2)
-        n_filled += len(cells)
-        columns |= {letters for letters, _ in cells}
-        last_row = max([last_row, *map(int, {row for _, row in cells})])
-    last_column = max(columns, key=_column_number)
+def _check_area(where: str, n_rows: int, n_columns: int, n_filled: int) -> None:
     limit = min(max(FREE_AREA, MOST_EMPTY_FOR_EACH_FILLED * n_filled), MOST_AREA)
-    if (area := last_row * _column_number(last_column)) > limit:
+    if n_rows * n_columns > limit:
         raise DataError(
-            f"{where} reaches column {last_column.decode()} and row {last_row:,}, which is {area:,} cells, over the "
-            f"limit of {limit:,} for a sheet with {n_filled:,} filled. Delete what lies far outside the table."
+            f"{where} reaches row {n_rows:,} and column {n_columns:,}, over the limit of {limit:,} cells for what it "
+            "holds. Delete what lies far outside the table, or save it as CSV."
         )
+
+
+def _reach(xml: bytes) -> tuple[int, int, int]:
+    """The last filled row and column, and the number of filled cells."""
+    n_filled, last_row, last_column = 0, 0, 0
+    for start in range(0, len(xml), _BLOCK):
+        cells = _FILLED.findall(xml, start, xml.find(b"</", start + _BLOCK) % len(xml) + 2)
+        n_filled += len(cells)
+        last_column = max([last_column, *map(_column_number, {letters for letters, _ in cells})])
+        last_row = max([last_row, *map(int, {row for _, row in cells})])
+    if _UNPLACED.search(xml):  # such cells, and rows, follow the one before
+        widths = [len(_UNPLACED.findall(row)) for row in xml.split(b"row>")]
+        last_row = max([last_row, *map(int, _ROW.findall(xml))]) + len(widths)
+        n_filled, last_column = n_filled + sum(widths), last_column + max(widths)
+    return last_row, last_column, n_filled
+
+
+def check_old_workbook(path: Path) -> None:
+    """Calamine loads every sheet of an .xls file at once. Each declares its reach, and a cell takes 6 bytes or more."""
+    data = path.read_bytes()
+    reaches = [struct.unpack("<IH", b"".join(found)) for found in _DIMENSIONS.findall(data)]
+    for n_rows, n_columns in reaches:
+        _check_area(f"A sheet of {path}", n_rows, n_columns, len(data) // 6 // len(reaches))
 
 
 class SheetInspector:
@@ -67,7 +88,7 @@ class SheetInspector:
         """The row and column, from 0, of each formula without a saved result. Refuses a sheet that is too large."""
         with ZipFile(self.path) as archive:
             xml = archive.read(self.parts[sheet])
-        _check_reach(xml, f"{self.path}#{sheet}")
+        _check_area(f"{self.path}#{sheet}", *_reach(xml))
         formulas = list(_FORMULA.finditer(xml)) if re.search(rb"[<:]f[ >/]", xml) else []
         all_zero = self.is_stale and all(formula[3] in (None, b"", b"0") for formula in formulas)
         return [
