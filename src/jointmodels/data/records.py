@@ -1,7 +1,7 @@
 """Checked data, in an order that does not depend on the user's."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from jointmodels.data.columns import Column, Indices, differ
 
 Floats = NDArray[np.floating[Any]]
+Record = TypeVar("Record", "History", "Measurements", "FollowUp")
 
 
 @dataclass(frozen=True)
@@ -116,3 +117,27 @@ class Cohort:
     notes: list[str] = field(default_factory=list)
     origin: float = 0.0
     survey: Sample | None = None
+
+    def among(self, subjects: Indices) -> "Cohort":
+        """These subjects alone, who are in order."""
+        markers = {name: _among(rows, subjects) for name, rows in self.markers.items()}
+        events = {name: _among(episodes, subjects) for name, episodes in self.events.items()}
+        survey = self.survey and replace(
+            self.survey, weights=self.survey.weights[subjects], cluster=self.survey.cluster[subjects]
+        )
+        return replace(self, ids=self.ids[subjects], markers=markers, events=events, survey=survey)
+
+
+def _among(record: Record, subjects: Indices) -> Record:
+    first, last = np.searchsorted(record.subject, [subjects, subjects + 1])
+    subject = np.repeat(np.arange(len(subjects)), last - first)
+    rows = np.arange(len(subject)) + (last - np.cumsum(last - first))[subject]
+    changes: dict[str, Any] = {}
+    for name, value in vars(record).items():
+        if name == "histories":
+            changes[name] = {key: _among(history, subjects) for key, history in value.items()}
+        elif isinstance(value, dict):
+            changes[name] = {key: column[subjects if name == "by_subject" else rows] for key, column in value.items()}
+        elif not isinstance(value, list):
+            changes[name] = subject if name == "subject" else value[rows]
+    return replace(record, **changes)

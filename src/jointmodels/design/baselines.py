@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,7 +14,7 @@ from jointmodels.design.matrices import Covariate
 from jointmodels.design.parameters import Combination, Ledger, Link
 from jointmodels.design.pieces import Piece
 from jointmodels.design.quadrature import TimeRule
-from jointmodels.engine.lanes import Floats
+from jointmodels.engine.lanes import Floats, Integers
 from jointmodels.spec.outcomes import Event
 
 _EVENTS_A_SEGMENT = 10
@@ -80,12 +82,17 @@ def _weibull(request: Request) -> Weibull:
     return Weibull(shape, ledger.add_natural(name, f"log({term})", None, Combination(links=[Link(place, 1.0)])))
 
 
+def _segment(time: Floats, breaks: Floats) -> Integers:
+    """Each includes its right end, as an episode does."""
+    # The margin keeps an event at a break on the same side in any unit of time.
+    return np.asarray(np.searchsorted(breaks[1:-1] * (1 + 1e-12), time))
+
+
 def _basis(time: Floats, breaks: Floats, degree: int) -> Floats:
-    """Flat beyond the ends. A step includes its right end, as an episode does."""
+    """Flat beyond the ends."""
     if degree:
         return b_splines(np.clip(time, breaks[0], breaks[-1]), breaks, degree)
-    # The margin keeps an event at a break on the same side in any unit of time.
-    return np.asarray(np.eye(len(breaks) - 1)[np.searchsorted(breaks[1:-1] * (1 + 1e-12), time)])
+    return np.asarray(np.eye(len(breaks) - 1)[_segment(time, breaks)])
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,21 @@ class Penalised:
     def pieces(self, time: Floats) -> list[Piece]:
         basis = _basis(time, self.breaks, self.degree).T.copy()
         return [Piece(Covariate(column), (natural,)) for column, natural in zip(basis, self.coefficients, strict=True)]
+
+    def positions(self, time: Floats) -> Floats:
+        """This and `table` give the same function as `pieces`, in the form of `engine.bands`."""
+        segment = _segment(time, self.breaks)
+        return 1 + segment + np.clip((time - self.breaks[segment]) / np.diff(self.breaks)[segment], 0.0, 1 - 1e-13)
+
+    @cached_property
+    def table(self) -> Floats:
+        order = self.degree + 1
+        fractions = (np.arange(order) + 0.5) / order
+        values = [
+            _basis(low + (high - low) * fractions, self.breaks, self.degree)[:, segment : segment + order]
+            for segment, (low, high) in enumerate(pairwise(self.breaks))
+        ]
+        return np.linalg.solve(np.vander(fractions, increasing=True), np.array(values)).mT
 
 
 def _penalised(request: Request) -> Penalised:

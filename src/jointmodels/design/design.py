@@ -22,10 +22,11 @@ from jointmodels.design.hazard_parts import hazard_parts
 from jointmodels.design.identification import check_associations
 from jointmodels.design.marker_parts import marker_parts
 from jointmodels.design.matrices import Columns, Encoder, Points
-from jointmodels.design.packing import pack
+from jointmodels.design.packing import Packed, pack
 from jointmodels.design.parameters import Ledger, Reported
 from jointmodels.design.parts import Part
 from jointmodels.design.predictors import Predictor
+from jointmodels.design.stitching import BATCH, stitched
 from jointmodels.design.trajectories import Trajectories
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.layout import ParameterMap
@@ -88,9 +89,15 @@ class Design:
             part for event in structure.events.values() for part in hazard_parts(trajectories, structure, event)
         ]
 
-    def likelihood(self, workers: Workers, time_level: int = 0) -> Likelihood:
+    def _packed(self, time_level: int) -> Packed:
         weights = self.cohort.survey.weights if self.cohort.survey else np.ones(len(self.cohort.ids))
-        packed = pack(self.parts(time_level), weights, len(self.covariance.names))
+        return pack(self.parts(time_level), weights, len(self.covariance.names))
+
+    def likelihood(self, workers: Workers, time_level: int = 0) -> Likelihood:
+        packed, n = None, len(self.cohort.ids)
+        if n > BATCH:
+            packed = stitched(n, lambda subjects: self.on(self.cohort.among(subjects))._packed(time_level), workers)
+        packed = packed or self._packed(time_level)
         parameters = self._parameters._replace(constants=packed.constants, factors=packed.factors)
         n_skewed = self.covariance.n_skewed
         return Likelihood(packed.layout, parameters, packed.places, packed.subject_constants, n_skewed, workers)

@@ -1,9 +1,15 @@
 """A hazard as Poisson rows: exposure without a count at each node, and a count without exposure at each event."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from jointmodels.data.columns import Indices
-from jointmodels.design.parts import Part
+from jointmodels.design.baselines import Penalised
+from jointmodels.design.matrices import Columns, Points
+from jointmodels.design.parts import Band, Part
+from jointmodels.design.pieces import Piece
+from jointmodels.design.predictors import Predictor
 from jointmodels.design.quadrature import Nodes, Roughness, TimeRule, interval_nodes
 from jointmodels.design.trajectories import Trajectories
 from jointmodels.engine.densities import Density
@@ -37,6 +43,19 @@ def hazard_nodes(
     return nodes._replace(interval=episode[nodes.interval])
 
 
+def _band(predictor: Predictor, points: Points) -> Band | None:
+    """Strata share knots, so one band serves them all unless a subject changes stratum."""
+    columns, pieces = Columns(predictor.encoder, points), []
+    for stratum in predictor.strata:
+        if not isinstance(baseline := stratum.baseline, Penalised) or columns(stratum.indicator).by_row is not None:
+            return None
+        pieces += [
+            Piece(columns(stratum.indicator), (natural,), order=k) for k, natural in enumerate(baseline.coefficients)
+        ]
+    assert isinstance(baseline, Penalised) and points.elapsed is not None
+    return Band(baseline.positions(points.elapsed), baseline.table, pieces)
+
+
 def _part(trajectories: Trajectories, event: Event, groups: list[Nodes], before_entry: bool = False) -> Part:
     """Each group's weights make one response column."""
     episode, elapsed, weight = map(np.concatenate, zip(*groups, strict=True))
@@ -44,9 +63,11 @@ def _part(trajectories: Trajectories, event: Event, groups: list[Nodes], before_
     group = np.repeat(np.arange(len(groups)), [len(each.time) for each in groups])[order]
     responses = [np.where(group == number, weight[order], 0.0) for number in range(max(2, len(groups)))]
     points = trajectories.event_points(event, episode[order], elapsed[order])
-    pieces = trajectories.pieces(trajectories.predictors[event.name], points)
+    predictor = trajectories.predictors[event.name]
+    band = _band(predictor, points)
+    pieces = trajectories.pieces(replace(predictor, strata=[]) if band else predictor, points)
     density = Density.INTERVAL if len(groups) > 2 else Density.POISSON
-    return Part(event.name, density, points.subject, responses, pieces, before_entry=before_entry)
+    return Part(event.name, density, points.subject, responses, pieces, before_entry=before_entry, band=band)
 
 
 def hazard_parts(trajectories: Trajectories, structure: Structure, event: Event) -> list[Part]:

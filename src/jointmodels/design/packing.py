@@ -58,7 +58,7 @@ class _Arranged:
         for piece in part.pieces:
             if piece.curve is not None:
                 bent.setdefault((piece.curve, weights.index(piece.covariate.by_row), piece.predictor), []).append(piece)
-        self.responses = [*part.responses, *weights.arrays]
+        self.responses = [*part.responses, *weights.arrays, *([part.band.positions] if part.band else [])]
         self.curves = list(bent)
         self.depth = part.n_predictors + 2 * len(bent)
         self.spreads = dict(
@@ -84,8 +84,12 @@ class _Arranged:
             self.slotted += [(self.n_slots + piece.order, piece) for piece in pieces]
             self.curve_slots.append(self.n_slots)
             self.n_slots += curve.size
+        self.band_slot = self.n_slots
+        if part.band:
+            self.slotted += [(self.band_slot + piece.order, piece) for piece in part.band.pieces]
+            self.n_slots += 1 + max(piece.order for piece in part.band.pieces)
 
-    def curve_rows(self, first_slot: int, numbers: list[float]) -> list[tuple[int, ...]]:
+    def curve_rows(self, first_slot: int, numbers: list[float | Floats]) -> list[tuple[int, ...]]:
         """Rows of Layout.curves, whose numbers are appended to `numbers`."""
         rows: list[tuple[int, ...]] = []
         for k, ((curve, weight, target), slot) in enumerate(zip(self.curves, self.curve_slots, strict=True)):
@@ -120,25 +124,35 @@ def _pack_rows(arranged: list[_Arranged], n: int) -> tuple[Integers, Integers, F
     return seats, np.stack([starts, n_rows], axis=2), rows
 
 
-def _describe(
-    arranged: list[_Arranged], loaded: list[int], q: int, scratch: Integers
-) -> tuple[Integers, Integers, Floats, int]:
-    """Layout's parts, curves, curve numbers and frame length. `loaded` has the slot of each loading's column."""
+def _describe(arranged: list[_Arranged], loaded: list[int], q: int) -> tuple[Integers, Integers, Floats, int]:
+    """Layout's parts, curves, numbers and frame length. `loaded` has the slot of each loading's column."""
     parts: list[tuple[int, ...]] = []
     curves: list[tuple[int, ...]] = []
-    numbers: list[float] = []
+    numbers: list[float | Floats] = []
     first, frame = 0, q
-    for each, own_scratch in zip(arranged, scratch.tolist(), strict=False):
+    for each in arranged:
         part, start = each.part, bisect_left(loaded, first)
         kind = part.density, Link[part.link.upper()], len(each.responses), each.pooled
         slots = first, each.n_random, len(each.columns.arrays), len(part.parameters), each.n_slots
         spans = start, bisect_left(loaded, first + each.n_slots) - start, len(curves), len(each.curves), frame
         gammas = sum((cells.part.density == Density.GAMMA) << j for j, cells in enumerate(part.members))
-        parts.append((*kind, *slots, part.n_predictors, each.depth, *spans, gammas, own_scratch))
+        band = part.band.table.shape[1] if part.band else 0, len(numbers), first + each.band_slot
+        numbers += list(part.band.table.reshape(-1, WIDTH)) if part.band and band[0] > 1 else []
+        parts.append((*kind, *slots, part.n_predictors, each.depth, *spans, gammas, 0, *band))
         curves += each.curve_rows(first, numbers)
         first, frame = first + each.n_slots, frame + each.n_random * (each.n_slots + 1)
-    in_lanes = np.repeat(np.array(numbers, dtype=float)[:, None], WIDTH, axis=1)
+    in_lanes = np.array([np.broadcast_to(each, WIDTH) for each in numbers], dtype=float).reshape(-1, WIDTH)
     return _table(parts, len(PartField)), _table(curves, len(CurveField)), in_lanes, frame
+
+
+def with_scratch(layout: Layout) -> Layout:
+    """Copulas need room that depends on the most rows in a block."""
+    parts, lengths = layout.parts.copy(), [0]
+    for part, n in zip(parts, layout.extents[:, :, 1].max(axis=0).tolist(), strict=True):
+        part[PartField.SCRATCH] = sum(lengths)
+        if part[PartField.DENSITY] == Density.COPULA:
+            lengths.append(copula.scratch_length(int(part[PartField.PREDICTORS]), n))
+    return layout._replace(parts=parts, copula_length=sum(lengths))
 
 
 def pack(parts: list[Part], weights: Floats, n_effects: int) -> Packed:
@@ -174,10 +188,8 @@ def pack(parts: list[Part], weights: Floats, n_effects: int) -> Packed:
         extents[1::2, ~in_twins, 1] = 0
     seated_weights = np.zeros(len(occupant))
     seated_weights[seats] = weights
-    most_rows = zip(parts, extents[:, :, 1].max(axis=0).tolist(), strict=True)
-    scratch = np.cumsum([0, *(copula.scratch_length(len(p.members), n) if p.members else 0 for p, n in most_rows)])
     loaded = [slot for slot, _ in loadings]
-    part_table, curves, curve_numbers, frame_length = _describe(arranged, loaded, n_effects, scratch)
+    part_table, curves, numbers, frame_length = _describe(arranged, loaded, n_effects)
     feeds = [each.columns.tags + [0] * (each.n_slots - len(each.columns.tags)) for each in arranged]
     layout = Layout(
         n_effects=n_effects,
@@ -185,11 +197,11 @@ def pack(parts: list[Part], weights: Floats, n_effects: int) -> Packed:
         most_random_columns=max(each.n_random for each in arranged),
         frame_length=frame_length,
         n_slots=firsts[-1] + len(loadings),
-        copula_length=int(scratch[-1]),
+        copula_length=0,
         stride=stride,
         parts=part_table,
         curves=curves,
-        curve_numbers=curve_numbers,
+        numbers=numbers,
         loadings=_table(list(loadings), 2),
         sources=_table(list(sources), 3),
         feeds=np.concatenate(feeds).astype(np.int64),
@@ -208,4 +220,4 @@ def pack(parts: list[Part], weights: Floats, n_effects: int) -> Packed:
         np.array([scale for scale, _ in coefficients], dtype=float),
         seats + seats // WIDTH * WIDTH * (stride - 1),
     )
-    return Packed(layout, constants, factors, places, subject_constants)
+    return Packed(with_scratch(layout), constants, factors, places, subject_constants)

@@ -11,6 +11,14 @@ from jointmodels.engine.densities import Density
 from jointmodels.engine.lanes import Floats
 
 
+class Band(NamedTuple):
+    """A spline baseline as `engine.bands` takes it."""
+
+    positions: Floats
+    table: Floats
+    pieces: list[Piece]  # each adds to the coefficient that its `order` names
+
+
 class Cells(NamedTuple):
     """One outcome's share of a part with correlated errors."""
 
@@ -32,6 +40,7 @@ class Part:
     constants: Floats | float = 0.0
     measurements: Indices | None = None  # which of a marker's rows these are; a hazard has none
     before_entry: bool = False  # it also makes up the chance of surviving to entry
+    band: Band | None = None
     members: list[Cells] = field(default_factory=list)
 
     @property

@@ -65,7 +65,9 @@ def interval_nodes(lower: Floats, upper: Floats, cuts: tuple[Indices, Floats], r
     Each level doubles the nodes, and the power.
     """
     power = rule.power * 2**level if rule.power > 1 else 1
-    ends = np.unique(np.concatenate([cuts[0] + 1j * cuts[1], (np.arange(len(upper)) + 1j * upper)[upper > lower]]))
+    ends = np.concatenate([cuts[0] + 1j * cuts[1], (np.arange(len(upper)) + 1j * upper)[upper > lower]])
+    ends.sort(kind="stable")  # it merges the runs, which are in order
+    ends = ends[np.diff(ends, prepend=np.nan) != 0]
     interval = ends.real.astype(np.intp)
     starts = np.where(np.diff(interval, prepend=-1) > 0, lower[interval], np.roll(ends.imag, 1))
     low, high, span_end = (each ** (1 / power) for each in (starts, ends.imag, upper[interval]))
@@ -73,7 +75,7 @@ def interval_nodes(lower: Floats, upper: Floats, cuts: tuple[Indices, Floats], r
     counts = np.maximum(np.ceil(rule.n_nodes * share - 1e-9), rule.least).astype(int) * 2**level
 
     firsts, u, weight = np.cumsum(counts) - counts, np.empty(counts.sum()), np.empty(counts.sum())
-    for count in np.unique(counts).tolist():
+    for count in np.flatnonzero(np.bincount(counts)).tolist():
         pieces, (points, weights) = np.flatnonzero(counts == count), _legendre(count)
         at, width = firsts[pieces, None] + np.arange(count), (high - low)[pieces, None]
         u[at], weight[at] = low[pieces, None] + width * points, width * weights

@@ -20,7 +20,7 @@ _EXTERNALS: dict[Callable[..., Any], Any] = {}
 
 
 def source_digest(folder: Path) -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+    sources = b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
     return hashlib.sha256(sources).hexdigest()[:12]
 
 

@@ -86,6 +86,8 @@ def _define(function: Any, result: Any, operands: tuple[Any, ...], emit: Callabl
                 return context.make_array(given)(context, builder, value).data
             return value
 
+        # Loops over Lanes are short and already vectors. Unrolling them gains nothing, and is a third of compiling.
+        builder.function.attributes.add("optsize")
         emitted = emit(builder, *map(convert, operands, signature.args, values))
         return context.get_dummy_value() if result is types.none else emitted
 
@@ -186,6 +188,13 @@ def total(builder: Any, value: Any) -> Any:
     return terms[0]
 
 
+@_primitive(types.float64, _LANES)
+def greatest(builder: Any, value: Any) -> Any:
+    kind = ir.FunctionType(ir.DoubleType(), [_FLOATS])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fmax.v{WIDTH}f64")
+    return builder.call(function, [value], fastmath=("nnan",))
+
+
 @_primitive(_LANES, _LANES)
 def sqrt(builder: Any, value: Any) -> Any:
     return _llvm(builder, "sqrt", value)
@@ -218,6 +227,19 @@ def carve(typing_context: Any, array: Any, lengths: Any) -> Any:
         return context.make_tuple(builder, strips, starts)
 
     return strips(array, lengths), emit
+
+
+@intrinsic
+def polynomial(typing_context: Any, coefficients: Any, x: Any) -> Any:
+    """Horner's rule written out, for a tuple of coefficients that begins with the highest power's."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value, *others = (_broadcast(builder, each) for each in cgutils.unpack_tuple(builder, values[0]))
+        for coefficient in others:
+            value = builder.fadd(builder.fmul(value, values[1], flags=_FUSE), coefficient, flags=_FUSE)
+        return value
+
+    return _LANES(coefficients, x), emit
 
 
 @_primitive(types.CPointer(types.float64), _STRIP)

@@ -27,6 +27,9 @@ class PartField(IntEnum):
     FIRST_LOADING, LOADINGS, FIRST_CURVE, CURVES, FRAME = range(11, 16)
     # For a copula: which outcomes are gamma, and where it begins in `Work.copulas`.
     GAMMAS, SCRATCH = range(16, 18)
+    # For a band: its order, or 0; its table in `numbers`; and its first slot, which follows all others of the part.
+    # Its positions are the last response.
+    BAND_ORDER, BAND_TABLE, BAND_SLOT = range(18, 21)
 
 
 class CurveField(IntEnum):
@@ -50,7 +53,7 @@ class Layout(NamedTuple):
     stride: int  # 2 with twins, and otherwise 1
     parts: Integers
     curves: Integers
-    curve_numbers: Floats  # (numbers, WIDTH)
+    numbers: Floats  # (numbers, WIDTH), for curves and bands
     loadings: Integers  # (loadings, 2): the column's slot, the random effect
     sources: Integers  # (sources, 3): slot, subject-level covariate, coefficient
     feeds: Integers  # for each column's slot, which of its part's predictors it enters

@@ -155,7 +155,10 @@ class Likelihood:
         """Each subject's log-likelihood and score, without their weight."""
         scores = lane_zeros(len(frames), 1 + len(theta))
         self._integrate(theta[None], frames, rule, scores, _NOTHING)
-        rows = from_lanes(scores)[self.places[:, None] + WIDTH * np.arange(self.layout.stride)].sum(axis=1)
+        block, lane = np.divmod(self.places, WIDTH)
+        rows = scores[block, :, lane]
+        if self.layout.stride == 2:
+            rows += scores[block + 1, :, lane]
         return rows[:, 0] + self.constants, rows[:, 1:]
 
     def entry_gradient(self, theta: Floats, frames: Floats, rule: Rule) -> Floats:

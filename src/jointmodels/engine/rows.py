@@ -4,6 +4,7 @@ A *pooled* part has Poisson rows that random effects shift all alike, as in a ha
 constant in time. Its rows are summed once, and each node sees one.
 """
 
+from jointmodels.engine.bands import add_band, pull_back_band
 from jointmodels.engine.copula import add_copula_density, add_copula_normaliser, prepare_copula
 from jointmodels.engine.curves import add_curve, pull_back_curve
 from jointmodels.engine.densities import Density, add_log_density, add_log_normaliser
@@ -51,6 +52,9 @@ def prepare_block(layout: Layout, block: int, work: Work) -> int:
         _add_columns(
             layout, info[P.FIRST_SLOT], info[P.RANDOM_COLUMNS], info[P.COLUMNS], n, columns, work.slots, fixed_eta
         )
+        if info[P.BAND_ORDER]:
+            table = strip(layout.numbers) + info[P.BAND_TABLE]
+            add_band(info[P.BAND_ORDER], n, table, columns + -n, work.slots + info[P.BAND_SLOT], fixed_eta)
         if info[P.DENSITY] == Density.COPULA:
             parameters, scratch = work.slots + (info[P.FIRST_SLOT] + info[P.COLUMNS]), work.copulas + info[P.SCRATCH]
             prepare_copula(info[P.PREDICTORS], info[P.GAMMAS], n, response, parameters, scratch)
@@ -83,7 +87,7 @@ def fill_predictors(layout: Layout, block: int, part: int, work: Work, fixed_eta
     _add_columns(layout, info[P.FIRST_SLOT], 0, info[P.RANDOM_COLUMNS], n, columns, work.multipliers, eta)
     for k in range(info[P.FIRST_CURVE], info[P.FIRST_CURVE] + info[P.CURVES]):
         curve = layout.curves[k]
-        numbers, coefficients = strip(layout.curve_numbers) + curve[C.NUMBERS], work.slots + curve[C.FIRST_SLOT]
+        numbers, coefficients = strip(layout.numbers) + curve[C.NUMBERS], work.slots + curve[C.FIRST_SLOT]
         weight, source, target = response + n * curve[C.WEIGHT], eta + n * curve[C.SOURCE], eta + n * curve[C.TARGET]
         add_curve(curve[C.LINK], curve[C.IS_SPLINE], curve[C.SIZE], n, numbers, coefficients, weight, source, target)
 
@@ -118,7 +122,7 @@ def conditional(layout: Layout, block: int, work: Work) -> Lanes:
             )
         for k in range(info[P.FIRST_CURVE], info[P.FIRST_CURVE] + info[P.CURVES]):
             curve = layout.curves[k]
-            numbers, d_curve = strip(layout.curve_numbers) + curve[C.NUMBERS], work.d_multipliers + curve[C.FIRST_SLOT]
+            numbers, d_curve = strip(layout.numbers) + curve[C.NUMBERS], work.d_multipliers + curve[C.FIRST_SLOT]
             weight, source, target = (
                 response + n * curve[C.WEIGHT],
                 eta + n * curve[C.SOURCE],
@@ -146,9 +150,9 @@ def add_slot_derivatives(layout: Layout, block: int, work: Work, weight: Lanes) 
         first, length = info[P.FIRST_SLOT], layout.extents[block, part, 1] * info[P.DEPTH]
         for slot in range(first, first + info[P.RANDOM_COLUMNS]):
             work.d_slots[slot] += weight * work.d_multipliers[slot]
-        for slot in range(first + info[P.COLUMNS], first + info[P.SLOTS]):
+        for slot in range(first + info[P.COLUMNS], info[P.BAND_SLOT]):
             work.d_slots[slot] += weight * work.d_multipliers[slot]
-        if info[P.RANDOM_COLUMNS] < info[P.COLUMNS] and not info[P.POOLED]:
+        if (info[P.RANDOM_COLUMNS] < info[P.COLUMNS] or info[P.BAND_ORDER]) and not info[P.POOLED]:
             for row in range(start, start + length):
                 work.d_fixed_eta[row] += weight * work.eta[row]
         start += length
@@ -166,6 +170,9 @@ def finish_slot_derivatives(layout: Layout, block: int, work: Work) -> Lanes:
                 d_eta[row] = response[n + row] - work.eta[start + row] * work.d_slots[family]
         for c in range(info[P.RANDOM_COLUMNS], info[P.COLUMNS]):
             work.d_slots[first + c] = dot(columns + c * n, d_eta + layout.feeds[first + c] * n, n)
+        if info[P.BAND_ORDER]:
+            table = strip(layout.numbers) + info[P.BAND_TABLE]
+            pull_back_band(info[P.BAND_ORDER], n, table, columns + -n, work.d_slots + info[P.BAND_SLOT], d_eta)
         parameters, d_parameters = work.slots + family, work.d_slots + family
         if info[P.DENSITY] == Density.COPULA:
             k, gammas, scratch = info[P.PREDICTORS], info[P.GAMMAS], work.copulas + info[P.SCRATCH]

@@ -11,6 +11,7 @@ from jointmodels.engine.lanes import (
     any_lane,
     exponent_as_low_bits,
     low_bits_as_exponent,
+    polynomial,
     splat,
     where,
 )
@@ -33,21 +34,13 @@ _ERFC_SERIES = tuple(np.polynomial.chebyshev.cheb2poly(_ERFC_FIT.coef)[::-1].tol
 
 
 @inlined
-def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
-    value = splat(coefficients[0])
-    for k in range(1, len(coefficients)):
-        value = value * x + coefficients[k]
-    return value
-
-
-@inlined
 def exp(x: Lanes) -> Lanes:
     """Saturates beyond ±700, so that a padding row's zero weight never meets an infinity."""
     x = where(x > _LOG_LIMIT, _LOG_LIMIT, x)
     x = where(x < -_LOG_LIMIT, -_LOG_LIMIT, x)
     rounded = x * (1.0 / math.log(2.0)) + _ROUNDER
     twos = rounded - _ROUNDER
-    return _polynomial(_EXP_SERIES, x - twos * _LOG2_HIGH - twos * _LOG2_LOW) * low_bits_as_exponent(rounded)
+    return polynomial(_EXP_SERIES, x - twos * _LOG2_HIGH - twos * _LOG2_LOW) * low_bits_as_exponent(rounded)
 
 
 @inlined
@@ -56,7 +49,7 @@ def log(x: Lanes) -> Lanes:
     twos = exponent_as_low_bits(x * math.sqrt(2.0)) - _ROUNDER
     mantissa = x * low_bits_as_exponent(_ROUNDER - twos)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    return ratio * _polynomial(_ATANH_SERIES, ratio * ratio) + twos * _LOG2_LOW + twos * _LOG2_HIGH
+    return ratio * polynomial(_ATANH_SERIES, ratio * ratio) + twos * _LOG2_LOW + twos * _LOG2_HIGH
 
 
 @inlined
@@ -76,7 +69,7 @@ def one_minus_exp(x: Lanes) -> Lanes:
 def log_normal_cdf(z: Lanes) -> tuple[Lanes, Lanes]:
     """log Φ(z) and its derivative."""
     t = 2.0 / (2.0 + abs(z) * math.sqrt(0.5))
-    log_mills = log(0.5 * t) + _polynomial(_ERFC_SERIES, 2.0 * t - 1.0)
+    log_mills = log(0.5 * t) + polynomial(_ERFC_SERIES, 2.0 * t - 1.0)
     log_tail = log_mills - 0.5 * z * z
     complement = 1.0 - exp(log_tail)
     slope = exp(where(z < 0.0, -log_mills, -0.5 * z * z)) / math.sqrt(2.0 * math.pi)
@@ -95,8 +88,8 @@ def log_gamma(x: Lanes) -> tuple[Lanes, Lanes]:
     inverse = 1.0 / shifted
     square = inverse * inverse
     value = (shifted - 0.5) * log_shifted - shifted + 0.5 * math.log(2.0 * math.pi)
-    value += inverse * _polynomial(_STIRLING_SERIES, square) - log(product)
-    slope = log_shifted - 0.5 * inverse - square * _polynomial(_DIGAMMA_SERIES, square)
+    value += inverse * polynomial(_STIRLING_SERIES, square) - log(product)
+    slope = log_shifted - 0.5 * inverse - square * polynomial(_DIGAMMA_SERIES, square)
     return value, slope - product_slope / product
 
 

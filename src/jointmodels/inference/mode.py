@@ -20,6 +20,7 @@ _TILT_LIMIT = 0.15  # beyond this a rule's curvature is not trusted either
 _MOST_TIME_LEVEL = 3
 _MOST_HESSIANS, _MOST_SMOOTHINGS = 6, 6
 _ROUGH, _EXACT = 1e-2, 1e-8  # decrements
+_PILOT = 10_000  # subjects, in a cohort of over four times as many
 _MOST_COST = 2e9  # rows of a block times nodes: some twenty seconds
 
 
@@ -70,8 +71,10 @@ def _refine_nodes(target: Target, model: Quadratic) -> tuple[Target, int, Floats
     return replace(target, level=level, tilt=gradients[finest] - gradients[level]), finest, error
 
 
-def _refine_time(design: Design, target: Target, model: Quadratic, level: int) -> tuple[Target | None, Floats]:
-    """The target with twice the nodes in time if that matters, and how much it does."""
+def _refine_time(
+    design: Design, target: Target, model: Quadratic, level: int, scale: float
+) -> tuple[Target | None, Floats]:
+    """The target with twice the nodes in time if that matters, and how much it does in `scale` times the subjects."""
     kinds = {association.kind for outcome in design.structure.outcomes for association in outcome.right.associations}
     if not design.structure.events and not kinds & {"area", "average"}:
         return None, np.zeros(len(model.theta))
@@ -82,8 +85,10 @@ def _refine_time(design: Design, target: Target, model: Quadratic, level: int) -
     (value, gradient), (finer_value, finer_gradient) = (
         each.likelihood.evaluate(model.theta[None], each.frames, rule) for each in (target, finer)
     )
-    error = model.shift((finer_gradient - gradient)[0])
-    matters = error.max() > _TIME_TOLERANCE or abs(finer_value - value)[0] > 0.02 + 2e-5 * len(design.cohort.ids)
+    error = model.shift((finer_gradient - gradient)[0]) * scale**0.5
+    matters = error.max() > _TIME_TOLERANCE or abs(finer_value - value)[0] > 0.02 / scale + 2e-5 * len(
+        design.cohort.ids
+    )
     return finer if matters and level < _MOST_TIME_LEVEL else None, error
 
 
@@ -104,6 +109,26 @@ def _most_steps(design: Design) -> int:
     return 60 + 2 * len(design.start)
 
 
+def _settle_time(
+    design: Design, target: Target, model: Quadratic, scale: float
+) -> tuple[Target, Quadratic, int, Floats]:
+    level = 0
+    while True:
+        finer, error = _refine_time(design, target, model, level, scale)
+        if finer is None:
+            return target, model, level, error
+        (target, model), level = climb(finer, model, _ROUGH, _most_steps(design)), level + 1
+
+
+def pilot_design(design: Design) -> Design:
+    """Of a large cohort, a sample that is enough for the first steps. It has some events of each kind, however rare."""
+    if (n := len(design.cohort.ids)) <= 4 * _PILOT:
+        return design
+    rng, cases = np.random.default_rng(0), [each.subject[each.happened] for each in design.cohort.events.values()]
+    chosen = [rng.choice(n, _PILOT, replace=False), *(rng.permutation(subjects)[:20] for subjects in cases)]
+    return design.on(design.cohort.among(np.unique(np.concatenate(chosen))))
+
+
 def find_mode(
     design: Design,
     guide: PriorTerms,
@@ -113,13 +138,15 @@ def find_mode(
     start: Floats | None = None,
 ) -> Mode:
     """`guide` is a proper prior for the first, long steps. It keeps them from the edges, where the surface is flat."""
-    target, model = rough_mode(design, guide, smooths, workers, start)
-    most_steps, time_level = _most_steps(design), 0
-    while True:
-        finer, time_error = _refine_time(design, target, model, time_level)
-        if finer is None:
-            break
-        (target, model), time_level = climb(finer, model, _ROUGH, most_steps), time_level + 1
+    pilot, most_steps = pilot_design(design), _most_steps(design)
+    scale = len(design.cohort.ids) / len(pilot.cohort.ids)
+    target, model, time_level, time_error = _settle_time(
+        pilot, *rough_mode(pilot, guide, smooths, workers, start), scale
+    )
+    if pilot is not design:
+        model = replace(model, curvature=scale * target.curvature(model.theta))
+        target = Target.at(design.likelihood(workers, time_level), guide, model.theta)
+        target, model = climb(target, model, _ROUGH, most_steps)
     target, model = climb(replace(target, prior=prior), model.resmoothed(), _ROUGH, most_steps)
 
     for _ in range(_MOST_HESSIANS):

@@ -10,7 +10,7 @@ from jointmodels.design.design import Design, make_design
 from jointmodels.design.pieces import axis_points
 from jointmodels.design.priors import resolve_priors
 from jointmodels.engine.workers import Workers
-from jointmodels.inference.mode import rough_mode
+from jointmodels.inference.mode import pilot_design, rough_mode
 from jointmodels.inference.quadratic import Smooth
 from jointmodels.spec.priors import PriorChoices
 from jointmodels.spec.structure import Structure
@@ -22,10 +22,11 @@ def placed_design(structure: Structure, cohort: Cohort, as_written: Collection[s
     if not any(linked.association.is_spline or linked.association.degree > 1 for _, linked in curved):
         return design
     smooths = [Smooth(places, None) for places in design.ledger.smooths.values()]
+    design = pilot_design(whole := design)
     target, model = rough_mode(design, resolve_priors(design, PriorChoices()).terms, smooths, workers)
     mean, covariance = target.likelihood.moments(model.theta, target.frames, target.likelihood.rule(0))
     if not np.isfinite(covariance).all():
-        return design
+        return whole
     state, placements = State(design.expand(model.theta[None])[0][0], axis_points(mean, covariance)), {}
     for predictor, linked in curved:
         points = design.trajectories.spanning_points(predictor)

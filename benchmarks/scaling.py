@@ -1,0 +1,60 @@
+"""Time and peak memory of the default fit of the trial design as the cohort grows, and the gain from a second thread.
+
+python benchmarks/scaling.py [numbers of subjects ...]
+"""
+
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+import pandas as pd
+from cases import CASES
+
+SIZES = [1_000, 10_000, 100_000, 1_000_000]
+THREADS_SIZE = 100_000
+ASSOCIATION, END = 0.5, 5
+
+
+def trial(n, seed=0):
+    """Yearly visits, and a hazard of 0.1 exp(0.5 value), whose integral inverts exactly."""
+    rng = np.random.default_rng(seed)
+    trt, effects = rng.integers(2, size=n), rng.multivariate_normal([0, 0], [[1, 0.42], [0.42, 0.49]], n)
+    level, slope = 1 + trt + effects[:, 0], 0.5 * trt - 1 + effects[:, 1]
+    growth = rng.exponential(size=n) * ASSOCIATION * slope / (0.1 * np.exp(ASSOCIATION * level))
+    death = np.where(growth > -1, np.log1p(np.maximum(growth, -1 + 1e-16)) / (ASSOCIATION * slope), np.inf)
+    subjects = pd.DataFrame({"id": np.arange(n), "stop": np.minimum(death, END), "event": death < END, "trt": trt})
+    ids, year = np.nonzero(np.arange(END) < death[:, None])
+    return pd.DataFrame({"id": ids, "time": year * 1.0, "y": rng.normal(level[ids] + slope[ids] * year, 0.5)}), subjects
+
+
+def measure(n, threads):
+    model = CASES["trial"].model()
+    model.fit(*trial(500), progress=False)  # loads the kernels
+    tables, started = trial(n), time.perf_counter()
+    fit = model.fit(*tables, threads=threads, progress=False)
+    seconds, row = time.perf_counter() - started, fit.summary().loc["event", "value(y)"]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(
+        f"{n:>9,} subjects, {threads} threads: {seconds:7.2f} s, {peak / 1e9:5.2f} GB for the whole process; "
+        f"{fit.method}{'' if fit.converged else ', NOT CONVERGED'}; association {row['estimate']:.4f} ({row['sd']:.4f})",
+        flush=True,
+    )
+    return seconds
+
+
+def in_new_process(n, threads):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(measure, n, threads).result()
+
+
+def main():
+    seconds = {n: in_new_process(n, 2) for n in list(map(int, sys.argv[1:])) or SIZES}
+    if THREADS_SIZE in seconds:
+        print(f"Two threads are {in_new_process(THREADS_SIZE, 1) / seconds[THREADS_SIZE]:.2f} times as fast as one.")
+
+
+if __name__ == "__main__":
+    main()

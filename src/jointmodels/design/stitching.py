@@ -1,0 +1,57 @@
+"""Packing a large cohort a batch of subjects at a time, so that the working arrays stay small."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from jointmodels.data.columns import Indices
+from jointmodels.design.packing import Packed, with_scratch
+from jointmodels.engine.lanes import WIDTH, lane_zeros
+from jointmodels.engine.layout import PartField
+from jointmodels.engine.workers import Workers
+
+BATCH = 8192  # subjects
+_SPARE = 1.25  # memory that is never written costs nothing
+
+
+def _model(packed: Packed) -> list[object]:
+    layout = packed.layout
+    parts = np.delete(layout.parts, PartField.SCRATCH, axis=1)
+    tables = parts, layout.curves, layout.numbers, layout.loadings, layout.sources, layout.feeds
+    return [layout.stride, *(table.tolist() for table in (*tables, packed.constants, packed.factors))]
+
+
+def _in_turn(batches: list[Indices], pack: Callable[[Indices], Packed], workers: Workers) -> Iterator[Packed]:
+    done: dict[int, Packed] = {}
+    for first in range(0, len(batches), workers.threads):
+        numbers = range(len(batches))[first : first + workers.threads]
+        workers.each(lambda number: done.__setitem__(number, pack(batches[number])), numbers)
+        yield from map(done.pop, numbers)
+
+
+def stitched(n_subjects: int, pack: Callable[[Indices], Packed], workers: Workers) -> Packed | None:
+    """None if the batches' columns differ, as when two are alike in one batch alone. Interleaving makes that rare."""
+    count = -(-n_subjects // BATCH)
+    batches = [np.arange(first, n_subjects, count) for first in range(count)]
+    places, constants = np.empty(n_subjects, dtype=np.int64), np.empty(n_subjects)
+    rows, used, n_blocks, kept = lane_zeros(0), 0, 0, list[Packed]()
+    for subjects, packed in zip(batches, _in_turn(batches, pack, workers), strict=True):
+        if kept and _model(packed) != _model(kept[0]):
+            return None
+        layout = packed.layout
+        if (needed := used + len(layout.rows)) > len(rows):
+            earlier, rows = rows[:used], lane_zeros(int(_SPARE * needed * count / (len(kept) + 1)))
+            rows[:used] = earlier
+        rows[used:needed] = layout.rows
+        layout.extents[:, :, 0] += used
+        places[subjects], constants[subjects] = packed.places + n_blocks * WIDTH, packed.subject_constants
+        used, n_blocks = needed, n_blocks + len(layout.extents)
+        kept.append(packed._replace(layout=layout._replace(rows=lane_zeros(0))))
+    by_block = {
+        name: np.concatenate([getattr(each.layout, name) for each in kept])
+        for name in ("extents", "covariates", "weights")
+    }
+    layout = kept[0].layout._replace(
+        rows=rows[:used], units=np.min([each.layout.units for each in kept], axis=0), **by_block
+    )
+    return kept[0]._replace(layout=with_scratch(layout), places=places, subject_constants=constants)
