@@ -11,7 +11,7 @@ from numpy.random import Generator
 from jointmodels.analysis.checks.effects import subject_weights
 from jointmodels.analysis.checks.extension import Addition, extended
 from jointmodels.analysis.checks.risk_sets import PartialLikelihood, RiskSets, clock_times, strata_rows
-from jointmodels.analysis.checks.terms import Regressor, moves_with_time, regressor_values, regressors
+from jointmodels.analysis.checks.terms import Regressor, regressor_values, regressors
 from jointmodels.analysis.simulation.hazards import Hazard
 from jointmodels.analysis.simulation.truth import Truth
 from jointmodels.data.columns import Indices
@@ -79,7 +79,7 @@ def cox_snell_residuals(design: Design, truth: Truth, event: Event, effects: Flo
 
 def _slices(design: Design, event: Event, times: Floats) -> list[Floats]:
     """Runs of the distinct event times, each short enough for the terms to be taken as constant over it."""
-    moves = moves_with_time(design.structure, event)
+    moves = design.structure.time in event.right.columns or not all(a.is_constant for a in event.right.associations)
     return np.array_split(times, min(_SLICES if moves else 1, len(times))) if len(times) else []
 
 

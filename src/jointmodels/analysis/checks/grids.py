@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from jointmodels.analysis.checks.terms import moves_with_time
 from jointmodels.analysis.simulation.courses import Courses, _occurrences, _Process
 from jointmodels.analysis.simulation.study import Study
 from jointmodels.analysis.simulation.truth import Truth
 from jointmodels.design.baselines import Baseline
+from jointmodels.design.hazard_parts import _moves_with_time
 from jointmodels.design.matrices import Columns, Points
 from jointmodels.design.pieces import Form, Piece
 from jointmodels.design.quadrature import Roughness, TimeRule, interval_nodes
@@ -70,7 +70,7 @@ def make_grids(trajectories: Trajectories, study: Study, event: Event) -> list[G
     if not len(episodes.start):
         return []
     roughness, longest = trajectories.roughness(predictor), float(episodes.time.max())
-    if moves_with_time(study.structure, event):
+    if _moves_with_time(study.structure, event):
         step = np.bincount(episodes.subject, episodes.time - episodes.start).max() / _CELLS
         roughness = roughness.joined(Roughness(np.arange(episodes.start.min(), longest, step)))
     cuts = roughness.cuts(episodes.subject, episodes.start, episodes.time)

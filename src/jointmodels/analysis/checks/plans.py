@@ -52,7 +52,7 @@ def _transitions(structure: Structure, cohort: Cohort, censoring: Floats) -> tup
     states = _history(observed, [np.full(len(cohort.events[name].start), at, object) for name, at in sources.items()])
     # Complex numbers sort by their real part and then their imaginary part. Everyone needs a row, if an empty one.
     rows = np.union1d(states.subject + 1j * states.time, np.setdiff1d(np.arange(len(cohort.ids)), states.subject))
-    subject, start = rows.real.astype(np.intp), rows.imag
+    subject, start = rows.real.astype(np.intp), rows.imag.astype(float)
     is_first, episodes = np.diff(subject, prepend=-1) > 0, {}
     ends = np.where(np.isin(np.arange(len(cohort.ids)), states.subject), censoring, 0.0)
     for name, own in zip(sources, observed, strict=True):

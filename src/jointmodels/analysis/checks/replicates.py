@@ -9,7 +9,7 @@ from jointmodels.analysis.checks.effects import EffectSampler, truth_at
 from jointmodels.analysis.checks.grids import TabulatedProcess, make_grids
 from jointmodels.analysis.checks.plans import uneventful_study
 from jointmodels.analysis.simulation.courses import Courses, draw_effects
-from jointmodels.analysis.simulation.responses import _response, draw_scores
+from jointmodels.analysis.simulation.responses import _gamma_at, _response, draw_scores
 from jointmodels.design.design import Design
 from jointmodels.design.marker_parts import censored_side
 from jointmodels.design.parts import Part
@@ -19,6 +19,7 @@ from jointmodels.engine.workers import Workers
 from jointmodels.inference.result import Findings
 
 _STEPS_BETWEEN = 3
+_SCORES = np.linspace(-7.0, 7.0, 513)
 
 
 class _EventsAlone(Design):
@@ -60,7 +61,12 @@ class MarkerReplicates:
                 )
                 for k in range(design.trajectories.n_predictors(predictor))
             ]
-            y = _response(marker, etas, rows.trials, truth.naturals[predictor.parameters], self.rng, scores.get(name))
+            parameters = truth.naturals[predictor.parameters]
+            if marker.family.name == "gamma" and name in scores:  # its quantiles are slow, and the same for every row
+                ratios = _gamma_at(_SCORES, np.ones(len(_SCORES)), parameters[0])
+                y = np.exp(etas[0] + np.interp(scores[name], _SCORES, np.log(ratios)))
+            else:
+                y = _response(marker, etas, rows.trials, parameters, self.rng, scores.get(name))
             if marker.family.name == "beta":
                 y = _at_bounds(y, marker.bounds, predictor.edges, censored_side(marker, rows.response))
             drawn[name] = y

@@ -12,7 +12,6 @@ from jointmodels.design.matrices import Points
 from jointmodels.design.pieces import Form, Piece
 from jointmodels.engine.lanes import Floats
 from jointmodels.spec.outcomes import Event
-from jointmodels.spec.structure import Structure
 
 
 class Regressor(NamedTuple):
@@ -47,11 +46,6 @@ def regressors(design: Design, event: Event) -> list[Regressor]:
         found += [Regressor(*key, own) for key, own in naturals.items()]
     sizes = Counter(each.term for each in found)
     return [each._replace(term=each.label) if sizes[each.term] == 1 else each for each in found]
-
-
-def moves_with_time(structure: Structure, event: Event) -> bool:
-    """Whether its hazard ratios may change within an episode."""
-    return structure.time in event.right.columns or not all(each.is_constant for each in event.right.associations)
 
 
 def regressor_values(
