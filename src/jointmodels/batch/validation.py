@@ -70,11 +70,14 @@ class _Tables:
         def kept(tables: Any) -> list[pd.DataFrame]:
             return [frame if left_out is None else frame[fold != left_out] for frame, fold in tables]
 
-        visits, by_event = kept(self.visits), dict(zip(self.by_event, kept(self.by_event.values()), strict=True))
+        def only(tables: Any) -> pd.DataFrame | None:
+            return kept(tables)[0] if tables else None
+
+        by_event = dict(zip(self.by_event, kept(self.by_event.values()), strict=True))
         return {
-            "visits": visits if len(visits) > 1 else next(iter(visits), None),
-            "subjects": by_event or next(iter(kept(self.subjects)), None),
-            "states": next(iter(kept(self.states)), None),
+            "visits": kept(self.visits) if len(self.visits) > 1 else only(self.visits),
+            "subjects": by_event or only(self.subjects),
+            "states": only(self.states),
         }
 
 

@@ -46,7 +46,7 @@ def _by_score(weights: Weights, scores: Floats) -> tuple[Floats, np.ndarray, Flo
     """The distinct scores, each subject's place among them, and the weight of cases and of controls at each."""
     distinct, place = np.unique(scores, return_inverse=True)
     cases, controls = (np.bincount(place, weights.values * side) for side in (weights.outcome, 1 - weights.outcome))
-    return distinct, place, cases, controls
+    return distinct, place, cases.astype(float), controls.astype(float)
 
 
 def auc(weights: Weights, scores: Floats) -> Statistic:

@@ -71,10 +71,16 @@ class RiskSet:
     def probabilities(self) -> dict[str, Floats]:
         return {name: score for name, score in self.scores.items() if score.min() >= 0 and score.max() <= 1}
 
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        """Of those at risk, the cases, and the known controls."""
+        n, cases = len(self.subject), int(self.weights.outcome.sum())
+        return n, cases, n - cases - int(self.weights.is_lost.sum())
+
     def select(self, chosen: Flags) -> "RiskSet":
         """`chosen` has a flag for each subject of the cohort."""
         kept = chosen[self.subject]
-        fates, scores = Fates(*(each[kept] for each in self.fates)), {k: v[kept] for k, v in self.scores.items()}
+        fates, scores = Fates._make(each[kept] for each in self.fates), {k: v[kept] for k, v in self.scores.items()}
         return replace(self, subject=self.subject[kept], fates=fates, scores=scores)
 
     def with_risks(self, risks: Floats, ids: NDArray[Any]) -> "RiskSet":
@@ -147,8 +153,8 @@ def metric_table(risk_sets: Sequence[RiskSet], by_window: bool, level: float) ->
     names = ["landmark", "horizon", "event", "metric"]
     keys = [(each.landmark, each.horizon, each.event, label) for each, label, _ in found]
     index = index_as_listed(keys, names, {"horizon": sorted({each.horizon for each in risk_sets})})
-    rows = [(*values, len(each.subject), int(each.weights.outcome.sum())) for each, _, values in found]
-    table = pd.DataFrame(rows, index, [*COLUMNS, "at_risk", "cases"])
+    rows = [(*values, *each.counts) for each, _, values in found]
+    table = pd.DataFrame(rows, index, [*COLUMNS, "at_risk", "cases", "controls"])
     return table if by_window else table.droplevel(names[:2])
 
 
@@ -192,7 +198,7 @@ def _grouped(risk_set: RiskSet, risks: Floats, level: float, n_groups: int) -> d
 
 
 def _smoothed(risk_set: RiskSet, risks: Floats, level: float) -> dict[str, Any]:
-    grid = np.linspace(*np.quantile(risks, [0.01, 0.99]), _CURVE_POINTS)
+    grid = np.linspace(np.quantile(risks, 0.01), np.quantile(risks, 0.99), _CURVE_POINTS)
     points = [Statistic.undefined(risk_set.weights)] * len(grid)
     if curve := calibration.Recalibration.smooth(risk_set.calibration_weights, risks):
         points = [Statistic(p, gradient @ curve.influences) for p, gradient in zip(*curve.at(grid), strict=True)]

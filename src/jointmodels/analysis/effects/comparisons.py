@@ -24,7 +24,7 @@ def _fitted_levels(design: Design, covariate: str) -> list[Any]:
     """If it is a factor of some formula."""
     for predictor in design.predictors.values():
         for factor, levels in predictor.encoder.levels.items():
-            is_wrapped = is_call(factor, "C", "strata") and getattr(factor, "arguments", ())[0] == Name(covariate)
+            is_wrapped = is_call(factor, "C", "strata") and Name(covariate) in getattr(factor, "arguments", ())
             if factor == Name(covariate) or is_wrapped:
                 return levels
     return []

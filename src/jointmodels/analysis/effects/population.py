@@ -34,6 +34,10 @@ def linked_markers(structure: Structure) -> list[Longitudinal]:
     return list(dict.fromkeys(marker for event in structure.events.values() for marker in structure.followed(event)))
 
 
+def _hazards_and_markers(structure: Structure) -> list[Outcome]:
+    return [*structure.events.values(), *linked_markers(structure)]
+
+
 def constant(value: Any, n: int) -> Column:
     return to_column(pd.Series([value]), "values", from_file=False)[np.zeros(n, dtype=np.intp)]
 
@@ -65,7 +69,7 @@ class Population:
         structure, cohort = design.structure, design.cohort
         columns = {
             outcome.name: {name: _at_start(cohort, outcome, name) for name in covariates_of(structure, outcome)}
-            for outcome in (*structure.events.values(), *linked_markers(structure))
+            for outcome in _hazards_and_markers(structure)
         }
         for outcome, own in columns.items():
             for name in (name for name, column in own.items() if is_missing(column).any()):
@@ -78,7 +82,7 @@ class Population:
         table = make_table(subjects, "subjects", structure.id)
         sources = Sources(match_ids([table], structure.id), [], [table], {}, structure.time)
         selection, columns = Selection(structure, sources, drops_missing), dict[str, dict[str, Column]]()
-        for outcome in (*structure.events.values(), *linked_markers(structure)):
+        for outcome in _hazards_and_markers(structure):
             own = {
                 name: sources.per_subject(outcome.name, name, _ONE_ROW) for name in covariates_of(structure, outcome)
             }

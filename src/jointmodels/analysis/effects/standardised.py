@@ -16,12 +16,14 @@ _PANELS = 6
 
 def _simpson(start: float, times: Floats) -> tuple[Floats, Floats]:
     """Sorted nodes that include the times, and the weights (times, nodes) of the mean from the start to each time."""
-    # Panels are shortest near the start, where a curve may be steep.
+    # The rule is in the square root of time, since a curve may be steep at the start.
     edges = np.unique([*times, *(start + (times.max() - start) * (np.arange(_PANELS) / _PANELS) ** 2)])
-    nodes, panel = np.interp(np.arange(2 * len(edges) - 1) / 2, np.arange(len(edges)), edges), np.arange(len(edges) - 1)
-    weights = np.zeros((len(edges), len(nodes)))
+    panel, ends = np.arange(len(edges) - 1), np.sqrt(edges - start)
+    roots = np.interp(np.arange(2 * len(edges) - 1) / 2, np.arange(len(edges)), ends)
+    nodes, weights = np.repeat(edges, 2)[:-1], np.zeros((len(edges), len(roots)))
+    nodes[1::2] = np.clip(start + roots[1::2] ** 2, edges[:-1], edges[1:])
     for offset, share in enumerate((1 / 6, 4 / 6, 1 / 6)):
-        weights[panel + 1, 2 * panel + offset] = share * np.diff(edges)
+        weights[panel + 1, 2 * panel + offset] = share * np.diff(ends) * 2 * roots[2 * panel + offset]
     means = weights.cumsum(axis=0) / np.maximum(edges - start, np.finfo(float).tiny)[:, None]
     return nodes, means[edges.searchsorted(times)]
 

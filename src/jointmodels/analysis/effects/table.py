@@ -1,5 +1,6 @@
 """The table of effects."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,9 +14,11 @@ from jointmodels.analysis.effects.hazards import hazard_features, mean_log_hazar
 from jointmodels.analysis.effects.population import Population, start_of_risk
 from jointmodels.analysis.effects.standardised import mean_curves
 from jointmodels.analysis.indexes import index_as_listed
+from jointmodels.analysis.prediction.forecast import checked_times
 from jointmodels.analysis.prediction.grids import follow_up_span
 from jointmodels.analysis.prediction.risks import EVENT_FREE, event_names
-from jointmodels.analysis.summary import LOGIT, check_level, checked_numbers
+from jointmodels.analysis.summary import LOGIT, check_level
+from jointmodels.data.episodes import later
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError, require_choice
@@ -54,14 +57,17 @@ def _chosen_events(structure: Structure, event: Any) -> list[str]:
 
 
 def _checked_times(design: Design, times: Any) -> Floats:
-    start = start_of_risk(design)
-    if times is None:
-        return np.linspace(start, follow_up_span(design)[1], 5)[1:]
-    checked = np.unique(checked_numbers("times", times))
+    start, last = start_of_risk(design), follow_up_span(design)[1]
+    if (checked := checked_times(design, times)) is None:
+        return np.linspace(start, last, 5)[1:]
     if checked[0] < start or checked[-1] == start:
         raise DataError(f"times must come after the start of risk, {design.structure.time} {start:g}.")
     if len(checked) > _MOST_TIMES:
         raise DataError(f"times may hold at most {_MOST_TIMES} different times, not {len(checked):,}.")
+    if later(checked[-1], np.asarray(last)):
+        warnings.warn(
+            f"Past the last follow-up in the fitted data, {last:g}, effects are an extrapolation.", stacklevel=4
+        )
     return checked
 
 
