@@ -16,7 +16,7 @@ def describe_error(error: Exception, has_model_file: bool = True) -> str:
     """The library's advice is a Python argument, which here is a line of TOML or an option."""
     if isinstance(error, OSError):
         return f"Cannot write {error.filename or 'the output'}: {error.strerror or error}."
-    if argument := re.search(r"(?:needs |with )(states|at_risk_from)=", message := str(error)):
+    if argument := re.search(r"((?<=needs )states|at_risk_from)=", message := str(error)):
         return f"{message}\nOn the command line, that is --{argument[1].replace('_', '-')}."
     if not (option := re.search(r"(missing|after_event)='drop'|(check_units)=False", message)):
         return message
