@@ -8,6 +8,7 @@ from jointmodels.analysis.simulation.simulate import simulate_model
 from jointmodels.data.cohort import DataRules, assemble_cohort
 from jointmodels.display.equations import describe_model
 from jointmodels.display.progress import working
+from jointmodels.display.report.notebook import model_html
 from jointmodels.engine.workers import Workers, available_cores
 from jointmodels.errors import ConvergenceWarning, ModelError, require_choice
 from jointmodels.fit import Fit
@@ -152,3 +153,6 @@ class Model:
 
     def __repr__(self) -> str:
         return describe_model(self._structure, self._priors)
+
+    def _repr_html_(self) -> str:
+        return model_html(self._structure, self._priors)

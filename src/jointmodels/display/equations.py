@@ -1,6 +1,7 @@
 """A model as equations."""
 
 from math import isfinite
+from typing import NamedTuple
 
 from jointmodels.design import priors
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
@@ -17,21 +18,56 @@ _BASELINES = {
 }
 
 
+class Summands(NamedTuple):
+    """The terms of a predictor, by the kind of their coefficients."""
+
+    fixed: list[Term]
+    random: list[Term]
+    linked: list[Term]
+
+
+def summands(structure: Structure, outcome: Outcome) -> Summands:
+    """Without those that a baseline hazard or an ordinal outcome's cuts absorb."""
+    right, fixed = outcome.right, list(outcome.right.fixed)
+    if isinstance(outcome, Event):
+        fixed = [t for t in fixed if not structure.is_time_alone(t) and (t or outcome.is_parametric)]
+        fixed = [term for term in fixed if not term or term != tuple(right.strata)]
+    elif outcome.family.name == "ordinal":
+        fixed = fixed[1:]
+    random = [term for group in right.random for term in group.terms]
+    return Summands(fixed, random, [(link.node, *weight) for link in right.associations for weight in link.weights])
+
+
+def censoring(marker: Longitudinal) -> str:
+    """A phrase to follow the family's name."""
+    if marker.family.name == "beta":
+        return f" on {marker.bounds[0]:g} to {marker.bounds[1]:g}, censored at the bounds"
+    sides = [f"{side} {at:g}" for side, at in zip(("below", "above"), marker.limits, strict=True) if isfinite(at)]
+    if len(sides) == 2:
+        return f", censored outside {marker.limits[0]:g} to {marker.limits[1]:g}"
+    return "".join(f", censored {side}" for side in sides)
+
+
+def baseline_variants(event: Event) -> str:
+    """A phrase to follow the baseline's form."""
+    strata = "".join(f", for each level of {factor}" for factor in event.right.strata)
+    return strata + ", on a clock that restarts" * (event.clock == "reset")
+
+
+def has_separate_effects(structure: Structure) -> bool:
+    rights = [outcome.right for outcome in structure.outcomes]
+    return any(len(right.random) > 1 or not all(group.correlated for group in right.random) for right in rights)
+
+
 def _product(symbol: str, term: Term, index: str = "") -> str:
     return f"{symbol}{index} {term_label(term)}" if term else f"{symbol}0{index}"
 
 
 def _predictor(structure: Structure, outcome: Outcome) -> str:
-    right, fixed = outcome.right, outcome.right.fixed
-    if isinstance(outcome, Event):
-        fixed = tuple(t for t in fixed if not structure.is_time_alone(t) and (t or outcome.is_parametric))
-        fixed = tuple(term for term in fixed if not term or term != tuple(right.strata))
-    elif outcome.family.name == "ordinal":
-        fixed = fixed[1:]
-    parts = [_product("β", term) for term in fixed]
-    parts += [_product("b", term, "_i") for group in right.random for term in group.terms]
-    parts += [_product("α", (link.node, *weight)) for link in right.associations for weight in link.weights]
-    return " + ".join([*parts, *map(str, right.offsets)]) or "0"
+    fixed, random, linked = summands(structure, outcome)
+    parts = [_product("β", term) for term in fixed] + [_product("b", term, "_i") for term in random]
+    parts += [_product("α", term) for term in linked]
+    return " + ".join([*parts, *map(str, outcome.right.offsets)]) or "0"
 
 
 def _marker(structure: Structure, marker: Longitudinal) -> list[str]:
@@ -40,14 +76,11 @@ def _marker(structure: Structure, marker: Longitudinal) -> list[str]:
     linked = location if marker.link == "identity" or family.name == "lognormal" else f"{marker.link}(mean)"
     settings = [location, *(parameter.name for parameter in family.parameters), *["zero"] * family.zero_inflated]
     law = f"{family.name}({', '.join(settings)})"
-    if family.name == "beta":
-        law += f" on {marker.bounds[0]:g} to {marker.bounds[1]:g}, censored at the bounds"
-    elif family.name == "ordinal":
+    if family.name == "ordinal":
         law, linked = f"ordinal, with {marker.link} P(level ≤ k) = cut_k - η", "η"
     elif family.name == "categorical":
         law, linked = "categorical", "for each level, its log odds against the first"
-    law += f" of {marker.trials} trials" * (marker.trials != 1)
-    law += f", censored outside {marker.limits[0]:g} to {marker.limits[1]:g}" * any(map(isfinite, marker.limits))
+    law += f" of {marker.trials} trials" * (marker.trials != 1) + censoring(marker)
     lines = [f"{marker.name}: {marker.response} ~ {law}", f"    {linked} = {_predictor(structure, marker)}"]
     return lines + [f"    between visits, {name} is held at {value!r}" for name, value in marker.hold.items()]
 
@@ -56,9 +89,7 @@ def _event(structure: Structure, event: Event) -> list[str]:
     return [
         f"{event.name}: {event.response}" + f", {event.kind}" * (not event.states),
         f"    hazard(t) = h0(t) exp({_predictor(structure, event)})".removesuffix(" exp(0)"),
-        f"    {_BASELINES[event.baseline].format(intervals=event.intervals)}"
-        + "".join(f", for each level of {factor}" for factor in event.right.strata)
-        + ", on a clock that restarts" * (event.clock == "reset"),
+        f"    {_BASELINES[event.baseline].format(intervals=event.intervals)}{baseline_variants(event)}",
     ]
 
 
@@ -71,7 +102,7 @@ def describe_priors(structure: Structure, choices: PriorChoices) -> list[str]:
         ]
     else:
         laws = [f"coefficients normal(0, {priors.COEFFICIENT.sd:g})"]
-        laws += [f"SDs half-t({priors.SD.df:g}, {priors.SD.scale:g})"] * bool(structure.markers)
+        laws += [f"SDs half-t({priors.SD.df:g}, {priors.SD.scale:g})"] * bool(structure.markers or structure.blocks)
         laws += [f"correlations LKJ({priors.CORRELATION.shape:g})"] * bool(
             structure.blocks or structure.may_share_errors[1:]
         )
@@ -95,9 +126,7 @@ def describe_model(structure: Structure, choices: PriorChoices) -> str:
         blocks = "; ".join(", ".join(block) for block in structure.blocks)
         sharing = "one covariance over" if len(structure.blocks) == 1 else "a covariance each for"
         lines.append(f"Subject i's random effects b are normal, with {sharing}: {blocks}")
-        if any(
-            len(m.right.random) > 1 or not all(g.correlated for g in m.right.random) for m in structure.markers.values()
-        ):
+        if has_separate_effects(structure):
             lines.append("    those after || or in a second bracket are independent of the rest")
     if len(structure.may_share_errors) > 1:
         lines.append(

@@ -1,0 +1,111 @@
+"""Names and phrases that several parts of a report share."""
+
+from collections.abc import Iterable
+from math import isfinite
+
+from jointmodels.design.design import Design
+from jointmodels.inference.estimates import Wald
+from jointmodels.inference.result import Findings
+from jointmodels.spec.associations import Association
+from jointmodels.spec.outcomes import Event, Longitudinal
+from jointmodels.spec.structure import Structure
+
+_FAMILIES = {
+    "gaussian": "normal",
+    "lognormal": "log-normal",
+    "student": "Student's t",
+    "betabinomial": "beta-binomial",
+    "poisson": "Poisson",
+    "negbinomial": "negative binomial",
+    "zipoisson": "zero-inflated Poisson",
+    "zinegbinomial": "zero-inflated negative binomial",
+    "categorical": "multinomial",
+}
+_BASELINES = {
+    "spline": "a penalised cubic spline for the log baseline hazard",
+    "rw1": "a piecewise-constant baseline hazard ({intervals} equal intervals, smoothed by a first-order random walk)",
+    "rw2": "a piecewise-constant baseline hazard ({intervals} equal intervals, smoothed by a second-order random walk)",
+    "weibull": "a Weibull baseline hazard",
+    "exponential": "a constant baseline hazard",
+}
+_ASSOCIATIONS = {
+    "value": "the {current}{level}",
+    "slope": "the {current}rate of change in the {level}",
+    "acceleration": "the {current}acceleration of the {level}",
+    "area": "the area under the {level} {span}",
+    "average": "the average of the {level} {span}",
+    "deviation": "the subject's {current}deviation from the fixed part of {source}",
+    "ranef": "the subject's random effects in {source}",
+    "baseline": "the {level} at the time origin",
+    "intercept": "the subject's own intercept for {source}",
+}
+
+
+def listed(items: Iterable[object], separator: str = ", ") -> str:
+    *most, last = map(str, items)
+    return f"{separator.join(most)}{separator.strip(', ')} and {last}" if most else last
+
+
+def family_name(marker: Longitudinal) -> str:
+    if marker.family.name == "binomial" and marker.trials == 1:
+        return "Bernoulli"
+    return _FAMILIES.get(marker.family.name, marker.family.name)
+
+
+def baseline_name(event: Event) -> str:
+    return _BASELINES[event.baseline].format(intervals=event.intervals)
+
+
+def event_role(event: Event) -> str:
+    return f"transition from {event.states[0]} to {event.states[1]}" if event.states else f"{event.kind} event"
+
+
+def _level(marker: Longitudinal, association: Association) -> str:
+    if association.on_response_scale:
+        return f"expected {'proportion' if isinstance(marker.trials, str) else 'value'} of {marker.response}"
+    return f"underlying level of {marker.response}" + f" on the {marker.link} scale" * (marker.link != "identity")
+
+
+def association_meaning(structure: Structure, association: Association) -> str:
+    """Of the term inside any poly() or s()."""
+    marker, source = structure.markers.get(association.source), association.source
+    if marker is None:
+        return f"the frailty of {source}"
+    meaning = _ASSOCIATIONS[association.kind].format(
+        current="" if association.lag else "current ",
+        level=_level(marker, association),
+        source=source,
+        span=f"over the last {association.window:g} on the clock" if association.window else "since the time origin",
+    )
+    if association.component:
+        meaning += f" ({association.component} only)"
+    if association.kind == "intercept" and association.on_response_scale:
+        meaning += ", on the scale of the response"
+    return meaning + f", lagged by {association.lag:g}" * bool(association.lag and not association.is_constant)
+
+
+def model_kind(design: Design) -> str:
+    markers, events = design.structure.markers, design.structure.events
+    if markers and events:
+        return (
+            f"joint model of longitudinal and {'multi-state' if design.structure.transitions else 'time-to-event'} data"
+        )
+    if markers:
+        kind = "mixed-effects model" if design.structure.blocks else "regression model"
+        return "multivariate " * (len(markers) > 1) + kind
+    return "multi-state model" if design.structure.transitions else "time-to-event model"
+
+
+def survey_df(findings: Findings) -> int | None:
+    estimates = findings.estimates
+    return int(estimates.df) if isinstance(estimates, Wald) and isfinite(estimates.df) else None
+
+
+def estimate_name(findings: Findings) -> str:
+    if findings.method == "ml":
+        return "maximum-likelihood estimate"
+    return "posterior mode" if isinstance(findings.estimates, Wald) else "posterior mean"
+
+
+def interval_name(findings: Findings, level: float) -> str:
+    return f"{100 * level:g}% {'confidence' if isinstance(findings.estimates, Wald) else 'credible'} interval"
