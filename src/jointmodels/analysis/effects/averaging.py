@@ -17,7 +17,7 @@ from jointmodels.engine.lanes import WIDTH, Floats
 
 _SPLITS = 9
 _FINE_NODES, _MOST_NODES_A_CALL = 2**16, 2**12
-_COARSE_POINTS = 256
+_COARSE_POINTS = 512
 
 # From subjects and naturals (draws, naturals), a function of one subject's effects (q, draws) that gives (..., draws).
 Integrand: TypeAlias = Callable[[Population, Floats], Callable[[int, Floats], Floats]]
@@ -78,7 +78,7 @@ class Averager:
         few, subject = np.unique(picks, return_inverse=True)
         even = np.full(_COARSE_POINTS, 1 / _COARSE_POINTS)
         coarse = _Points(chosen[few], subject, even, _nodes(_COARSE_POINTS, 1, q))
-        return cls(design, centre, fine, coarse if q or n > _COARSE_POINTS else fine._replace(nodes=fine.nodes[:, :1]))
+        return cls(design, centre, fine, coarse if q else fine._replace(nodes=fine.nodes[:, :1]))
 
     def _sum(self, integrand: Integrand, world: Population, points: _Points, thetas: Floats) -> Floats:
         naturals, roots = kernel_roots(self.design, thetas[np.arange(-(-len(thetas) // WIDTH) * WIDTH) % len(thetas)])
