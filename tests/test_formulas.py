@@ -221,7 +221,7 @@ def test_random_effects(random_part, sds, n_correlations):
 )
 def test_correlate(correlate, pairs):
     formulas = "y ~ (1 | id) + t", "x ~ (1 | id)", "k ~ value(y) + (1 | id)"
-    built = design(*map(jm.Longitudinal, formulas), correlate=correlate)
+    built = design(*map(jm.Longitudinal, formulas), correlate=correlate, errors="independent")
     assert rows(built, "correlation") == [f"{first}:Intercept, {second}:Intercept" for first, second in pairs]
 
 

@@ -54,8 +54,8 @@ FORMULAS = {
     "many groups": ("y ~ t" + "".join(f"+({TEN}+z{i}|id)" for i in range(600)), "200,000 steps"),
     "basis": ("y ~ ns(t, 1e9)", "from 1 to 50"),
     "random effects": ("y ~ (C(site) | id)", "at most 100 random effects"),
-    "text id": ("y ~ code", "code.* over 2,000 columns"),
-    "strata": ("Surv(y, t < 9) ~ strata(code)", r"strata\(code\).* over 2,000 columns"),
+    "text id": ("y ~ code", "code has 30,000 levels, over the limit of 500"),
+    "strata": ("Surv(y, t < 9) ~ strata(site)", "150 levels, over the limit of 100"),
     "crossed factors": ("y ~ C(site) * C(t)", "over 2,000 columns"),
 }
 SMALL = pd.DataFrame({"id": [1, 2], "t": [0.0, 1], "y": [1.0, 2]})

@@ -1,28 +1,22 @@
 """A model, and fitting it."""
 
-import warnings
-from dataclasses import replace
 from typing import Any
 
 from jointmodels.analysis.simulation.simulate import simulate_model
 from jointmodels.data.cohort import DataRules, assemble_cohort
+from jointmodels.design.design import Design
 from jointmodels.display.equations import describe_model
-from jointmodels.display.progress import working
 from jointmodels.display.report.notebook import model_html
-from jointmodels.engine.workers import Workers, available_cores
-from jointmodels.errors import ConvergenceWarning, ModelError, require_choice
+from jointmodels.engine.workers import Workers
 from jointmodels.fit import Fit
 from jointmodels.fit.stated import Stated
-from jointmodels.inference.methods import METHODS, Settings, estimate
+from jointmodels.fitting import Fitting
 from jointmodels.inference.placement import placed_design
-from jointmodels.inference.warm_start import carried_over
-from jointmodels.spec.arguments import refuse_unknown, whole_number
+from jointmodels.spec.arguments import refuse_unknown
 from jointmodels.spec.outcomes import Event, Longitudinal
 from jointmodels.spec.priors import choose_priors
 from jointmodels.spec.structure import make_structure
 from jointmodels.spec.survey import Survey
-
-_LEAST_DRAWS = 20
 
 
 class Model:
@@ -79,40 +73,15 @@ class Model:
         `design` is a `jm.Survey`. `start` is an earlier fit of a similar model, from which the search begins.
         """
         refuse_unknown(self.fit, "fit()", unknown)
-        require_choice("method", method, METHODS)
-        if method != "mcmc" and (chains is not None or draws is not None):
-            raise ModelError(f"chains= and draws= are for method='mcmc', not {method!r}.")
-        if not isinstance(design, Survey | None):
-            raise ModelError(f"design must be such as jm.Survey(weights='weight'), not {design!r}.")
-        if design and method == "mcmc":
-            raise ModelError(
-                "method='mcmc' cannot follow a survey design: a weighted likelihood is not the probability of the "
-                "data, so the spread of its draws would be wrong. Use method='auto' or 'ml'."
-            )
-        if not isinstance(start, Fit | None):
-            raise ModelError(f"start must be an earlier fit, not {type(start).__name__}.")
-        settings = Settings(
-            method,
-            whole_number("seed", seed, 0),
-            None if chains is None else whole_number("chains", chains, 1),
-            None if draws is None else whole_number("draws", draws, _LEAST_DRAWS),
-        )
-        threads = available_cores() if threads is None else whole_number("threads", threads, 1)
-        if not isinstance(progress, bool | None):
-            raise ModelError(f"progress must be True, False or None, not {progress!r}.")
-        rules, workers = DataRules(missing, after_event, check_units), Workers(threads)
-        with working(workers, progress):
+
+        def prepare(rules: DataRules, workers: Workers) -> Design:
             cohort = assemble_cohort(self._structure, visits, subjects, rules, states, design)
-            placed = placed_design(self._structure, cohort, self._priors.as_written(self._structure.blocks), workers)
-            if start is not None:
-                settings = replace(
-                    settings, start=carried_over(start._design, start._findings.estimates.centre, placed)
-                )
-            result = estimate(placed, self._priors, settings, workers)
-        if result.problems:
-            message = f"The fit did not converge: {'; '.join(result.problems)}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return Fit(placed, result, self._priors, rules, workers, progress)
+            return placed_design(self._structure, cohort, self._priors.as_written(self._structure.blocks), workers)
+
+        fitting = Fitting(
+            method, seed, threads, progress, design, start, chains, draws, missing, after_event, check_units
+        )
+        return fitting.run(prepare, self._priors)
 
     def simulate(
         self,

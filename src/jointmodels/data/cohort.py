@@ -1,6 +1,6 @@
 """From the user's tables to a cohort: which rows each outcome uses, and why others are refused."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -39,13 +39,6 @@ class DataRules:
         require_choice("setting of after_event=:", self.after_event, ("error", "drop", "keep"))
         if not isinstance(self.check_units, bool):
             raise ModelError(f"check_units must be True or False, not {self.check_units!r}.")
-
-
-@dataclass(frozen=True)
-class ReadMeasurements(Measurements):
-    """With what reading the left side learnt, such as the centre of a scale()."""
-
-    frozen: dict[str, Any] = field(default_factory=dict)
 
 
 def _admitting(column: Column, held: Any) -> Column:
@@ -171,6 +164,7 @@ class Assembler(Selection):
         order = np.lexsort([*keys, visits.time, table.subject])
         rows = order[visits.used[order]]
         evaluator = self.evaluator(marker, visits.columns, table.subject, rows)
+        evaluator = replace(evaluator, locate=lambda chosen: table.rows(np.sort(rows[chosen])))
         checks.check_labels(marker, evaluator, self.sources)
         is_ordered = getattr(table.frame[marker.response_columns[0]].dtype, "ordered", False)
         response, trials, levels, labels, notes = (
@@ -196,7 +190,7 @@ class Assembler(Selection):
             by_row |= {name: _admitting(by_row[name], held) for name, held in marker.hold.items()}
         subject, time = renumbered[table.subject[rows]], visits.time[rows]
         visit = rows * len(self.sources.visits) + [each is table for each in self.sources.visits].index(True)
-        return ReadMeasurements(
+        return Measurements(
             subject, time, response, trials, levels, by_row, by_subject, histories, visit, labels, evaluator.frozen
         )
 

@@ -60,9 +60,11 @@ class Evaluator:
     ids: NDArray[Any]
     frozen: dict[str, Any]
     is_new: bool = False  # these rows come after the fit, so they need not hold every label
+    locate: Callable[[Any], str] | None = None  # says where some of these rows are in the user's table
 
     def fail(self, problem: str, rows: Any, advice: str = "") -> DataError:
-        return DataError(f"{self.outcome}: {problem}, for {name_ids(self.ids, self.subject[rows])}. {advice}".strip())
+        who = name_ids(self.ids, self.subject[rows]) + (f" ({self.locate(rows)})" if self.locate else "")
+        return DataError(f"{self.outcome}: {problem}, for {who}. {advice}".strip())
 
     def value(self, node: Node) -> Column:
         """Labels, numbers or a matrix of numbers, all finite."""

@@ -45,6 +45,7 @@ class Measurements:
     histories: dict[str, History]  # of those that change, where the outcome is needed between visits
     visit: Indices  # outcomes recorded on one row of one table share this number, which is otherwise arbitrary
     labels: list[str] = field(default_factory=list)  # of a binomial outcome's failure and success, if it is text
+    frozen: dict[str, Any] = field(default_factory=dict)  # what its left side learnt, such as a scale()
 
 
 @dataclass(frozen=True)
@@ -136,8 +137,8 @@ def _among(record: Record, subjects: Indices) -> Record:
     for name, value in vars(record).items():
         if name == "histories":
             changes[name] = {key: _among(history, subjects) for key, history in value.items()}
-        elif isinstance(value, dict):
+        elif name in ("by_row", "by_subject"):
             changes[name] = {key: column[subjects if name == "by_subject" else rows] for key, column in value.items()}
-        elif not isinstance(value, list):
+        elif not isinstance(value, list | dict):
             changes[name] = subject if name == "subject" else value[rows]
     return replace(record, **changes)

@@ -121,6 +121,7 @@ def make_design(
     predictors = {o.name: Predictor(o, Encoder(o.name, structure.time)) for o in structure.outcomes}
     for name, rows in cohort.markers.items():
         predictors[name].levels = rows.levels or rows.labels
+        predictors[name].encoder.frozen |= rows.frozen
     trajectories, ledger, columns, working = Trajectories(predictors, cohort), Ledger(), {}, {}
     for name, predictor in predictors.items():
         columns[name] = Columns(predictor.encoder, trajectories.design_points(predictor))

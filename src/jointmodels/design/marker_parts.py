@@ -20,7 +20,7 @@ def beta_edges(marker: Longitudinal, response: Floats) -> tuple[float, float]:
     """A score at a bound lies between it and half-way to the nearest score inside."""
     low, high = marker.bounds
     inside = (response[censored_side(marker, response) == 0] - low) / (high - low)
-    return float(inside.min() / 2), float((1 + inside.max()) / 2)
+    return max(float(inside.min() / 2), 1e-300), min(float((1 + inside.max()) / 2), 1 - 1e-15)
 
 
 def unit_response(marker: Longitudinal, edges: tuple[float, float], response: Floats) -> tuple[Floats, Floats]:

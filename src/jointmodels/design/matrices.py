@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from jointmodels.data.columns import Column, Indices, is_labels
 from jointmodels.data.expressions import Evaluator
 from jointmodels.errors import DataError
-from jointmodels.spec.syntax import Node, column_names
+from jointmodels.spec.syntax import Node, column_names, is_call
 from jointmodels.spec.terms import Term
 
 MOST_COLUMNS = 2_000
+MOST_LEVELS = 500
+MOST_STRATA = 100  # each has a baseline of its own
 Array: TypeAlias = NDArray[Any]
 
 
@@ -96,6 +98,11 @@ class Encoder:
                 self.levels[factor] = names = list(value.remove_unused_categories().categories)
                 if len(names) < 2:
                     raise DataError(f"{self.outcome}: {factor} is constant: always {names[0]!r}. Remove it.")
+                if len(names) > (most := MOST_STRATA if is_call(factor, "strata") else MOST_LEVELS):
+                    raise DataError(
+                        f"{self.outcome}: {factor} has {len(names):,} levels, over the limit of {most}. Is it an id, "
+                        "a date or free text? Group its values, or remove it."
+                    )
             else:
                 names = list(range(1, value.shape[1] + 1)) if value.ndim > 1 and value.shape[1] > 1 else []
             self.labels[factor] = [f"{factor}[{name}]" for name in names] or [str(factor)]

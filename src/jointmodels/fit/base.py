@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Any
 
-from jointmodels.data.cohort import DataRules, ReadMeasurements, assemble_cohort
+from jointmodels.data.cohort import DataRules, assemble_cohort
 from jointmodels.data.selection import Learnt
 from jointmodels.design.design import Design
 from jointmodels.display.progress import working
@@ -27,9 +27,6 @@ class FitBase:
     ) -> None:
         self._design, self._findings, self._priors, self._rules = design, findings, priors, rules
         self._workers, self._progress = workers, progress
-        for name, rows in design.cohort.markers.items():
-            if isinstance(rows, ReadMeasurements):  # new subjects' left sides are scaled as the fitted ones were
-                design.predictors[name].encoder.frozen |= rows.frozen
 
     @property
     def _learnt(self) -> Learnt:

@@ -41,12 +41,17 @@ def _line_search(target: Target, model: Quadratic, value: float) -> tuple[Quadra
 def approach(target: Target, model: Quadratic) -> tuple[Target, Quadratic]:
     """From afar, where old curvature misleads: step on the subjects' scores, in new frames each time."""
     target.likelihood.workers.progress.stage("Finding the mode")
+    boldness = 1.0  # scores overstate the curvature far from the mode, by a factor that the last step shows
     for _ in range(_MOST_SCORE_STEPS):
-        value, gradient = target(model.theta)
-        model = replace(model, gradient=gradient, curvature=target.score_curvature(model.theta))
-        if model.decrement < len(model.theta) or not (found := _line_search(target, model, value)):
+        value, gradient, curvature = target.with_score_curvature(model.theta)
+        model = replace(model, gradient=gradient, curvature=curvature)
+        bold = replace(model, curvature=curvature / boldness)
+        if model.decrement < len(model.theta) or not (found := _line_search(target, bold, value)):
             break
         model = found[0]
+        step = model.theta - bold.theta
+        seen = step @ (gradient - model.gradient)
+        boldness = float(np.clip(step @ curvature @ step / seen if seen > 0 else np.inf, 0.5, 2 * boldness))
         target = target.reframed(model.theta)
     return target, model
 

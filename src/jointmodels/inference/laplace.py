@@ -1,6 +1,7 @@
 """The nested Laplace approximation, corrected and tested by the gradient at draws from it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.inference.estimates import Posterior
 from jointmodels.inference.mixture import Mixture
 from jointmodels.inference.mode import Mode
+from jointmodels.inference.quadratic import Quadratic
 from jointmodels.inference.result import Result, integral_account, make_result, mode_diagnostics, mode_problems
 
 _DRAWN_PAIRS = 4096
@@ -16,57 +18,78 @@ _TEST_PAIRS = (32, 150)
 _TEST_COST = 5e6  # in rows of a block times nodes; more pairs than the least are used only within it
 _LEAST_PAIRS, _SHIFT_ERROR = 8, 0.02  # the second is a Monte Carlo error, in SDs
 _LONGEST_SHIFT = 1.0  # in SDs; a longer one means that the Gaussian reaches where it does not belong
+_MOST_CENTRES = 3
+# The most that the approximation may show of each fault, in any coordinate. See docs/methods.md.
+_LIMITS = {"shift": 0.6, "stretch": 0.06, "skewness": 0.3, "roughness": 0.3, "integration_error": 0.05}
 
 
 @dataclass(frozen=True)
 class Laplace:
-    """The mixture after its mean is shifted, and for each coordinate what that leaves wrong, in SDs."""
+    """The model with its mean shifted, and for each coordinate the size of what that leaves wrong, in SDs."""
 
-    mixture: Mixture
-    shift: Floats
-    stretch: Floats  # the relative error of the SD, to first order
-    skewness: Floats
-    roughness: Floats  # the root mean square of the local shifts; errors of second order go as its square
+    model: Quadratic
+    faults: dict[str, Floats]
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        return Mixture.of(self.model)
+
+    def excess(self, *excused: str) -> Floats:
+        """Each coordinate's worst fault, as a multiple of its limit."""
+        return np.max([self.faults[name] / limit for name, limit in _LIMITS.items() if name not in excused], axis=0)
 
 
-def _missed_gradients(mode: Mode, thetas: Floats) -> Floats:
+def _missed_gradients(mode: Mode, model: Quadratic, thetas: Floats) -> Floats:
     """What the quadratic model misses. A row is NaN where the posterior is not finite."""
-    model, (values, gradients) = mode.model, mode.target.many(thetas)
+    values, gradients = mode.target.many(thetas)
     missed = gradients - model.gradient + (thetas - model.theta) @ model.curvature
     return np.where(np.isfinite(values)[:, None], missed, np.nan)
 
 
-def _probe(mode: Mode) -> tuple[Floats, Floats]:
-    """Draws, and what is missed at them. Where they are costly, they stop as soon as their mean is precise."""
-    # The method is deterministic, so its draws do not follow the user's seed.
-    model, likelihood, p = mode.model, mode.target.likelihood, len(mode.model.theta)
-    affordable = _TEST_COST / (2 * likelihood.block_costs.sum() * likelihood.rule(mode.target.level).size)
-    n_pairs = max(p, int(np.clip(affordable, *_TEST_PAIRS)))
-    thetas, _ = Mixture.of(model).draw(np.random.default_rng(0), n_pairs)
-    likelihood.workers.progress.stage("Testing the approximation", len(thetas))
-    missed, wanted = np.empty((0, p)), n_pairs if affordable > _TEST_PAIRS[0] else _LEAST_PAIRS
-    while len(missed) < 2 * wanted:
-        missed = np.vstack([missed, _missed_gradients(mode, thetas[len(missed) : 2 * wanted])])
-        roughness = np.sqrt(((missed @ model.covariance / model.sd) ** 2).mean(axis=0)).max()
-        wanted = int(np.ceil(np.fmin((roughness / _SHIFT_ERROR) ** 2, n_pairs)))
-    return thetas[: len(missed)], missed
-
-
-def approximate(mode: Mode) -> Laplace:
-    model, p, (thetas, missed) = mode.model, len(mode.model.theta), _probe(mode)
-    is_finite, missed = np.isfinite(missed), np.nan_to_num(missed)
+def _corrected(mode: Mode, model: Quadratic, thetas: Floats, missed: Floats, longest_shift: float) -> Laplace:
+    is_finite, missed = np.isfinite(missed).all(), np.nan_to_num(missed)
     moves = missed @ model.covariance / model.sd  # the Newton steps that it would cause
     shift = moves.mean(axis=0)
     # Given one coordinate, their mean is the error in its marginal score: expand that in Hermite polynomials.
     u, moves = (thetas - thetas.mean(axis=0)) / thetas.std(axis=0), moves - shift
-    correction = missed.mean(axis=0) / max(1.0, np.abs(shift).max() / _LONGEST_SHIFT)
-    return Laplace(
-        Mixture.of(replace(model, gradient=model.gradient + correction)),
-        shift,
-        stretch=0.5 * (moves * u).mean(axis=0),
-        skewness=(moves * (u * u - 1)).mean(axis=0),
-        roughness=np.sqrt((moves * moves).mean(axis=0)) if is_finite.all() else np.full(p, np.inf),
-    )
+    faults = {
+        "shift": shift,
+        "stretch": 0.5 * (moves * u).mean(axis=0),  # the relative error of the SD, to first order
+        "skewness": (moves * (u * u - 1)).mean(axis=0),
+        "roughness": moves.std(axis=0) + (0.0 if is_finite else np.inf),  # errors of second order go as its square
+        "integration_error": mode.integration_error,
+    }
+    correction = missed.mean(axis=0) / max(1.0, np.abs(shift).max() / longest_shift)
+    return Laplace(replace(model, gradient=model.gradient + correction), {k: np.abs(v) for k, v in faults.items()})
+
+
+def _tested(mode: Mode, model: Quadratic) -> Laplace:
+    """Where draws are costly, they stop as soon as the shift is precise and all else is within its limit."""
+    # The method is deterministic, so its draws do not follow the user's seed.
+    likelihood, p = mode.target.likelihood, len(model.theta)
+    affordable = _TEST_COST / (2 * likelihood.block_costs.sum() * likelihood.rule(mode.target.level).size)
+    most = max(p, int(np.clip(affordable, *_TEST_PAIRS)))
+    thetas, _ = Mixture.of(model).draw(np.random.default_rng(0), most)
+    likelihood.workers.progress.stage("Testing the approximation", len(thetas))
+    missed, n_pairs = np.empty((0, p)), most if affordable > _TEST_PAIRS[0] else _LEAST_PAIRS
+    while True:
+        missed = np.vstack([missed, _missed_gradients(mode, model, thetas[len(missed) : 2 * n_pairs])])
+        found = _corrected(mode, model, thetas[: len(missed)], missed, np.inf)
+        needed, is_smooth = (found.faults["roughness"].max() / _SHIFT_ERROR) ** 2, found.excess("shift").max() <= 1
+        if is_smooth and (n_pairs >= needed or n_pairs == most):
+            return found
+        if n_pairs == most:
+            return _corrected(mode, model, thetas, missed, _LONGEST_SHIFT)
+        n_pairs = int(min(most, np.clip(needed, 1.3 * n_pairs, 4 * n_pairs)))
+
+
+def approximate(mode: Mode) -> Laplace:
+    """Many small pulls can add to a long shift in a smooth posterior. It is then tested again from there."""
+    laplace = _tested(mode, mode.model)
+    for _ in range(_MOST_CENTRES - 1):
+        if laplace.excess("shift").max() <= 1 < laplace.excess().max():
+            laplace = _tested(mode, laplace.model)
+    return laplace
 
 
 def laplace_result(design: Design, mode: Mode, laplace: Laplace) -> Result:

@@ -10,7 +10,7 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers
 from jointmodels.errors import ModelError
 from jointmodels.inference.estimates import Wald
-from jointmodels.inference.laplace import Laplace, approximate, laplace_result
+from jointmodels.inference.laplace import approximate, laplace_result
 from jointmodels.inference.likelihood_fit import maximise_likelihood
 from jointmodels.inference.mode import Mode, find_mode
 from jointmodels.inference.quadratic import LOG_SD_GRID, Smooth
@@ -29,8 +29,6 @@ from jointmodels.spec.priors import PriorChoices
 
 METHODS = ("auto", "laplace", "mcmc", "ml")
 _CHAINS, _DRAWS = 4, 1000
-# The most that the Laplace approximation may show of each fault, in any coordinate. See docs/methods.md.
-_LIMITS = {"shift": 0.6, "stretch": 0.06, "skewness": 0.3, "roughness": 0.3, "integration_error": 0.05}
 
 
 @dataclass(frozen=True)
@@ -49,15 +47,9 @@ def _priors(design: Design, choices: PriorChoices, workers: Workers) -> Priors:
     return resolve_priors(design, choices, np.linalg.norm(roots[0], axis=1))
 
 
-def _faults(mode: Mode, laplace: Laplace) -> dict[str, Floats]:
-    measured = vars(laplace) | {"integration_error": mode.integration_error}
-    return {name: np.abs(measured[name]) for name in _LIMITS}
-
-
 def _posterior(design: Design, priors: Priors, mode: Mode, settings: Settings) -> Result:
     laplace = approximate(mode)
-    faults = _faults(mode, laplace)
-    excess = np.max([fault / _LIMITS[name] for name, fault in faults.items()], axis=0)
+    faults, excess = laplace.faults, laplace.excess()
     passed = bool(mode.is_peak and excess.max() <= 1)
     test = {"laplace_passed": passed} | {f"laplace_{name}": float(fault.max()) for name, fault in faults.items()}
 

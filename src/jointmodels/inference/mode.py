@@ -157,7 +157,7 @@ def find_mode(
             if target.level == level:
                 break
         if not smooths:  # or else the curvature will move their SDs, and so the mode
-            target, model = climb(target, model, 0.01 * _ROUGH, most_steps)
+            target, model = climb(target, model, 100 * _EXACT, most_steps)
         measured_at = model.theta
         curvature = target.curvature(measured_at)
         for _ in range(_MOST_SMOOTHINGS):
@@ -167,8 +167,9 @@ def find_mode(
                 break
         model = replace(model, curvature=curvature)
         mode = Mode(target, model, finest, error, time_level, time_error)
-        moved = np.abs(model.theta - measured_at)
-        if mode.is_peak and (moved < np.minimum(0.5 * model.sd, 0.05 + 0.02 * model.sd)).all():
+        # An SD says little where θ is flat, but a smooth's coordinates are held by their penalty.
+        moved, longest = np.abs(model.theta - measured_at), np.where(model.penalty > 0, np.inf, 0.05 + 0.02 * model.sd)
+        if mode.is_peak and (moved < np.minimum(0.5 * model.sd, longest)).all():
             break
     return mode
 

@@ -41,15 +41,18 @@ class Target:
     def reframed(self, theta: Floats) -> "Target":
         return replace(self, frames=self.likelihood.frames(theta, self.frames), origin=theta)
 
-    def many(self, thetas: Floats) -> tuple[Floats, Floats]:
-        """Values and gradients. A value is -inf where either is not finite."""
-        values, gradients = self.likelihood.evaluate(thetas, self.frames, self.likelihood.rule(self.level))
+    def _completed(self, thetas: Floats, values: Floats, gradients: Floats) -> tuple[Floats, Floats]:
+        """From the likelihood's to the target's."""
         log_prior, prior_gradients = evaluate_prior(self.prior, thetas)
         with np.errstate(all="ignore"):
             values = values + log_prior + (thetas - self.origin) @ self.tilt
             gradients = gradients + prior_gradients + self.tilt
         finite = np.isfinite(values) & (np.abs(gradients) < 1e100).all(axis=1)
         return np.where(finite, values, -np.inf), np.where(finite[:, None], gradients, 0.0)
+
+    def many(self, thetas: Floats) -> tuple[Floats, Floats]:
+        """Values and gradients. A value is -inf where either is not finite."""
+        return self._completed(thetas, *self.likelihood.evaluate(thetas, self.frames, self.likelihood.rule(self.level)))
 
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
         values, gradients = self.many(theta[None])
@@ -63,13 +66,15 @@ class Target:
     def prior_curvature(self, theta: Floats) -> Floats:
         return _curvature(partial(evaluate_prior, self.prior), theta)
 
-    def score_curvature(self, theta: Floats) -> Floats:
-        """A cheap stand-in for the curvature: the spread of the subjects' scores."""
-        _, scores = self.likelihood.by_subject(theta, self.frames, self.likelihood.rule(self.level))
+    def with_score_curvature(self, theta: Floats) -> tuple[float, Floats, Floats]:
+        """The value, the gradient, and a cheap stand-in for the curvature: the spread of the subjects' scores."""
+        own, scores = self.likelihood.by_subject(theta, self.frames, self.likelihood.rule(self.level))
+        weights = self.likelihood.weights
+        with np.errstate(all="ignore"):
+            values, gradients = self._completed(theta[None], weights[None] @ own, weights[None] @ scores)
         scores = np.clip(np.nan_to_num(scores), -1e50, 1e50)
-        scores -= self.likelihood.weights @ scores / len(scores)
-        scores *= np.sqrt(self.likelihood.weights)[:, None]
+        scores = (scores - weights @ scores / len(scores)) * np.sqrt(weights)[:, None]
         product = scores.T @ scores
         # With few subjects per parameter the product is near singular, so lean on its diagonal.
         lean = min(1.0, len(theta) / len(scores)) ** 2 / 2
-        return np.asarray((1 - lean) * product + np.diag(lean * np.diag(product) + 0.5))
+        return float(values[0]), gradients[0], (1 - lean) * product + np.diag(lean * np.diag(product) + 0.5)

@@ -57,10 +57,20 @@ class Structure:
             and each.limits == (-inf, inf)
         ]
 
+    @cached_property
+    def _followed(self) -> dict[str, list[Longitudinal]]:
+        found: dict[str, list[Longitudinal]] = {}
+        outcomes: list[Outcome] = [*self.markers.values(), *self.events.values()]
+        for outcome in outcomes:
+            direct = [a.source for a in outcome.right.associations if a.follows_trajectory]
+            found[outcome.name] = list(
+                dict.fromkeys(each for name in direct for each in (self.markers[name], *found[name]))
+            )
+        return found
+
     def followed(self, outcome: Outcome) -> list[Longitudinal]:
         """The markers whose trajectories enter this outcome's predictor, directly or through others."""
-        direct = [self.markers[a.source] for a in outcome.right.associations if a.follows_trajectory]
-        return list(dict.fromkeys(found for marker in direct for found in (marker, *self.followed(marker))))
+        return self._followed[outcome.name]
 
     @cached_property
     def needed_between_visits(self) -> set[str]:

@@ -82,19 +82,6 @@ def _measured(cohort: Cohort, terms: dict[str, dict[Association, History]], drop
     return kept
 
 
-def _among(cohort: Cohort, kept: Flags) -> Cohort:
-    """Renumbered, once the others' episodes are gone."""
-    events, number, survey = {}, np.cumsum(kept) - 1, cohort.survey
-    for name, episodes in cohort.events.items():
-        by_subject = {column: values[kept] for column, values in episodes.by_subject.items()}
-        events[name] = replace(episodes, subject=number[episodes.subject], by_subject=by_subject)
-    if survey is not None:
-        survey = replace(
-            survey, weights=survey.weights[kept] / survey.weights[kept].mean(), cluster=survey.cluster[kept]
-        )
-    return replace(cohort, ids=cohort.ids[kept], events=events, survey=survey)
-
-
 def uncorrected_cohort(
     structure: Structure,
     joint: Cohort,
@@ -125,4 +112,7 @@ def uncorrected_cohort(
         else:
             constant = {column: _by_subject(each, each.values, len(kept)) for column, each in columns.items()}
             events[name] = replace(episodes, by_subject=episodes.by_subject | constant)
-    return _among(replace(cohort, events=events), kept)
+    cohort = replace(cohort, events=events).among(np.flatnonzero(kept))
+    if survey := cohort.survey:
+        cohort = replace(cohort, survey=replace(survey, weights=survey.weights / survey.weights.mean()))
+    return cohort

@@ -1,0 +1,71 @@
+"""The options of a fit, checked before any work, and the steps that every fit takes."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from jointmodels.data.cohort import DataRules
+from jointmodels.design.design import Design
+from jointmodels.display.progress import working
+from jointmodels.engine.workers import Workers, available_cores
+from jointmodels.errors import ConvergenceWarning, ModelError, require_choice
+from jointmodels.fit import Fit
+from jointmodels.inference.methods import METHODS, Settings, estimate
+from jointmodels.inference.warm_start import carried_over
+from jointmodels.spec.arguments import whole_number
+from jointmodels.spec.priors import PriorChoices
+from jointmodels.spec.survey import Survey
+
+_LEAST_DRAWS = 20
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """Its fields are the options of `Model.fit`."""
+
+    method: str
+    seed: int
+    threads: int | None
+    progress: bool | None
+    design: Survey | None
+    start: Fit | None
+    chains: int | None
+    draws: int | None
+    missing: str
+    after_event: str
+    check_units: bool
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, METHODS)
+        if self.method != "mcmc" and (self.chains is not None or self.draws is not None):
+            raise ModelError(f"chains= and draws= are for method='mcmc', not {self.method!r}.")
+        if not isinstance(self.design, Survey | None):
+            raise ModelError(f"design must be such as jm.Survey(weights='weight'), not {self.design!r}.")
+        if self.design and self.method == "mcmc":
+            raise ModelError(
+                "method='mcmc' cannot follow a survey design: a weighted likelihood is not the probability of the "
+                "data, so the spread of its draws would be wrong. Use method='auto' or 'ml'."
+            )
+        if not isinstance(self.start, Fit | None):
+            raise ModelError(f"start must be an earlier fit, not {type(self.start).__name__}.")
+        if not isinstance(self.progress, bool | None):
+            raise ModelError(f"progress must be True, False or None, not {self.progress!r}.")
+
+    def run(self, prepare: Callable[[DataRules, Workers], Design], priors: PriorChoices) -> Fit:
+        settings = Settings(
+            self.method,
+            whole_number("seed", self.seed, 0),
+            None if self.chains is None else whole_number("chains", self.chains, 1),
+            None if self.draws is None else whole_number("draws", self.draws, _LEAST_DRAWS),
+        )
+        workers = Workers(available_cores() if self.threads is None else whole_number("threads", self.threads, 1))
+        rules = DataRules(self.missing, self.after_event, self.check_units)
+        with working(workers, self.progress):
+            design = prepare(rules, workers)
+            if (earlier := self.start) is not None:
+                start = carried_over(earlier._design, earlier._findings.estimates.centre, design)
+                settings = replace(settings, start=start)
+            result = estimate(design, priors, settings, workers)
+        if result.problems:
+            warnings.warn(f"The fit did not converge: {'; '.join(result.problems)}.", ConvergenceWarning, stacklevel=3)
+        return Fit(design, result, priors, rules, workers, self.progress)
