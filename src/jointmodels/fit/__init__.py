@@ -9,6 +9,7 @@ from jointmodels.fit.criteria import compare
 from jointmodels.fit.effects import Effects
 from jointmodels.fit.evaluation import Evaluating
 from jointmodels.fit.exposure import Exposures
+from jointmodels.fit.plots import Plotting
 from jointmodels.fit.prediction import Predicting
 from jointmodels.fit.presentation import Presenting
 from jointmodels.fit.saving import Saving
@@ -20,7 +21,19 @@ from jointmodels.storage.saved import read_fit
 __all__ = ["Fit", "compare", "load"]
 
 
-class Fit(Presenting, Saving, Evaluating, Effects, Predicting, Associating, Checking, Exposures, Simulating, Subjects):
+class Fit(
+    Presenting,
+    Saving,
+    Evaluating,
+    Effects,
+    Predicting,
+    Associating,
+    Checking,
+    Exposures,
+    Simulating,
+    Subjects,
+    Plotting,
+):
     """What `Model.fit` returns.
 
     Its tables have the columns `estimate` (posterior mean or MLE), `sd`, `lower`, `median` and `upper`,

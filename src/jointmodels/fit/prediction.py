@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,13 @@ from jointmodels.analysis.prediction.sampling import Draws
 from jointmodels.analysis.summary import check_level
 from jointmodels.data.episodes import later
 from jointmodels.data.newcomers import read_newcomers
+from jointmodels.display.plots import predictions
 from jointmodels.errors import DataError, counted, require_choice
 from jointmodels.fit.base import FitBase
 from jointmodels.spec.arguments import refuse_unknown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _PRINTED_ROWS, _PRINTED_SUBJECTS = 20, 200
 
@@ -60,6 +64,16 @@ class Prediction:
     def observed(self) -> pd.DataFrame:
         """The `value` of each measurement that was used, on the scale of `longitudinal`'s expected response."""
         return self._forecast.observed()
+
+    def plot(
+        self, ids: Any = None, outcome: Any = None, *, landmark: Any = None, ax: Any = None, **unknown: Any
+    ) -> "Figure":
+        """Markers beside risks, for each subject and landmark; by default for the first six subjects.
+
+        `outcome` names markers, events, "event_free" or "states". `ax` takes one Axes for each panel.
+        """
+        refuse_unknown(self.plot, "plot()", unknown)
+        return predictions.prediction(self._forecast, self.kind, ids, outcome, landmark, ax)
 
     def __repr__(self) -> str:
         groups, structure = self._forecast.groups, self._forecast.design.structure

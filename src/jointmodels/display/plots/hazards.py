@@ -1,0 +1,103 @@
+"""Hazard ratios, baseline hazards and non-linear associations."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jointmodels.display.plots import marks
+from jointmodels.display.plots.panels import PAGE_WIDTH, Key, Layout, Panel, compose, groups
+from jointmodels.display.plots.text import PLAIN, clock_label, interval_label, number, with_interval, wrapped
+from jointmodels.spec.structure import Structure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_LABEL_WIDTH, _LINE_HEIGHT, _GAP = 46, 0.125, 0.5  # in characters, inches and lines
+_TALL = 60  # lines, past which the scale is repeated on top
+
+
+def _forest_lines(table: pd.DataFrame) -> pd.DataFrame:
+    """The labels from the top down, each with its `role` and the `y` of its middle, counted in lines."""
+    found = []
+    for (outcome,), rows in groups(table, "outcome"):
+        found.append(("event", outcome))
+        for row in rows.itertuples():
+            found += [("term", row.term), ("per", f"per {row.per}" + "; direct effect" * row.direct)]
+    lines = pd.DataFrame(found, columns=["role", "text"])
+    lines["text"] = [wrapped(text, _LABEL_WIDTH - 6 * (role == "event")) for role, text in found]
+    heights = lines["text"].str.count("\n") + 1
+    gaps = lines["role"].map({"event": 2 * _GAP, "term": _GAP, "per": 0.0})
+    return lines.assign(y=(heights + gaps).cumsum() - heights / 2, bottom=(heights + gaps).cumsum())
+
+
+def _forest(table: pd.DataFrame, lines: pd.DataFrame, ax: Axes) -> None:
+    y, (low, high) = lines["y"][lines["role"] == "term"].to_numpy(), marks.ratio_range(table)
+    ax.axvline(1, **marks.GUIDE)
+    ax.hlines(y, table["lower"].clip(low, high), table["upper"].clip(low, high), color=marks.BLUE, linewidth=1.3)
+    ax.plot(table["estimate"].to_numpy(), y, "s", color=marks.BLUE, markersize=3.5)
+    marks.log_axis(ax.xaxis, low, high)
+    ax.set_yticks(lines["y"], lines["text"], **PLAIN)
+    ax.tick_params(axis="y", length=0)
+    if lines["bottom"].max() > _TALL:
+        ax.tick_params(axis="x", top=True, labeltop=True)
+    for label, role in zip(ax.get_yticklabels(), lines["role"], strict=True):
+        label.set(color="#666666" if role == "per" else marks.INK, weight="bold" if role == "event" else "normal")
+    beside = {"xycoords": ax.get_yaxis_transform(), "xytext": (6, 0), "textcoords": "offset points", "va": "center"}
+    for at, row in zip(y, table.itertuples(), strict=True):
+        text = with_interval(row.estimate, row.lower, row.upper)
+        ax.annotate(text, (1, at), fontsize=label.get_fontsize(), **beside, **PLAIN)
+    ax.set_ylim(lines["bottom"].max() + _GAP, _GAP)
+    ax.spines["left"].set_visible(False)
+
+
+def forest(table: pd.DataFrame, level: float, ax: Any) -> Figure:
+    lines = _forest_lines(table)
+    panel = Panel(partial(_forest, table, lines), "", f"Hazard ratio ({interval_label(level)})", "")
+    return compose([panel], ax, Layout("", single=(PAGE_WIDTH, 0.7 + _LINE_HEIGHT * lines["bottom"].max())))
+
+
+def _baseline(rows: pd.DataFrame, level: float, ax: Axes) -> Key:
+    strata = groups(rows.sort_values("time", kind="stable"), "stratum")
+    key = {str(label): marks.curve(ax, own["time"], own, place) for place, ((label,), own) in enumerate(strata)}
+    # Where few are at risk, the band can dwarf the curve.
+    top = np.fmin(rows["upper"].max(), 3 * rows["estimate"].max())
+    ax.set_ylim(0, 1.05 * top if 0 < top < np.inf else None)
+    if len(key) > 1:
+        marks.own_legend(ax, key)
+        return {}
+    return {f"Estimate and {interval_label(level)}": key.popitem()[1]}
+
+
+def baselines(table: pd.DataFrame, structure: Structure, cumulative: bool, level: float, ax: Any) -> Figure:
+    y = "Cumulative baseline hazard" if cumulative else f"Baseline hazard, per {structure.time}"
+    panels = [
+        Panel(partial(_baseline, rows, level), name, clock_label(structure, structure.events[name]), y)
+        for (name,), rows in groups(table.assign(stratum=table.get("stratum")), "outcome")
+    ]
+    return compose(panels, ax, Layout("outcome="))
+
+
+def _ratio_curve(rows: pd.DataFrame, level: float, ax: Axes) -> Key:
+    ax.axhline(1, **marks.GUIDE)
+    line = marks.curve(ax, rows["value"], rows)
+    (reference,) = ax.plot(rows["reference"].iloc[0], 1, "o", color=marks.INK, markersize=3.5)
+    marks.log_axis(ax.yaxis, *marks.ratio_range(rows))
+    return {f"Estimate and {interval_label(level)}": line, "Reference": reference}
+
+
+def ratio_curves(table: pd.DataFrame, level: float, ax: Any) -> Figure:
+    panels = [
+        Panel(
+            partial(_ratio_curve, rows.sort_values("value"), level),
+            name,
+            term,
+            f"Hazard ratio against {number(rows['reference'].iloc[0])}",
+        )
+        for (name, term), rows in groups(table, "outcome", "term")
+    ]
+    return compose(panels, ax, Layout("outcome= and term="))
