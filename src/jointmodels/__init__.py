@@ -12,7 +12,7 @@ from jointmodels.spec.survey import Survey
 from jointmodels.uncorrected.attenuation import attenuation
 from jointmodels.uncorrected.fitting import naive
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ConvergenceWarning",
     "DataError",
