@@ -22,6 +22,11 @@ _LAW = Markup('{} &sim; <span class="jm-term">{}</span>({})')
 _HAZARD = Markup("<var>h<sub>i</sub></var>(<var>t</var>) = <var>h</var><sub>0</sub>({})")
 _WEIBULL = Markup("<var>h</var><sub>0</sub>({0}) = shape · {0}<sup>shape − 1</sup>")
 _INTEGRAL = Markup('<span class="jm-integral">∫</span>{}(<var>s</var>) d<var>s</var>')
+_ROLES = {
+    "gaussian": {"sigma": "SD sigma"},
+    "lognormal": {"sigma": "log SD sigma"},
+    "student": {"sigma": "scale sigma"},
+}
 
 
 class Equations(NamedTuple):
@@ -57,7 +62,8 @@ def _marker(structure: Structure, marker: Longitudinal) -> Equations:
     else:
         location = "median" if family.name == "lognormal" else "probability" if family.takes_trials else "mean"
         settings = [Markup("{} {}").format(location, _ETA if marker.link == "identity" else _MU)]
-        settings += [parameter.name for parameter in family.parameters] + ["zero"] * family.zero_inflated
+        settings += [_ROLES.get(family.name, {}).get(each.name, each.name) for each in family.parameters]
+        settings += ["zero"] * family.zero_inflated
         settings += [f"{marker.trials} trials"] * (marker.trials != 1)
         law = _LAW.format(response, name[0].upper() + name[1:], Markup(", ").join(settings))
     linked = Markup("{}({}) = ").format(marker.link, _MU) * (marker.link != "identity" and not family.has_levels)

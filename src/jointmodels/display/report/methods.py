@@ -68,9 +68,9 @@ def _marker(design: Design, marker: Longitudinal) -> str:
     law = f"{family_name(marker)}{f' of {marker.trials} trials' * (marker.trials != 1)}{censoring(marker)}"
     size = counted(design.synopsis.extents[marker.name].size, "measurement")
     held = "".join(f" Between visits, {column} was held at {value!r}." for column, value in marker.hold.items())
-    written = "" if str(marker.response) == marker.name else f"{marker.name}, as "
+    name = "" if marker.name in marker.response_columns else f"named {marker.name}; "
     right = _right_side(design.structure, marker)
-    return f"The outcome {written}{marker.response} ({size}) was modelled as {law} ({link} link){right}.{held}"
+    return f"The outcome {marker.response} ({name}{size}) was modelled as {law} ({link} link){right}.{held}"
 
 
 def _event(design: Design, event: Event) -> str:
@@ -138,8 +138,9 @@ def _inference(design: Design, findings: Findings, level: float) -> list[str]:
     if df := survey_df(findings):
         sizes = "".join(f" ({note.removeprefix(_SURVEY).partition(';')[0]})" for note in notes_on(design, _SURVEY))
         sentences.append(
-            f"The survey design{sizes} was followed: any sampling weights multiplied the subjects' log-likelihoods, and "
-            f"standard errors were design-based (sandwich), with a t distribution on {counted(df, 'degree')} of freedom."
+            f"The survey design{sizes} was followed: any sampling weights multiplied the subjects' log-likelihoods, "
+            "and standard errors were design-based (sandwich), with a t distribution on "
+            f"{counted(df, 'degree')} of freedom."
         )
     sentences.append(f"We report {estimate_name(findings)}s with {kind}{interval_name(findings, level)}s.")
     if findings.problems:

@@ -9,7 +9,7 @@ from jointmodels.analysis.checks.proportional import OVERALL
 from jointmodels.design.design import Design
 from jointmodels.display.report import tables, words
 from jointmodels.display.report.diagnostics import alerts, answers
-from jointmodels.display.report.figures import pictures
+from jointmodels.display.report.figures import figures
 from jointmodels.display.report.mathematics import association_terms, equations
 from jointmodels.display.report.methods import methods_paragraph
 from jointmodels.display.report.rendering import render
@@ -18,12 +18,6 @@ from jointmodels.inference.result import Result
 
 _MOST_TESTED = 10_000  # subjects
 _SIGNIFICANCE = 0.05
-
-
-def _hazard_ratios(fit: Any, level: float) -> dict[str, Any]:
-    if not fit._design.structure.events or (ratios := fit.hazard_ratios(level)).empty:
-        return {"ratios": None}
-    return {"ratios": tables.ratio_table(ratios, level), "has_direct": ratios["direct"].any()}
 
 
 def _proportional_hazards(fit: Any) -> dict[str, Any]:
@@ -46,7 +40,7 @@ def report_html(fit: Any, title: str | None, level: float, plots: bool) -> str:
     design: Design = fit._design
     findings, structure, is_loaded = fit._findings, design.structure, not isinstance(fit._findings, Result)
     refuse_ids(design)
-    ratios = _hazard_ratios(fit, level)
+    summary, ratios = fit.summary(level), fit.hazard_ratios(level) if structure.events else pd.DataFrame()
     return render(
         "page.html",
         title=title or words.listed(outcome.name for outcome in structure.outcomes),
@@ -62,12 +56,13 @@ def report_html(fit: Any, title: str | None, level: float, plots: bool) -> str:
         data=tables.data_table(design),
         equations=equations(structure, [group.members for group in design.errors]),
         terms=association_terms(structure),
-        estimates=tables.estimate_table(design, findings, fit.summary(level), level),
+        estimates=tables.estimate_table(design, findings, summary, level),
         priors=None if findings.prior_descriptions is None else tables.prior_table(fit.priors()),
         answers=answers(findings),
-        pictures=pictures(fit, level, has_ratios=ratios["ratios"] is not None) if plots else {},
+        pictures=figures(fit, ratios, level) if plots else {},
         methods=methods_paragraph(design, findings, level, is_loaded),
         version=version("jointmodels"),
-        **ratios,
+        ratios=tables.ratio_table(ratios, level) if len(ratios) else None,
+        has_direct=any(ratios.get("direct", [])),
         **({"tests": None} if is_loaded else _proportional_hazards(fit)),
     )

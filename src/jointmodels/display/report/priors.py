@@ -3,6 +3,8 @@
 import re
 from collections import Counter, defaultdict
 
+import numpy as np
+
 from jointmodels.design import priors
 from jointmodels.design.design import Design
 from jointmodels.design.parameters import Reported
@@ -48,6 +50,8 @@ def prior_sentence(design: Design, descriptions: dict[Key, str]) -> str:
     for key, text in descriptions.items():
         kind = _kind(design, rows.get(key))
         laws[kind][key] = _KINDS[kind][1] if text.startswith("default:") else readable_prior(text)
+    if np.count_nonzero(basis := design.covariance.basis) > len(basis):  # LKJ is then of orthogonalised effects
+        laws["correlation"] = {key: law + _STANDARDISED * ("LKJ" in law) for key, law in laws["correlation"].items()}
     users = defaultdict(list)
     for kind, own in ((kind, own) for kind, own in laws.items() if own):
         counts = Counter(own.values())

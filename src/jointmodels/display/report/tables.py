@@ -66,11 +66,11 @@ def estimate_table(design: Design, findings: Findings, summary: pd.DataFrame, le
     for _, row in summary.iterrows():
         decimals = _decimals(row["sd"])
         cells.append([_number(row["estimate"], decimals), _number(row["sd"], decimals), _interval(row, decimals)])
-    headings = {name: f"{name} (log hazard scale)" for name in design.structure.events}
+    headings = {name: f"{name}, with coefficients on the log hazard scale" for name in design.structure.events}
     for name, marker in design.structure.markers.items():
-        scale = str(marker.response) if marker.link == "identity" else f"{marker.link} link"
-        headings[name] = name if scale == name else f"{name} ({scale})"
-    groups = {headings.get(name, "Correlations"): rows for name, rows in _by_outcome(summary, cells).items()}
+        scale = f", with coefficients on the {marker.link} scale" * (marker.link != "identity")
+        headings[name] = name + f", as {marker.response}" * (str(marker.response) != name) + scale
+    groups = {headings.get(name, name): rows for name, rows in _by_outcome(summary, cells).items()}
     spread = "SE" if isinstance(findings.estimates, Wald) else "SD"
     return Table(["Term", "Estimate", spread, f"{100 * level:g}% interval"], groups, (1, 2, 3))
 
