@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Sequence
 
 import jointmodels as jm
-from jointmodels.cli.commands import COMMANDS
 from jointmodels.cli.messages import INTERRUPTED, REFUSED, describe_error, say
 from jointmodels.cli.options import make_parser
 
@@ -19,6 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(action="ignore", category=jm.ConvergenceWarning):
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            from jointmodels.cli.commands import COMMANDS  # slow to import, and not needed for --help
+
             return COMMANDS[arguments.command](arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits

@@ -27,7 +27,7 @@ def describe_error(error: Exception, has_model_file: bool = True) -> str:
     return f"{message}\nIn the model file, that is a line above the first [[heading]]: {line}"
 
 
-def convergence_code(fit: jm.Fit) -> int:
+def convergence_code(fit: "jm.Fit") -> int:
     if not fit.converged:
         say(f"the fit did not converge: {'; '.join(fit.diagnostics['problems'])}.")
     return 0 if fit.converged else NOT_CONVERGED
