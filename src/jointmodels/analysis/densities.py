@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from jointmodels.analysis.draws import _thetas
+from jointmodels.analysis.draws import drawn_thetas
 from jointmodels.analysis.prior_draws import prior_draws
-from jointmodels.analysis.summary import _SCALES, check_level
+from jointmodels.analysis.summary import SCALES, check_level
 from jointmodels.design.design import Design
 from jointmodels.design.parameters import Reported
 from jointmodels.design.priors import Priors
@@ -57,7 +57,7 @@ def _of_draws(
     estimates = findings.estimates
     assert not isinstance(estimates, Wald)
     posterior = values_by_row(
-        design, rows, _thetas(findings, _DRAWS, 0) if estimates.records is None else estimates.draws
+        design, rows, drawn_thetas(findings, _DRAWS, 0) if estimates.records is None else estimates.draws
     )
     prior = priors and values_by_row(design, rows, prior_draws(design, priors, _DRAWS, np.random.default_rng(0)))
     for place, (row, draws) in enumerate(zip(rows, posterior, strict=True)):
@@ -82,7 +82,7 @@ def _of_wald(rows: list[Reported], summary: Floats, df: float) -> Iterator[dict[
 
     law = norm if np.isinf(df) else t(df)
     for row, (estimate, sd, lower, _, upper) in zip(rows, summary, strict=True):
-        scale = _SCALES.get(row.kind, LINEAR)
+        scale = SCALES.get(row.kind, LINEAR)
         with np.errstate(all="ignore"):
             centre, spread = scale.to(estimate), sd * scale.slope(estimate)
             reach = law.ppf(1 - _TAIL) * spread
@@ -100,7 +100,7 @@ def marginal_table(
 ) -> pd.DataFrame:
     """The `density` and any `prior` at each `value`, and whether that is `inside` the summary's interval."""
     check_level(level)
-    estimates, scales = findings.estimates, [_SCALES.get(row.kind, LINEAR) for row in rows]
+    estimates, scales = findings.estimates, [SCALES.get(row.kind, LINEAR) for row in rows]
     summary = estimates.summarise(lambda thetas: reported_values(design, rows, thetas), scales, level)
     if isinstance(estimates, Wald):
         curves = _of_wald(rows, summary, estimates.df)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from inspect import signature
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from jointmodels.fit import Fit
 
 _LEVEL = 0.95
+_TABLES = ("visits", "subjects", "states")
 _CROWDED = 48  # parameters, past which the correlations are drawn only when asked for
 
 
@@ -52,12 +53,24 @@ class Plots:
     def __init__(self, fit: Fit) -> None:
         self._fit, self._design, self._structure = fit, fit._design, fit._design.structure
 
-    def _rows(self, outcome: Any, term: Any) -> tuple[pd.DataFrame, list[Reported]]:
-        names = row_index(rows := self._design.reported).to_frame(index=False)
-        if outcome is None and term is None and len(rows) > _CROWDED:
+    def __repr__(self) -> str:
+        return f"Plots of a fit: {', '.join(f'.{name}()' for name in vars(Plots) if name[0] != '_')}"
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        raise ModelError(f"Choose a plot, as in fit.plot.posteriors(). {self}.")
+
+    def _of_subjects(self, options: dict[str, Any]) -> dict[str, Any]:
+        if not len(self._design.cohort.ids) and not any(options.get(name) is not None for name in _TABLES):
+            raise ModelError("A saved fit holds no subject's data, so pass the tables by name: visits=, subjects=.")
+        return options
+
+    def _rows(self, outcome: Any, term: Any) -> tuple[list[Reported], str]:
+        """The summary's chosen rows, and a note if some are left out unasked."""
+        names, note = row_index(rows := self._design.reported).to_frame(index=False), ""
+        if outcome is None and term is None and len(rows) > _CROWDED and rows[-1].outcome == "correlation":
             names = names[names["outcome"] != "correlation"]
-        names = selected(names, outcome=outcome, term=term)
-        return names, [rows[place] for place in names.index]
+            note = "Without the correlations, which outcome='correlation' draws"
+        return [rows[place] for place in selected(names, outcome=outcome, term=term).index], note
 
     def _priors(self) -> Priors | None:
         """A saved fit lacks the maximum-likelihood SDs behind an InformativeWishart."""
@@ -69,7 +82,7 @@ class Plots:
 
     def _weighted(self, table: pd.DataFrame, options: dict[str, Any]) -> pd.DataFrame:
         """The fitted subjects carry their survey weights into trends."""
-        if self._design.cohort.survey is None or any(options.get(n) is not None for n in ("visits", "subjects")):
+        if self._design.cohort.survey is None or any(options.get(n) is not None for n in _TABLES):
             return table.assign(weight=1.0)
         places = pd.Index(self._design.cohort.ids).get_indexer(table["id"])
         return table.assign(weight=subject_weights(self._design)[places])
@@ -95,7 +108,8 @@ class Plots:
         names = listed(
             "longitudinal outcome", outcome, [n for n in self._design.predictors if n in self._structure.markers]
         )
-        table = measurement_table(self._fit._design_for(visits, subjects, states), names, by, ids, lines)
+        tables = self._of_subjects({"visits": visits, "subjects": subjects, "states": states})
+        table = measurement_table(self._fit._design_for(**tables), names, by, ids, lines)
         return observed.trajectories(table, self._structure, {n: self._design.predictors[n].levels for n in names}, ax)
 
     def posteriors(
@@ -103,22 +117,22 @@ class Plots:
     ) -> Figure:
         """Each parameter's posterior density beside its prior's; or, without a posterior, its Wald approximation."""
         refuse_unknown(self.posteriors, "plot.posteriors()", unknown)
-        estimates, (_, rows) = self._fit._findings.estimates, self._rows(outcome, term)
+        estimates, (rows, note) = self._fit._findings.estimates, self._rows(outcome, term)
         if isinstance(estimates, Wald) and not estimates.covariance.any():
             raise ModelError("Stated parameters have no uncertainty, so there is no density to draw.")
         is_wald = isinstance(estimates, Wald)
         with self._fit._workers.running():
             table = marginal_table(self._design, self._fit._findings, rows, None if is_wald else self._priors(), level)
-        return parameters.marginals(table, "Wald approximation" if is_wald else "Posterior", level, ax)
+        return parameters.marginals(table, "Wald approximation" if is_wald else "Posterior", level, note, ax)
 
     def traces(self, outcome: Any = None, term: Any = None, *, ax: Any = None, **unknown: Any) -> Figure:
         """Each parameter's draws in order, chain by chain, with any divergences."""
         refuse_unknown(self.traces, "plot.traces()", unknown)
-        estimates, (names, rows) = self._fit._findings.estimates, self._rows(outcome, term)
+        estimates, (rows, note) = self._fit._findings.estimates, self._rows(outcome, term)
         if isinstance(estimates, Wald) or estimates.records is None:
             raise ModelError(f"Traces need chains, and this fit ({self._fit.method}) has none. Use method='mcmc'.")
         values = values_by_row(self._design, rows, estimates.draws).reshape(len(rows), *estimates.records.shape[:2])
-        return parameters.traces(names, values, estimates.records[..., DIVERGED] > 0, ax)
+        return parameters.traces(rows, values, estimates.records[..., DIVERGED] > 0, note, ax)
 
     def hazard_ratios(self, outcome: Any = None, term: Any = None, *, ax: Any = None, **options: Any) -> Figure:
         """A forest on one Axes, with what each ratio is per."""
@@ -137,25 +151,28 @@ class Plots:
     def hazard_curve(self, term: Any = None, *, outcome: Any = None, ax: Any = None, **options: Any) -> Figure:
         """Each non-linear association's hazard ratio against a `reference` value."""
         table = _table(self.hazard_curve, self._fit.hazard_curve, **options)
-        return hazards.ratio_curves(selected(table, outcome=outcome, term=term), options.get("level", _LEVEL), ax)
+        table = selected(table, outcome=outcome, term=term)
+        return hazards.ratio_curves(table, hazards.curve_units(self._design), options.get("level", _LEVEL), ax)
 
     def random_effects(self, outcome: Any = None, term: Any = None, *, ax: Any = None, **options: Any) -> Figure:
         """Each random effect's estimates in rank order, with their intervals."""
         if not self._design.covariance.names:
             raise ModelError("This model has no random effect.")
-        table = _table(self.random_effects, self._fit.random_effects, **options)
+        table = _table(self.random_effects, self._fit.random_effects, **self._of_subjects(options))
         return observed.random_effects(selected(table, outcome=outcome, term=term), options.get("level", _LEVEL), ax)
 
     def residuals(self, outcome: Any = None, *, against: str | None = None, ax: Any = None, **options: Any) -> Figure:
         """Residuals of a `kind`, `against` "time", or their "expected" distribution, or by default both."""
         if options.get("kind") == "schoenfeld" and against in (None, "time"):
             return self.schoenfeld(outcome, ax=ax, **{key: value for key, value in options.items() if key != "kind"})
-        table = selected(_table(self.residuals, self._fit.residuals, **options), outcome=outcome)
+        table = selected(_table(self.residuals, self._fit.residuals, **self._of_subjects(options)), outcome=outcome)
         return checks.residuals(self._weighted(table, options), self._structure, against, ax)
 
     def schoenfeld(self, outcome: Any = None, term: Any = None, *, ax: Any = None, **options: Any) -> Figure:
         """Scaled Schoenfeld residuals, whose trend is the course of a coefficient over time."""
-        if not len(table := _table(self.schoenfeld, self._fit.residuals, **options | {"kind": "schoenfeld"})):
+        if not len(
+            table := _table(self.schoenfeld, self._fit.residuals, **self._of_subjects(options) | {"kind": "schoenfeld"})
+        ):
             raise ModelError("Schoenfeld residuals need an event that happened, with a covariate or an association.")
         naturals = self._design.expand(self._fit._findings.estimates.centre[None])[0][0]
         coefficients = {
@@ -168,30 +185,38 @@ class Plots:
 
     def predictive_check(self, outcome: Any = None, statistic: Any = None, *, ax: Any = None, **options: Any) -> Figure:
         """Observed statistics over their replicates: up to three for each outcome, or those named, or "all"."""
-        table = _table(self.predictive_check, self._fit.predictive_check, **{"outcomes": outcome} | options)
+        table = _table(
+            self.predictive_check, self._fit.predictive_check, **{"outcomes": outcome} | self._of_subjects(options)
+        )
         return checks.predictive_check(table, self._structure, statistic, options.get("level", _LEVEL), ax)
 
     def exposure_density(
         self, outcome: Any = None, *, cumulative: bool = False, ax: Any = None, **options: Any
     ) -> Figure:
         """The density of usual exposure, beside those of one measurement and of personal means."""
-        table = _table(self.exposure_density, self._fit.exposure_density, outcome, cumulative=cumulative, **options)
+        table = _table(
+            self.exposure_density,
+            self._fit.exposure_density,
+            outcome,
+            cumulative=cumulative,
+            **self._of_subjects(options),
+        )
         return exposure.densities(table, self._structure, cumulative, options.get("level", _LEVEL), ax)
 
     def marginal_association(
-        self, outcome: str, on: Any = None, *, outcome_level: Any = None, ax: Any = None, **options: Any
+        self, outcome: str, on: Any = None, at: Any = None, *, outcome_level: Any = None, ax: Any = None, **options: Any
     ) -> Figure:
         """The association over `times`; or, with several `covariate_times` too, a heat map of lags.
 
         `outcome_level` selects among the panels of an ordinal or categorical outcome.
         """
-        table = _table(self.marginal_association, self._fit.marginal_association, outcome, on, **options)
+        table = _table(self.marginal_association, self._fit.marginal_association, outcome, on, at, **options)
         if outcome_level is not None:
             if "level" not in table:
                 raise ModelError(f"outcome_level= is for an outcome with levels, and {outcome} has none.")
             table = selected(table, level=[str(each) for each in np.atleast_1d(outcome_level)])
         pair = self._structure.markers[outcome], self._structure.markers[on]
-        change = f"{options.get('delta', 1):+.4g}" if options.get("to") is None else f"to {options['to']}"
+        change = f"by {options.get('delta', 1):.4g}" if options.get("to") is None else f"to {options['to']}"
         return associations.marginal(table, pair, self._structure.time, change, options.get("level", _LEVEL), ax)
 
     def roc(self, *tables: Any, ax: Any = None, **options: Any) -> Figure:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from jointmodels.display.plots import marks
 from jointmodels.display.plots.panels import COLUMN_WIDTH, Key, Layout, Panel, compose, groups
-from jointmodels.display.plots.text import interval_label
+from jointmodels.display.plots.text import FONT_SIZE, add_legend, interval_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +33,7 @@ def _roc(rows: pd.DataFrame, scores: list[str], ax: Axes) -> None:
         kept, area = marks.evenly(len(x), marks.MOST_POINTS), np.trapezoid(y, x)
         label = f"{score}: " * (len(scores) > 1) + (f"AUC {area:.3f}" if np.isfinite(area) else "no AUC")
         (key[label],) = ax.plot(x[kept], y[kept], linewidth=1.3, **marks.series(scores.index(score)))
-    marks.own_legend(ax, key, "lower right")
+    add_legend(ax, key, 24, fontsize=FONT_SIZE - 1, loc="lower right")
 
 
 def _calibration(level: float, rows: pd.DataFrame, scores: list[str], ax: Axes) -> Key:

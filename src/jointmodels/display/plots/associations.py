@@ -36,11 +36,16 @@ def _curves(rows: pd.DataFrame, x: str, on: str, level: float, ax: Axes) -> Key:
     return {label: marks.curve(ax, np.sort(own[x]), own.sort_values(x), k) for k, (label, own) in enumerate(lines)}
 
 
-def _lag_map(rows: pd.DataFrame, label: str, largest: float, level: float, ax: Axes) -> Key:
+def _colours(values: pd.Series) -> dict[str, Any]:
+    """One scale for all panels of a quantity, white at zero if the sign changes."""
+    low, high = values.min(), values.max()
+    if low < 0 < high:
+        return {"cmap": "RdBu_r", "vmin": -max(-low, high), "vmax": max(-low, high)}
+    return {"cmap": "Blues_r" if high <= 0 else "Reds", "vmin": min(low, 0.7 * low), "vmax": max(high, 0.7 * high)}
+
+
+def _lag_map(rows: pd.DataFrame, label: str, colours: dict[str, Any], level: float, ax: Axes) -> Key:
     grid = rows.pivot_table("estimate", "covariate_time", "time", dropna=False)
-    colours: dict[str, Any] = {"cmap": "cividis"}
-    if is_difference := rows["quantity"].iloc[0] == "difference":
-        colours = {"cmap": "RdBu_r", "vmin": -largest, "vmax": largest}
     mesh = ax.pcolormesh(grid.columns, grid.index, grid.to_numpy(), shading="nearest", rasterized=True, **colours)
     bar = ax.figure.colorbar(mesh, ax=ax)
     bar.set_label(wrapped(label, 32, 2), fontsize=FONT_SIZE, **PLAIN)
@@ -49,7 +54,8 @@ def _lag_map(rows: pd.DataFrame, label: str, largest: float, level: float, ax: A
     key: Key = {}
     if first < (last := min(grid.index[-1], grid.columns[-1])):
         (key["Same time"],) = ax.plot([first, last], [first, last], **marks.GUIDE | {"color": marks.INK})
-    if is_difference and len(open_ := rows[(rows["lower"] <= 0) & (rows["upper"] >= 0)]):
+    open_ = rows[(rows["lower"] <= 0) & (rows["upper"] >= 0) & (rows["quantity"] == "difference")]
+    if len(open_):
         (dots,) = ax.plot(open_["time"], open_["covariate_time"], ".", color=marks.INK, markersize=1.5)
         key[f"{interval_label(level)} holds 0"] = dots
     return key
@@ -71,12 +77,13 @@ def marginal(
     clocks |= {"covariate_time": f"{time} of {covariate.name}"} if is_lagged else {}
     varying = [column for column in clocks if column in table and table[column].nunique() > 1]
     fixed = [f"{clocks[c]} {table[c].iloc[0]:g}" for c in clocks if c in table and c not in varying]
-    heading = ", ".join([f"{on} {change}", *fixed, *[f"averaged over {time}"] * ("time" not in table)])
-    largest, panels = table["estimate"][table["quantity"] == "difference"].abs().max() or 1.0, []
+    heading = ", ".join([f"Changing {on} {change}", *fixed, *[f"averaged over {time}"] * ("time" not in table)])
+    panels = []
     for (quantity, label, *at), rows in groups(table, "quantity", "level", *["at"] * (len(varying) == 2)):
         title, measure = _MEANS.get(quantity, heading), _measure(outcome, quantity, label)
         if at:
-            draw = partial(_lag_map, rows, measure, largest, level)
+            alike = table["estimate"][table["quantity"].isin(_MEANS) == (quantity in _MEANS)]
+            draw = partial(_lag_map, rows, measure, _colours(alike), level)
             panels.append(Panel(draw, f"{title}, from {_shown(at[0])}", *clocks.values()))
         else:
             x = varying[0] if varying else "at"

@@ -100,7 +100,7 @@ def residuals(table: pd.DataFrame, structure: Structure, against: str | None, ax
 
 def _drift(rows: pd.DataFrame, coefficient: float, ax: Axes) -> Key:
     marks.cloud(ax, rows["elapsed"], rows["residual"])
-    means = marks.period_means(rows["elapsed"], rows["residual"], rows["weight"], 8)
+    means = marks.period_means(rows["elapsed"], rows["residual"], rows["weight"])
     fitted = ax.axhline(coefficient, **marks.GUIDE | {"color": marks.INK, "zorder": 2.5})
     trend = marks.estimates(ax, means["time"], means, 1, linestyle="-", linewidth=1.3)
     return {"Fitted coefficient": fitted, "Mean by period, 95% interval": trend}
@@ -110,7 +110,7 @@ def schoenfeld(table: pd.DataFrame, structure: Structure, coefficients: Mapping[
     panels = [
         Panel(
             partial(_drift, rows, coefficients[name, term]),
-            f"{name}: {term}",
+            (name, term),
             clock_label(structure, structure.events[name]),
             "Scaled Schoenfeld residual",
         )
@@ -124,20 +124,18 @@ def _replicated(rows: pd.DataFrame, level: float, ax: Axes) -> Key:
     replicated = f"Replicates: mean and {interval_label(level)}"
     if rows["at"].isna().all():
         place = np.arange(len(rows))
-        marks.estimates(ax, place, rows, marker="_", markersize=8)
+        bars = marks.estimates(ax, place, rows, marker="_", markersize=8)
         marks.name_ticks(ax.xaxis, rows["label"], 24 if len(rows) > 3 else 24 // len(rows))
         ax.tick_params(axis="x", labelrotation=90 * (len(rows) > 3))
         ax.set_xlim(-0.6, len(rows) - 0.4)
-        return {"Observed": ax.plot(place, rows["observed"].to_numpy(), color=marks.INK, **observed)[0]}
-    labelled, key = groups(rows, "label"), {}
-    for k, ((label,), own) in enumerate(labelled):
-        key[label] = marks.curve(ax, own["at"], own, k)
+        (points,) = ax.plot(place, rows["observed"].to_numpy(), color=marks.INK, **observed)
+        return {"Observed": points, replicated: bars}
+    key: Key = {}
+    for k, ((name, label), own) in enumerate(groups(rows, "outcome", "label")):
         colour = marks.series(k)["color"] if label else marks.INK
-        (points,) = ax.plot(own["at"].to_numpy(), own["observed"].to_numpy(), color=colour, **observed)
-    if len(labelled) > 1:
-        marks.own_legend(ax, key)
-        return {"Observed": points}
-    return {"Observed": points, replicated: key.popitem()[1]}
+        (key["Observed"],) = ax.plot(own["at"].to_numpy(), own["observed"].to_numpy(), color=colour, **observed)
+        key[f"{name}: {label}, replicates" if label else replicated] = marks.curve(ax, own["at"], own, k)
+    return key
 
 
 def _telling(rows: pd.DataFrame) -> pd.DataFrame:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
+from jointmodels.analysis.hazards import association_unit
+from jointmodels.design.design import Design
 from jointmodels.display.plots import marks
 from jointmodels.display.plots.panels import PAGE_WIDTH, Key, Layout, Panel, compose, groups
 from jointmodels.display.plots.text import PLAIN, clock_label, interval_label, number, with_interval, wrapped
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _LABEL_WIDTH, _LINE_HEIGHT, _GAP = 46, 0.125, 0.5  # in characters, inches and lines
+_WIDE_BAND = 3  # times the curve's height, past which only a log scale shows both
 _TALL = 60  # lines, past which the scale is repeated on top
 
 
@@ -27,7 +31,10 @@ def _forest_lines(table: pd.DataFrame) -> pd.DataFrame:
     for (outcome,), rows in groups(table, "outcome"):
         found.append(("event", outcome))
         for row in rows.itertuples():
-            found += [("term", row.term), ("per", f"per {row.per}" + "; direct effect" * row.direct)]
+            found += [
+                ("term", row.term),
+                ("per", "per " * ("1 unit" in row.per) + row.per + "; direct effect" * row.direct),
+            ]
     lines = pd.DataFrame(found, columns=["role", "text"])
     lines["text"] = [wrapped(text, _LABEL_WIDTH - 6 * (role == "event")) for role, text in found]
     heights = lines["text"].str.count("\n") + 1
@@ -36,7 +43,7 @@ def _forest_lines(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _forest(table: pd.DataFrame, lines: pd.DataFrame, ax: Axes) -> None:
-    y, (low, high) = lines["y"][lines["role"] == "term"].to_numpy(), marks.ratio_range(table)
+    y, (low, high) = lines["y"][lines["role"] == "term"].to_numpy(), marks.log_range(table, 1)
     ax.axvline(1, **marks.GUIDE)
     ax.hlines(y, table["lower"].clip(low, high), table["upper"].clip(low, high), color=marks.BLUE, linewidth=1.3)
     ax.plot(table["estimate"].to_numpy(), y, "s", color=marks.BLUE, markersize=3.5)
@@ -62,15 +69,19 @@ def forest(table: pd.DataFrame, level: float, ax: Any) -> Figure:
 
 
 def _baseline(rows: pd.DataFrame, level: float, ax: Axes) -> Key:
-    strata = groups(rows.sort_values("time", kind="stable"), "stratum")
-    key = {str(label): marks.curve(ax, own["time"], own, place) for place, ((label,), own) in enumerate(strata)}
-    # Where few are at risk, the band can dwarf the curve.
-    top = np.fmin(rows["upper"].max(), 3 * rows["estimate"].max())
-    ax.set_ylim(0, 1.05 * top if 0 < top < np.inf else None)
-    if len(key) > 1:
-        marks.own_legend(ax, key)
-        return {}
-    return {f"Estimate and {interval_label(level)}": key.popitem()[1]}
+    strata = groups(rows.sort_values("time", kind="stable"), "outcome", "stratum")
+    key = {
+        f"{name}: {label}" if len(strata) > 1 else f"Estimate and {interval_label(level)}": marks.curve(
+            ax, own["time"], own, place
+        )
+        for place, ((name, label), own) in enumerate(strata)
+    }
+    positive = rows[rows["estimate"] > 0]
+    if len(positive) and positive["upper"].max() > _WIDE_BAND * positive["estimate"].max():
+        marks.log_axis(ax.yaxis, *marks.log_range(positive))
+    else:
+        ax.set_ylim(bottom=0)
+    return key
 
 
 def baselines(table: pd.DataFrame, structure: Structure, cumulative: bool, level: float, ax: Any) -> Figure:
@@ -86,16 +97,30 @@ def _ratio_curve(rows: pd.DataFrame, level: float, ax: Axes) -> Key:
     ax.axhline(1, **marks.GUIDE)
     line = marks.curve(ax, rows["value"], rows)
     (reference,) = ax.plot(rows["reference"].iloc[0], 1, "o", color=marks.INK, markersize=3.5)
-    marks.log_axis(ax.yaxis, *marks.ratio_range(rows))
+    marks.log_axis(ax.yaxis, *marks.log_range(rows, 1))
     return {f"Estimate and {interval_label(level)}": line, "Reference": reference}
 
 
-def ratio_curves(table: pd.DataFrame, level: float, ax: Any) -> Figure:
+def curve_units(design: Design) -> dict[tuple[str, str], str]:
+    """By event and term, what a curve's values are values of."""
+    units = {}
+    for name in design.structure.events:
+        predictor = design.predictors[name]
+        for linked in (each for each in predictor.linked if each.association.is_curved):
+            straight = replace(linked.association, degree=1, is_spline=False)
+            effects = design.predictors[straight.source].effect_labels
+            for (stem, k), weight in product(zip(linked.stems, linked.components, strict=True), linked.weights):
+                unit = association_unit(design.structure, straight, effects[k] if straight.kind == "ranef" else None)
+                units[name, ":".join([stem, *predictor.encoder.parts(weight)])] = unit.removeprefix("1 unit of ")
+    return units
+
+
+def ratio_curves(table: pd.DataFrame, units: dict[tuple[str, str], str], level: float, ax: Any) -> Figure:
     panels = [
         Panel(
             partial(_ratio_curve, rows.sort_values("value"), level),
-            name,
-            term,
+            (name, term),
+            units[name, term],
             f"Hazard ratio against {number(rows['reference'].iloc[0])}",
         )
         for (name, term), rows in groups(table, "outcome", "term")

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
-from jointmodels.display.plots.text import FONT_SIZE, PLAIN, add_legend, number, wrapped
+from jointmodels.display.plots.text import PLAIN, number, wrapped
 from jointmodels.engine.lanes import Floats, Integers
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "linestyle": "--", "zo
 MOST_POINTS = 5000
 _DASHES = ("-", "--", "-.", ":")
 _EXTREMES = 50
+_OPEN = 1e12  # as the ratio of an interval's ends
+_MOST_PERIODS, _LEAST_IN_PERIOD = 8, 8
 
 
 def series(place: int) -> dict[str, Any]:
@@ -63,24 +66,24 @@ def cloud(ax: Axes, x: Any, y: Any, colour: str = BLUE) -> Any:
     return ax.plot(x[kept], y[kept], "o", color=colour, rasterized=is_dense, **style)[0]
 
 
-def period_means(time: Any, values: Any, weights: Any, most: int = 10) -> pd.DataFrame:
-    """In runs of time with about as many values each, or at each time if there are few. Intervals are 95%."""
-    time, values, weights = (np.asarray(each, dtype=float) for each in (time, values, weights))
-    time, values, weights = time[weights > 0], values[weights > 0], weights[weights > 0]
-    n = int(np.clip(len(time) // 15, 1, most))
-    edges = np.unique(time)
-    edges = edges if len(edges) <= n else np.quantile(time, np.arange(1, n) / n)
-    period = np.unique(np.searchsorted(edges, time), return_inverse=True)[1]
-    shares = weights / np.bincount(period, weights)[period]
+def _periods(time: Floats) -> Integers:
+    """Each time alone if there are few. Otherwise runs of about equal size, which keep tied times together."""
+    distinct, place, counts = np.unique(time, return_inverse=True, return_counts=True)
+    if len(distinct) <= (n := int(np.clip(len(time) // _LEAST_IN_PERIOD, 1, _MOST_PERIODS))):
+        return place
+    middles = (counts.cumsum() - counts / 2) / len(time)
+    return np.unique((n * middles).astype(int), return_inverse=True)[1][place]
+
+
+def period_means(time: Any, values: Any, weights: Any) -> pd.DataFrame:
+    """With 95% intervals that take the values as independent."""
+    time, values, weights = (np.asarray(each, dtype=float)[np.asarray(weights) > 0] for each in (time, values, weights))
+    period = _periods(time)
+    shares, df = weights / np.bincount(period, weights)[period], np.maximum(np.bincount(period) - 1, 1)
     mean = np.bincount(period, shares * values)
-    margin = 1.96 * np.sqrt(np.bincount(period, (shares * (values - mean[period])) ** 2))
+    margin = stdtrit(df, 0.975) * np.sqrt(np.bincount(period, (shares * (values - mean[period])) ** 2) * (df + 1) / df)
     columns = {"estimate": mean, "lower": mean - margin, "upper": mean + margin}
     return pd.DataFrame({"time": np.bincount(period, shares * time), **columns})
-
-
-def own_legend(ax: Axes, key: dict[str, Any], place: str = "best") -> None:
-    """For what differs from panel to panel."""
-    add_legend(ax, key, 24, fontsize=FONT_SIZE - 1.5, labelspacing=0.2, ncols=-(-len(key) // 7), loc=place)
 
 
 def name_ticks(axis: Axis, labels: Any, width: int) -> None:
@@ -100,10 +103,13 @@ def log_axis(axis: Axis, low: float, high: float) -> None:
     axis.set_minor_locator(ticker.NullLocator())
 
 
-def ratio_range(table: pd.DataFrame) -> tuple[float, float]:
-    """It holds 1 and the estimates. An interval that is all but endless runs off the edge."""
-    centres = np.log(np.append(table["estimate"].dropna().clip(1e-12, 1e12), 1.0))
-    ends = np.log(table[["lower", "upper"]].fillna(1.0).clip(1e-300, 1e300).to_numpy())
+def log_range(table: pd.DataFrame, *also: float) -> tuple[float, float]:
+    """It holds `also` and the estimates, but for any that the data leave open. Long intervals run off the edge."""
+    is_settled = table["upper"] <= _OPEN * table["lower"]
+    table = table[is_settled] if is_settled.any() else table
+    centres = np.log(np.append(table["estimate"].fillna(1.0).clip(1e-100, 1e100), also))
+    ends = np.log(table[["lower", "upper"]].clip(1e-300, 1e300).to_numpy())
+    ends = np.append(ends[~np.isnan(ends)], centres)
     low = min(centres.min(), max(ends.min(), centres.min() - 5))
     high = max(centres.max(), min(ends.max(), centres.max() + 5))
     margin = 0.05 * (high - low) or 0.1

@@ -33,24 +33,27 @@ def _by_group(rows: pd.DataFrame) -> list[tuple[int, str, pd.DataFrame]]:
     return [each for each in found if len(each[2])]
 
 
-def _courses(rows: pd.DataFrame, is_binary: bool, ax: Axes) -> Key:
+def _courses(rows: pd.DataFrame, scale: str, ax: Axes) -> Key:
+    """`scale` is "linear", "log", or "share" for an outcome whose subjects' lines would only zigzag."""
     key: Key = {}
     for place, group, own in _by_group(rows):
-        if len(shown := own[own["is_shown"]]) and not is_binary:
+        if len(shown := own[own["is_shown"]]) and scale != "share":
             breaks = np.flatnonzero(np.diff(shown["subject"])) + 1
             x, y = (np.insert(shown[column].to_numpy(), breaks, np.nan) for column in ("time", "value"))
             style = {"color": marks.series(place)["color"] if group else marks.GREY, "rasterized": len(x) > 5000}
             (line,) = ax.plot(x, y, ".-", linewidth=0.5, markersize=2.5, markeredgewidth=0, alpha=0.4, **style)
             key |= {} if group else {"A subject": line}
         key[f"Mean, {group}" if group else "Mean of all"] = _mean_line(ax, own, own["value"], place)
-    if is_binary:
-        ax.set_ylim(0, 1)
+    if scale == "share":
+        ax.set_ylim(-0.02, 1.02)
+    elif scale == "log":
+        marks.log_axis(ax.yaxis, ax.dataLim.y0 / 1.1, ax.dataLim.y1 * 1.1)
     return key
 
 
-def _shares(rows: pd.DataFrame, levels: list[str], ax: Axes) -> None:
-    marks.own_legend(ax, {name: _mean_line(ax, rows, rows["value"] == k, k) for k, name in enumerate(levels)})
-    ax.set_ylim(0, 1)
+def _shares(rows: pd.DataFrame, name: str, levels: list[str], ax: Axes) -> Key:
+    ax.set_ylim(-0.02, 1.02)
+    return {f"{name}: {level}": _mean_line(ax, rows, rows["value"] == k, k) for k, level in enumerate(levels)}
 
 
 def _histogram(rows: pd.DataFrame, ax: Axes) -> Key:
@@ -65,15 +68,16 @@ def _observed_panels(rows: pd.DataFrame, marker: Longitudinal, levels: list[str]
     name, label = marker.name, response_label(marker)
     if marker.family.has_levels:
         return [
-            Panel(partial(_shares, own, levels), name + f", {group}" * bool(group), time, "Share at each level")
+            Panel(partial(_shares, own, name, levels), name + f", {group}" * bool(group), time, "Share at each level")
             for _, group, own in _by_group(rows)
         ]
     if marker.family.takes_trials and marker.trials == 1:
         share = f"Share with {label}" + (f" = {levels[1]}" if len(levels) > 1 else "")
-        return [Panel(partial(_courses, rows, True), name, time, share)]
+        return [Panel(partial(_courses, rows, "share"), name, time, share)]
     if np.ptp(rows["time"]) == 0:
         return [Panel(partial(_histogram, rows), f"{name}, at {time} {rows['time'].iloc[0]:g}", label, "Density")]
-    return [Panel(partial(_courses, rows, False), name, time, label)]
+    scale = "log" if marker.family.name == "lognormal" and rows["value"].min() > 0 else "linear"
+    return [Panel(partial(_courses, rows, scale), name, time, label)]
 
 
 def trajectories(table: pd.DataFrame, structure: Structure, levels: dict[str, list[str]], ax: Any) -> Figure:
@@ -97,7 +101,7 @@ def _caterpillar(rows: pd.DataFrame, level: float, ax: Axes) -> Key:
 
 def random_effects(table: pd.DataFrame, level: float, ax: Any) -> Figure:
     panels = [
-        Panel(partial(_caterpillar, rows, level), f"{outcome}: {term}", "Subjects, by rank", "Random effect")
+        Panel(partial(_caterpillar, rows, level), (outcome, term), "Subjects, by rank", "Random effect")
         for (outcome, term), rows in groups(table, "outcome", "term")
     ]
     return compose(panels, ax, Layout("outcome= and term="))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from jointmodels.display.plots.text import FONT_SIZE, PLAIN, add_legend, characters, wrapped
+from jointmodels.display.plots.text import FONT_SIZE, PLAIN, add_legend, characters, heading, wrapped
 from jointmodels.errors import ModelError, counted, require_choice
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _DPI = 150
 
 class Panel(NamedTuple):
     draw: Callable[[Axes], Key | None]  # returns its part of the figure's legend
-    title: str
+    title: str | tuple[str, str]
     x: str
     y: str
 
@@ -36,10 +36,13 @@ class Layout(NamedTuple):
     height: float = 2.0  # of each of several rows
     single: tuple[float, float] = (COLUMN_WIDTH, 2.6)
     note: str = ""
+    block: int = 0  # after this many panels a new row starts
 
 
 def listed(what: str, wanted: Any, choices: Iterable[str]) -> list[str]:
     """One name, several, or None for all."""
+    if isinstance(wanted, pd.DataFrame):
+        raise ModelError(f"This argument names the {what} to draw. Pass tables by name: visits=, subjects=.")
     choices = list(dict.fromkeys(choices))
     names = choices if wanted is None else list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
     for name in names:
@@ -75,9 +78,9 @@ def _given_axes(ax: Any, n: int, layout: Layout) -> list[Axes]:
 
 def _label(ax: Axes, panel: Panel, width: float, height: float, **style: Any) -> None:
     size = float(style.get("fontsize", ax.xaxis.label.get_fontsize()))
-    ax.set_title(wrapped(panel.title, characters(width, style.get("fontsize", 1.2 * size))), **PLAIN, **style)
-    ax.set_xlabel(wrapped(panel.x, characters(width, size), 2), **PLAIN, **style)
-    ax.set_ylabel(wrapped(panel.y, characters(height, size), 2), **PLAIN, **style)
+    ax.set_title(heading(panel.title, characters(width, style.get("fontsize", 1.2 * size))), **PLAIN, **style)
+    ax.set_xlabel(wrapped(panel.x, characters(width, size), 4), **PLAIN, **style)
+    ax.set_ylabel(wrapped(panel.y, characters(height, size), 3), **PLAIN, **style)
 
 
 def _drawn(panels: Sequence[Panel], axes: Sequence[Axes]) -> Key:
@@ -100,15 +103,22 @@ def _on_given(panels: Sequence[Panel], axes: list[Axes]) -> Figure:
     return axes[0].figure.figure  # type: ignore[return-value]
 
 
-def _new_axes(figure: Figure, n: int, rows: int, columns: int) -> list[Axes]:
-    grid = figure.add_gridspec(rows, columns)
-    axes = [figure.add_subplot(grid[place]) for place in range(n)]
+def _cells(n: int, layout: Layout) -> list[tuple[int, int]]:
+    """Each panel's row and column."""
+    block = layout.block or n
+    columns = 2 if (block, layout.columns) == (4, 3) else min(block, layout.columns)
+    return [(k // block * -(-block // columns) + k % block // columns, k % block % columns) for k in range(n)]
+
+
+def _new_axes(figure: Figure, cells: list[tuple[int, int]], columns: int) -> list[Axes]:
+    grid = figure.add_gridspec(cells[-1][0] + 1, columns)
+    axes = [figure.add_subplot(grid[cell]) for cell in cells]
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
         ax.tick_params(which="both", labelsize=FONT_SIZE - 1, width=0.6)
         ax.spines[:].set_linewidth(0.6)
         ax.ticklabel_format(useOffset=False, scilimits=(-4, 5), useMathText=False)
-        ax.locator_params(nbins=3 if columns > 3 else 5)
+        ax.locator_params(nbins=3 if columns > 3 else 5 if columns == 3 else 6, steps=[1, 2, 5, 10])
         for axis in (ax.xaxis, ax.yaxis):
             axis.get_offset_text().set_fontsize(FONT_SIZE - 1)
     return axes
@@ -134,15 +144,16 @@ def compose(panels: Sequence[Panel], ax: Any, layout: Layout) -> Figure:
         return _on_given(panels, _given_axes(ax, n, layout))
     from jointmodels.display.plots.figure import Plot
 
-    columns = 2 if (n, layout.columns) == (4, 3) else min(n, layout.columns)
+    cells = _cells(n, layout)
+    columns = max(column for _, column in cells) + 1
     width, height = layout.single if n == 1 else (PAGE_WIDTH, layout.height * (1.2 if columns < 3 else 1))
     figure = Plot((width, height), dpi=_DPI, layout="constrained")
-    axes = _new_axes(figure, n, rows := -(-n // columns), columns)
+    axes = _new_axes(figure, cells, columns)
     key = _drawn(panels, axes)
     for panel, each in zip(panels, axes, strict=True):
         _label(each, panel, width / columns - _MARGIN * bool(panel.y) - 0.1, height - _MARGIN, fontsize=FONT_SIZE)
-    extra = [f"{each.get_title()}{each.get_xlabel()}".count("\n") for each in axes]
-    total = sum(height + _LINE * max(extra[row * columns : (row + 1) * columns]) for row in range(rows))
+    breaks = pd.Series([f"{each.get_title()}{each.get_xlabel()}".count("\n") for each in axes])
+    total = (height + _LINE * breaks.groupby([row for row, _ in cells]).max()).sum()
     if layout.note:
         figure.suptitle(note := wrapped(layout.note, characters(width - 0.2)), fontsize=FONT_SIZE, **PLAIN)
         total += _LINE * (note.count("\n") + 1.5)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from jointmodels.design.parameters import Reported
 from jointmodels.display.plots import marks
 from jointmodels.display.plots.panels import Key, Layout, Panel, compose, groups
 from jointmodels.display.plots.text import interval_label
@@ -34,13 +35,13 @@ def _marginal(rows: pd.DataFrame, name: str, level: float, ax: Axes) -> Key:
     return key
 
 
-def marginals(table: pd.DataFrame, name: str, level: float, ax: Any) -> Figure:
+def marginals(table: pd.DataFrame, name: str, level: float, note: str, ax: Any) -> Figure:
     """`name` is what the densities are."""
     panels = [
         Panel(partial(_marginal, rows, name, level), outcome, term, "Density")
         for (outcome, term), rows in groups(table, "outcome", "term")
     ]
-    return compose(panels, ax, Layout(_CHOOSE, columns=3 if len(panels) <= 9 else 4, height=1.45))
+    return compose(panels, ax, Layout(_CHOOSE, columns=3 if len(panels) <= 12 else 4, height=1.45, note=note))
 
 
 def _trace(chains: Floats, diverged: Any, ax: Axes) -> Key:
@@ -54,10 +55,10 @@ def _trace(chains: Floats, diverged: Any, ax: Axes) -> Key:
     return key
 
 
-def traces(names: pd.DataFrame, values: Floats, diverged: Any, ax: Any) -> Figure:
-    """`values` is (names, chains, draws), and `diverged` (chains, draws)."""
+def traces(rows: list[Reported], values: Floats, diverged: Any, note: str, ax: Any) -> Figure:
+    """`values` is (rows, chains, draws), and `diverged` (chains, draws)."""
     panels = [
-        Panel(partial(_trace, chains, diverged), f"{row.outcome}: {row.term}", "Draw", "Value")
-        for row, chains in zip(names.itertuples(), values, strict=True)
+        Panel(partial(_trace, chains, diverged), (row.outcome, row.term), "Draw", "Value")
+        for row, chains in zip(rows, values, strict=True)
     ]
-    return compose(panels, ax, Layout(_CHOOSE, height=1.35))
+    return compose(panels, ax, Layout(_CHOOSE, height=1.35, note=note))

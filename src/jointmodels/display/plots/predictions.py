@@ -11,7 +11,7 @@ import pandas as pd
 
 from jointmodels.analysis.prediction.forecast import Forecast
 from jointmodels.analysis.prediction.grids import follow_up_span
-from jointmodels.analysis.prediction.risks import event_names
+from jointmodels.analysis.prediction.risks import event_names, state_names
 from jointmodels.analysis.summary import checked_numbers
 from jointmodels.data.newcomers import Newcomers
 from jointmodels.display.plots import marks
@@ -88,12 +88,13 @@ def _frame(case: _Case, ax: Axes) -> Key:
     return {"Landmark": ax.axvline(case.landmark, **marks.GUIDE)}
 
 
-def _lines(case: _Case, rows: pd.DataFrame, by: str, first: int, ax: Axes) -> Key:
+def _lines(case: _Case, rows: pd.DataFrame, by: str, places: dict[str, int], ax: Axes) -> Key:
     key = {}
-    for place, ((label,), own) in enumerate(groups(rows, by), first):
-        key[str(label)] = marks.curve(ax, own["time"], own, place, **{"linestyle": "-"} if place == first else {})
+    for number_in_panel, ((label,), own) in enumerate(groups(rows, by)):
+        dashes = marks.series(number_in_panel)["linestyle"]
+        key[label] = marks.curve(ax, own["time"], own, places[label], linestyle=dashes)
         if len(dots := own[own["time"].isin(case.asked)]) <= _GRID // 5:
-            ax.plot(dots["time"], dots["estimate"], "o", color=marks.series(place)["color"], markersize=3)
+            ax.plot(dots["time"], dots["estimate"], "o", color=marks.series(places[label])["color"], markersize=3)
     return key
 
 
@@ -101,8 +102,9 @@ def _marker(case: _Case, marker: Longitudinal, kind: str, level: float, ax: Axes
     rows, seen = (table[table["outcome"] == marker.name] for table in (case.longitudinal, case.observed))
     key: Key = {}
     if "level" in rows and rows["level"].notna().any():
-        marks.own_legend(ax, lines := _lines(case, rows, "level", 0, ax))
-        for place, label in enumerate(lines if kind != "value" else ()):
+        places = {label: place for place, label in enumerate(rows["level"].unique())}
+        key = {f"{marker.name}: {label}": line for label, line in _lines(case, rows, "level", places, ax).items()}
+        for label, place in places.items() if kind != "value" else ():
             times = seen["time"][seen["value"].astype(str) == label].to_numpy(float)
             ax.plot(times, np.full(len(times), 1.04), "v", color=marks.series(place)["color"], markersize=4)
     else:
@@ -118,18 +120,18 @@ def _marker(case: _Case, marker: Longitudinal, kind: str, level: float, ax: Axes
     return key | _frame(case, ax)
 
 
-def _risks(case: _Case, table: str, names: list[str] | None, is_chance: bool, ax: Axes) -> Key:
+def _risks(case: _Case, table: str, names: list[str], places: dict[str, int], is_chance: bool, ax: Axes) -> Key:
     rows = getattr(case, table)
-    if len(rows := rows if names is None else rows[rows["outcome"].isin(names)]):
-        marks.own_legend(ax, _lines(case, rows, "outcome", 1, ax), "upper left" if table == "events" else "best")
+    key = _lines(case, rows[rows["outcome"].isin(names)], "outcome", places, ax)
     ax.set_ylim(0, min(ax.get_ylim()[1], 1.02) if is_chance else None)
-    return _frame(case, ax)
+    return _frame(case, ax) | {f"state: {name}" if table == _STATES else name: line for name, line in key.items()}
 
 
 def _case_panels(case: _Case, forecast: Forecast, kind: str, names: list[str]) -> list[Panel]:
     structure, drawn = forecast.design.structure, []
     for marker in (structure.markers[name] for name in names if name in structure.markers):
         label = f"Chance of each level of {marker.name}" if marker.family.has_levels else response_label(marker)
+        label = f"Chance of {label}" if marker.family.takes_trials and marker.trials == 1 else label
         label = f"Linear predictor of {marker.name}" if kind == "value" else label
         drawn.append((partial(_marker, case, marker, kind, forecast.level), label))
     events = {name: structure.events[name] for name in names if name in structure.events}
@@ -138,14 +140,17 @@ def _case_panels(case: _Case, forecast: Forecast, kind: str, names: list[str]) -
         for name, event in events.items()
         if (structure.can_reach(*event.states[::-1]) if event.states else event.kind == "recurrent")
     ]
+    places = {name: place for place, name in enumerate([*events, *[_FREE] * (_FREE in names)], 1)}
     for label, own, is_chance in (
         ("Cumulative incidence", [name for name in events if name not in counts], True),
         ("Expected number of events", counts, False),
         ("Chance of no terminal event", [_FREE] * (_FREE in names), True),
     ):
-        drawn += [(partial(_risks, case, "events", own, is_chance), label)] * bool(own)
+        drawn += [(partial(_risks, case, "events", own, places, is_chance), label)] * bool(own)
     if structure.transitions and _STATES in names:
-        drawn.append((partial(_risks, case, "states", None, True), "Chance of each state"))
+        states = state_names(structure)
+        places = {name: place for place, name in enumerate(states, len(places) + 1)}
+        drawn.append((partial(_risks, case, _STATES, states, places, True), "Chance of each state"))
     return [Panel(draw, case.title, structure.time, label) for draw, label in drawn]
 
 
@@ -166,8 +171,10 @@ def prediction(forecast: Forecast, kind: str, ids: Any, outcome: Any, landmark: 
     span = _span(forecast, people) if people else (0.0, 0.0)
     rows = [_case_panels(_case(forecast, each, kind, span), forecast, kind, names) for each in people]
     across = len(rows[0]) if rows else 0
-    columns = across if across in (2, 3, 4) else 4 if across % 4 == 0 else 3
-    layout = Layout("ids=, outcome= and landmark=", columns, 2.0 if len(rows) == 1 else 1.6, note=note)
+    columns = 2 if across == 2 else 4 if across % 4 == 0 and len(rows) > 1 else 3
+    layout = Layout(
+        "ids=, outcome= and landmark=", columns, 2.0 if len(rows) == 1 else 1.6, note=note, block=across * (across > 1)
+    )
     figure = compose([panel for row in rows for panel in row], ax, layout)
     if ax is None:
         _share_ranges(figure.axes, across)
