@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from jointmodels.analysis.draws import drawn_thetas
 from jointmodels.analysis.prior_draws import prior_draws
 from jointmodels.analysis.summary import SCALES, check_level
 from jointmodels.design.design import Design
@@ -47,8 +46,17 @@ def _smoothed(draws: Floats, grid: Floats, support: tuple[float, float]) -> Floa
     return np.asarray(np.interp(grid, edges[1:] - width / 2, density))
 
 
-def _grid(low: float, high: float, interval: Floats) -> Floats:
-    return np.union1d(np.linspace(low, high, _GRID), interval[(interval >= low) & (interval <= high)])
+def _grid(ends: Floats, marked: Floats) -> Floats:
+    return np.union1d(np.linspace(ends[0], ends[1], _GRID), marked[(marked >= ends[0]) & (marked <= ends[1])])
+
+
+def _window(posterior: Floats, prior: Floats | None, support: tuple[float, float]) -> Floats:
+    ends = np.quantile(posterior, [_TAIL, 1 - _TAIL])
+    ends = np.clip(ends + np.array([-0.1, 0.1]) * np.ptp(ends), *support)
+    if prior is None:
+        return ends
+    both = np.sort([*ends, *np.quantile(prior[np.isfinite(prior)], [0.01, 0.99])])[[0, -1]]
+    return both if np.ptp(both) < _COMPARABLE * np.ptp(ends) else ends
 
 
 def _of_draws(
@@ -56,24 +64,14 @@ def _of_draws(
 ) -> Iterator[dict[str, Floats]]:
     estimates = findings.estimates
     assert not isinstance(estimates, Wald)
-    posterior = values_by_row(
-        design, rows, drawn_thetas(findings, _DRAWS, 0) if estimates.records is None else estimates.draws
-    )
-    prior = priors and values_by_row(design, rows, prior_draws(design, priors, _DRAWS, np.random.default_rng(0)))
-    for place, (row, draws) in enumerate(zip(rows, posterior, strict=True)):
-        low, high = np.quantile(draws, [_TAIL, 1 - _TAIL])
-        grid = _grid(
-            *np.clip(np.array([low, high]) + np.array([-0.1, 0.1]) * (high - low), *_support(row)), intervals[place]
-        )
-        if prior is None:
-            yield {"value": grid, "density": _smoothed(draws, grid, _support(row))}
-            continue
-        first, last = np.quantile(prior[place][np.isfinite(prior[place])], [0.01, 0.99])
-        first, last = min(first, grid[0]), max(last, grid[-1])
-        if last - first < _COMPARABLE * np.ptp(grid):
-            grid = _grid(first, last, intervals[place])
-        density, before = (_smoothed(each, grid, _support(row)) for each in (draws, prior[place]))
-        yield {"value": grid, "density": density, "prior": before}
+    thetas = {"density": _thetas(findings, _DRAWS, 0) if estimates.records is None else estimates.draws}
+    if priors is not None:
+        thetas["prior"] = prior_draws(design, priors, _DRAWS, np.random.default_rng(0))
+    values = {name: values_by_row(design, rows, each) for name, each in thetas.items()}
+    for place, row in enumerate(rows):
+        draws, support = {name: each[place] for name, each in values.items()}, _support(row)
+        grid = _grid(_window(draws["density"], draws.get("prior"), support), intervals[place])
+        yield {"value": grid} | {name: _smoothed(each, grid, support) for name, each in draws.items()}
 
 
 def _of_wald(rows: list[Reported], summary: Floats, df: float) -> Iterator[dict[str, Floats]]:
@@ -88,9 +86,7 @@ def _of_wald(rows: list[Reported], summary: Floats, df: float) -> Iterator[dict[
             reach = law.ppf(1 - _TAIL) * spread
             # At a boundary the SD on the symmetric scale is all but endless.
             reach = reach if scale is LINEAR else min(reach, 3.0)
-            grid = np.union1d(
-                _grid(scale.back(centre - reach), scale.back(centre + reach), np.array([lower, upper])), [estimate]
-            )
+            grid = _grid(scale.back(centre + np.array([-reach, reach])), np.array([lower, estimate, upper]))
             density = law.pdf((scale.to(grid) - centre) / spread) / spread * scale.slope(grid)
         yield {"value": grid, "density": np.where(np.isfinite(density), density, np.nan)}
 

@@ -91,8 +91,12 @@ def prior_draws(design: Design, priors: Priors, n: int, rng: Generator) -> Float
     is_bell = np.isin(terms.shapes, [Shape.NORMAL, Shape.STUDENT])
     bells = np.unique(links[is_bell[links[:, 0]] & (terms.arguments.shapes[:, 1] == 0), 0])
     alone = np.unique(links[~np.isin(links[:, 0], bells), 1])
+    is_muted = np.isin(np.arange(len(is_bell)), bells)  # or those that hold such a coordinate would tilt its law
+    own = terms._replace(
+        shapes=np.where(is_muted, Shape.LINEAR.value, terms.shapes), settings=np.where(is_muted, 0.0, terms.settings)
+    )
     for place in alone[~is_drawn[alone]]:
-        thetas[:, place] = _invert(partial(_along, terms, design.start, place), _uniforms(rng, n))
+        thetas[:, place] = _invert(partial(_along, own, design.start, place), _uniforms(rng, n))
     is_drawn[alone] = True
     if len(bells):
         _solve_coefficients(terms, bells, np.flatnonzero(~is_drawn), thetas, rng)

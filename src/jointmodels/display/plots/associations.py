@@ -53,7 +53,7 @@ def _lag_map(rows: pd.DataFrame, label: str, colours: dict[str, Any], level: flo
     first = max(grid.index[0], grid.columns[0])
     key: Key = {}
     if first < (last := min(grid.index[-1], grid.columns[-1])):
-        (key["Same time"],) = ax.plot([first, last], [first, last], **marks.GUIDE | {"color": marks.INK})
+        (key["Same time"],) = ax.plot([first, last], [first, last], **marks.DARK_GUIDE)
     open_ = rows[(rows["lower"] <= 0) & (rows["upper"] >= 0) & (rows["quantity"] == "difference")]
     if len(open_):
         (dots,) = ax.plot(open_["time"], open_["covariate_time"], ".", color=marks.INK, markersize=1.5)

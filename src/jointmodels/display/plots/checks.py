@@ -101,7 +101,7 @@ def residuals(table: pd.DataFrame, structure: Structure, against: str | None, ax
 def _drift(rows: pd.DataFrame, coefficient: float, ax: Axes) -> Key:
     marks.cloud(ax, rows["elapsed"], rows["residual"])
     means = marks.period_means(rows["elapsed"], rows["residual"], rows["weight"])
-    fitted = ax.axhline(coefficient, **marks.GUIDE | {"color": marks.INK, "zorder": 2.5})
+    fitted = ax.axhline(coefficient, **marks.DARK_GUIDE)
     trend = marks.estimates(ax, means["time"], means, 1, linestyle="-", linewidth=1.3)
     return {"Fitted coefficient": fitted, "Mean by period, 95% interval": trend}
 

@@ -54,7 +54,12 @@ def _forest(table: pd.DataFrame, lines: pd.DataFrame, ax: Axes) -> None:
         ax.tick_params(axis="x", top=True, labeltop=True)
     for label, role in zip(ax.get_yticklabels(), lines["role"], strict=True):
         label.set(color="#666666" if role == "per" else marks.INK, weight="bold" if role == "event" else "normal")
-    beside = {"xycoords": ax.get_yaxis_transform(), "xytext": (6, 0), "textcoords": "offset points", "va": "center"}
+    beside: dict[str, Any] = {
+        "xycoords": ax.get_yaxis_transform(),
+        "xytext": (6, 0),
+        "textcoords": "offset points",
+        "va": "center",
+    }
     for at, row in zip(y, table.itertuples(), strict=True):
         text = with_interval(row.estimate, row.lower, row.upper)
         ax.annotate(text, (1, at), fontsize=label.get_fontsize(), **beside, **PLAIN)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 COLOURS = BLUE, RED, *_ = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 INK, GREY = "#222222", "#777777"
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "linestyle": "--", "zorder": 1.5}
+DARK_GUIDE: dict[str, Any] = GUIDE | {"color": INK, "zorder": 2.5}
 MOST_POINTS = 5000
 _DASHES = ("-", "--", "-.", ":")
 _EXTREMES = 50
@@ -62,7 +63,11 @@ def thinned(values: Floats) -> Integers:
 def cloud(ax: Axes, x: Any, y: Any, colour: str = BLUE) -> Any:
     x, y = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
     kept, is_dense = thinned(y), len(y) > 500
-    style = {"markersize": 2 if is_dense else 3, "alpha": 0.3 if is_dense else 0.55, "markeredgewidth": 0}
+    style: dict[str, Any] = {
+        "markersize": 2 if is_dense else 3,
+        "alpha": 0.3 if is_dense else 0.55,
+        "markeredgewidth": 0,
+    }
     return ax.plot(x[kept], y[kept], "o", color=colour, rasterized=is_dense, **style)[0]
 
 

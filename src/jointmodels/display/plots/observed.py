@@ -40,7 +40,10 @@ def _courses(rows: pd.DataFrame, scale: str, ax: Axes) -> Key:
         if len(shown := own[own["is_shown"]]) and scale != "share":
             breaks = np.flatnonzero(np.diff(shown["subject"])) + 1
             x, y = (np.insert(shown[column].to_numpy(), breaks, np.nan) for column in ("time", "value"))
-            style = {"color": marks.series(place)["color"] if group else marks.GREY, "rasterized": len(x) > 5000}
+            style: dict[str, Any] = {
+                "color": marks.series(place)["color"] if group else marks.GREY,
+                "rasterized": len(x) > 5000,
+            }
             (line,) = ax.plot(x, y, ".-", linewidth=0.5, markersize=2.5, markeredgewidth=0, alpha=0.4, **style)
             key |= {} if group else {"A subject": line}
         key[f"Mean, {group}" if group else "Mean of all"] = _mean_line(ax, own, own["value"], place)

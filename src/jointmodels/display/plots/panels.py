@@ -95,12 +95,12 @@ def _on_given(panels: Sequence[Panel], axes: list[Axes]) -> Figure:
     shown: Key = {}
     for panel, ax in zip(panels, axes, strict=True):
         key = {label: artist for label, artist in (panel.draw(ax) or {}).items() if label not in shown}
-        width, height = ax.bbox.size / ax.figure.dpi
+        width, height = ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
         _label(ax, panel, width, height)
         if key and ax.get_legend() is None:
             add_legend(ax, key, characters(0.7 * width), fontsize="small")
             shown |= key
-    return axes[0].figure.figure  # type: ignore[return-value]
+    return axes[0].figure.figure
 
 
 def _cells(n: int, layout: Layout) -> list[tuple[int, int]]:

@@ -50,10 +50,10 @@ def _people(forecast: Forecast, ids: Any, landmark: Any) -> tuple[list[Newcomers
     if unknown := [repr(each) for each in chosen if each not in pd.Index(everyone)]:
         raise DataError(f"This prediction has no id {first_few(unknown)}. It has {first_few(everyone)}.")
     cases = [
-        people.select(is_own)
+        people.among(own)
         for each in dict.fromkeys(chosen)
         for people in forecast.groups
-        if (is_own := np.asarray(people.cohort.ids == each)).any()
+        if len(own := np.flatnonzero(people.cohort.ids == each))
     ]
     if landmark is not None:
         known = dict.fromkeys(f"{people.landmark[0]:g}" for people in cases)
@@ -111,12 +111,12 @@ def _marker(case: _Case, marker: Longitudinal, kind: str, level: float, ax: Axes
         if len(seen) and (kind != "value" or marker.link == "identity"):
             x, y = seen["time"].to_numpy(float), seen["value"].to_numpy(float)
             (key["Observed"],) = ax.plot(x, y, "o", color=marks.INK, markersize=3, zorder=3)
-        for label, own, style in (
-            ("Fitted", rows[rows["time"] <= case.landmark], {"color": marks.GREY}),
-            ("Predicted", rows[rows["time"] >= case.landmark], {}),
+        for label, own, colour in (
+            ("Fitted", rows[rows["time"] <= case.landmark], marks.GREY),
+            ("Predicted", rows[rows["time"] >= case.landmark], marks.BLUE),
         ):
             if len(own) > 1 or (len(rows) == 1 and len(own)):
-                key[f"{label}, {interval_label(level)}"] = marks.curve(ax, own["time"], own, **style)
+                key[f"{label}, {interval_label(level)}"] = marks.curve(ax, own["time"], own, color=colour)
     return key | _frame(case, ax)
 
 
