@@ -13,7 +13,6 @@ import pytest
 from matplotlib.image import imread
 
 import jointmodels as jm
-from jointmodels.display.report import page as report_page
 
 VISITS, SUBJECTS = (
     table[table["id"] <= 120].assign(id=lambda table: "patient-" + table["id"].astype(str))
@@ -156,6 +155,14 @@ def test_a_failure_to_converge_comes_first_and_reaches_the_methods(report):
     assert "did not converge" in fit._repr_html_()
 
 
+def test_estimates_that_are_not_finite_still_make_a_report(report, monkeypatch):
+    fit = fitted(BILI, DEATH)
+    estimates = replace(fit._findings.estimates, covariance=np.nan * fit._findings.estimates.covariance)
+    monkeypatch.setattr(fit, "_findings", replace(fit._findings, estimates=estimates, problems=["no peak was found"]))
+    page = report(fit, plots=True)
+    assert "n/a to n/a" in page.text and "checks" not in page.sections and len(page.all("img")) == 1
+
+
 @pytest.mark.parametrize("passed", [True, False])
 def test_a_failed_approximation_is_flagged(report, monkeypatch, passed):
     findings = joint()._findings
@@ -173,8 +180,10 @@ def test_a_loaded_fit_leaves_out_what_needs_subjects(whole, report, tmp_path):
 
 
 def test_a_large_cohort_is_sampled_and_says_so(report, monkeypatch):
-    monkeypatch.setattr(report_page, "_MOST_TESTED", 80)
-    page = report(joint())
+    for name in ("page._WORK", "figures._WORK", "subjects._FEWEST"):
+        monkeypatch.setattr(f"jointmodels.display.report.{name}", 80)
+    page = report(joint(), plots=True)
+    assert "From a random 80 of the 120 subjects" in page.text
     assert "random sample of 80 subjects" in page.text and "to 120 subjects" in page.methods
     assert len(joint().random_effects()) == 2 * 120
 

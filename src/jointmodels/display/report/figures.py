@@ -15,7 +15,7 @@ from jointmodels.inference.estimates import Posterior
 from jointmodels.spec.priors import Key
 
 _MOST_OUTCOMES, _MOST_PANELS, _MOST_TRACES, _MOST_RATIOS = 12, 9, 6, 40
-_MOST_SUBJECTS, _REPLICATES = 2_000, 100
+_WORK, _REPLICATES = 16_000, 100
 
 
 class Picture(NamedTuple):
@@ -64,7 +64,7 @@ def _of_hazards(fit: Any, ratios: pd.DataFrame, level: float) -> Iterator[Pictur
             "hazards",
             "Hazard ratios",
             "A forest plot of the hazard ratios of",
-            "An interval that crosses the dashed line at 1 is compatible with no effect. Each ratio is per its own unit.",
+            "An interval that crosses the line at 1 is compatible with no effect. Each ratio has its own unit.",
             fit.plot.hazard_ratios,
             _terms(list(ratios.index), _MOST_RATIOS),
             level=level,
@@ -83,7 +83,7 @@ def _of_hazards(fit: Any, ratios: pd.DataFrame, level: float) -> Iterator[Pictur
         "hazards",
         "Baseline hazards",
         "Curves of the baseline hazard over time, for",
-        "The event rate with every covariate and association at zero. Read its shape: no subject need have that level.",
+        "The event rate with every term at zero. No subject need be like that, so its level may be very uncertain.",
         fit.plot.baseline_hazard,
         _outcomes(list(events)),
         level=level,
@@ -91,11 +91,8 @@ def _of_hazards(fit: Any, ratios: pd.DataFrame, level: float) -> Iterator[Pictur
 
 
 def _of_posterior(fit: Any, level: float) -> Iterator[Picture]:
-    design: Design = fit._design
-    rows = sorted(
-        design.reported, key=lambda row: (row.kind != "association", row.outcome not in design.structure.events)
-    )
-    if rows:
+    events = fit._design.structure.events
+    if rows := sorted(fit._design.reported, key=lambda row: (row.kind != "association", row.outcome not in events)):
         yield _picture(
             "priors",
             "Posteriors beside priors",
@@ -105,84 +102,100 @@ def _of_posterior(fit: Any, level: float) -> Iterator[Picture]:
             _terms([(row.outcome, row.term) for row in rows]),
             level=level,
         )
-    if rows and fit.method == "mcmc":
-        r_hats = fit.diagnostics["parameters"]["r_hat"].fillna(float("inf"))
+
+
+def _of_chains(fit: Any) -> Iterator[Picture]:
+    r_hats = fit.diagnostics["parameters"]["r_hat"].fillna(float("inf"))
+    if keys := sorted(((row.outcome, row.term) for row in fit._design.reported), key=lambda key: -r_hats[key]):
         yield _picture(
             "diagnostics",
             "Traces",
             "Each chain's draws in order, for",
             "Chains that agree overlap in an even band. Parameters with a high R-hat are chosen first.",
             fit.plot.traces,
-            _terms(sorted(((row.outcome, row.term) for row in rows), key=lambda key: -r_hats[key]), _MOST_TRACES),
+            _terms(keys, _MOST_TRACES),
         )
 
 
-def _of_markers(fit: Any, names: list[str]) -> Iterator[Picture]:
-    yield _picture(
+def _of_data(fit: Any, markers: list[str]) -> Picture:
+    return _picture(
         "data",
         "What was observed",
-        "Observed values over time, for",
-        "Thick lines are means or shares among those still measured, and any thin lines are a sample of subjects.",
+        "Observed values over time, or their distribution, for",
+        "Thick lines are means or shares among those still measured, and any faint lines are a sample of subjects.",
         fit.plot.trajectories,
-        _outcomes(names),
-    )
-    yield _picture(
-        "checks",
-        "Residuals",
-        "Quantile residuals against time and against normal quantiles, for",
-        "If the model suits the data, these scatter evenly about zero over time, and follow the diagonal.",
-        fit.plot.residuals,
-        _outcomes(names),
-        kind="quantile",
+        _outcomes(markers),
     )
 
 
-def _of_subjects(fit: Any, level: float) -> Iterator[Picture]:
+def _of_effects(fit: Any, level: float) -> Picture:
+    return _picture(
+        "estimates",
+        "Random effects",
+        "Subjects in order of their estimates, for the random",
+        "How each subject departs from the average. Intervals that miss zero mark subjects who clearly differ.",
+        fit.plot.random_effects,
+        _terms(fit._design.covariance.names),
+        level=level,
+    )
+
+
+def _of_checks(fit: Any, markers: list[str], events: list[str], level: float) -> Iterator[Picture]:
     design: Design = fit._design
-    rows = design.cohort.markers | design.cohort.events
-    present = [name for name in design.predictors if len(rows[name].subject)]
-    if design.covariance.names:
-        yield _picture(
-            "estimates",
-            "Random effects",
-            "Subjects in order of their estimates, for the random",
-            "How each subject departs from the average. Intervals that miss zero mark subjects who clearly differ.",
-            fit.plot.random_effects,
-            _terms(design.covariance.names),
-            level=level,
-        )
-    if tested := testable_events(design):
+    if columns := {name: regressors(design, design.structure.events[name]) for name in testable_events(design)}:
         yield _picture(
             "checks",
             "Schoenfeld residuals",
             "Scaled Schoenfeld residuals over time, for",
             "Their mean traces the term's effect over time. It is flat if hazards are proportional.",
             fit.plot.schoenfeld,
-            _terms(
-                [(name, each.label) for name in tested for each in regressors(design, design.structure.events[name])]
-            ),
+            _terms([(name, each.label) for name, own in columns.items() for each in own]),
         )
-    if markers := [name for name in present if name in design.structure.markers]:
-        yield from _of_markers(fit, markers)
+    if markers:
+        yield _picture(
+            "checks",
+            "Residuals",
+            "Quantile residuals against time and against normal quantiles, for",
+            "If the model suits the data, these scatter evenly about zero over time, and follow the diagonal.",
+            fit.plot.residuals,
+            _outcomes(markers),
+            kind="quantile",
+        )
     yield _picture(
         "checks",
         "Predictive checks",
         "Observed statistics over those of replicated data, for",
-        f"The data beside {_REPLICATES} sets simulated from the fit. Points far outside a band show what the model misses.",
+        f"The data beside {_REPLICATES} sets simulated from the fit. A point far outside its band is a misfit.",
         fit.plot.predictive_check,
-        _outcomes(present),
+        _outcomes(events + markers),
         replicates=_REPLICATES,
         level=level,
     )
 
 
+def _of_subjects(whole: Any, level: float) -> list[Picture]:
+    fit = sampled(whole, _WORK)
+    cohort, n = fit._design.cohort, whole._design.synopsis.n_subjects
+    rows = cohort.markers | cohort.events
+    present = [name for name in fit._design.predictors if len(rows[name].subject)]
+    markers, events = ([name for name in present if name in kind] for kind in (cohort.markers, cohort.events))
+    pictures = [_of_data(fit, markers)] if markers else []
+    if fit.converged:
+        pictures += [_of_effects(fit, level)] if fit._design.covariance.names else []
+        pictures += _of_checks(fit, markers, events, level)
+    remark = f" From a random {len(cohort.ids):,} of the {n:,} subjects." * (len(cohort.ids) < n)
+    return [picture._replace(caption=picture.caption + remark) for picture in pictures]
+
+
 def figures(fit: Any, ratios: pd.DataFrame, level: float) -> dict[str, list[tuple[Picture, Image]]]:
-    """By section of the page."""
-    pictures = list(_of_hazards(fit, ratios, level)) if fit._design.structure.events else []
-    pictures += _of_posterior(fit, level) if isinstance(fit._findings.estimates, Posterior) else []
-    if n := len(fit._design.cohort.ids):
-        remark = f" From a random {_MOST_SUBJECTS:,} of the {n:,} subjects." * (n > _MOST_SUBJECTS)
-        pictures += [p._replace(caption=p.caption + remark) for p in _of_subjects(sampled(fit, _MOST_SUBJECTS), level)]
+    """By section of the page. Estimates that did not converge get none, as a plot can be copied without its warning."""
+    pictures = _of_subjects(fit, level) if len(fit._design.cohort.ids) else []
+    if fit.converged and fit._design.structure.events:
+        pictures += _of_hazards(fit, ratios, level)
+    if fit.converged and isinstance(fit._findings.estimates, Posterior):
+        pictures += _of_posterior(fit, level)
+    if fit.method == "mcmc":
+        pictures += _of_chains(fit)
     sections: dict[str, list[tuple[Picture, Image]]] = {}
     for picture in pictures:
         sections.setdefault(picture.section, []).append((picture, drawn(picture.plot)))

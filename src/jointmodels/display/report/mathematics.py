@@ -67,7 +67,7 @@ def _marker(structure: Structure, marker: Longitudinal) -> Equations:
         settings += [f"{marker.trials} trials"] * (marker.trials != 1)
         law = _LAW.format(response, name[0].upper() + name[1:], Markup(", ").join(settings))
     linked = Markup("{}({}) = ").format(marker.link, _MU) * (marker.link != "identity" and not family.has_levels)
-    remarks = [f"Between visits, {column} is held at {value!r}." for column, value in marker.hold.items()]
+    remarks = [f"Between visits, {column} is held at {value}." for column, value in marker.hold.items()]
     remarks += ["Each level k but the first has its own coefficients."] * (family.name == "categorical")
     remarks += ["μ is the mean of the counts that are not extra zeros."] * family.zero_inflated
     remarks += ["μ is a share of the range."] * (marker.bounds != (0.0, 1.0))

@@ -67,7 +67,7 @@ def _marker(design: Design, marker: Longitudinal) -> str:
     link = f"cumulative {marker.link}" if marker.family.name == "ordinal" else marker.link
     law = f"{family_name(marker)}{f' of {marker.trials} trials' * (marker.trials != 1)}{censoring(marker)}"
     size = counted(design.synopsis.extents[marker.name].size, "measurement")
-    held = "".join(f" Between visits, {column} was held at {value!r}." for column, value in marker.hold.items())
+    held = "".join(f" Between visits, {column} was held at {value}." for column, value in marker.hold.items())
     name = "" if marker.name in marker.response_columns else f"named {marker.name}; "
     right = _right_side(design.structure, marker)
     return f"The outcome {marker.response} ({name}{size}) was modelled as {law} ({link} link){right}.{held}"

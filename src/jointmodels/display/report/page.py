@@ -16,12 +16,12 @@ from jointmodels.display.report.rendering import render
 from jointmodels.display.report.subjects import refuse_ids, sampled, testable_events
 from jointmodels.inference.result import Result
 
-_MOST_TESTED = 10_000  # subjects
+_WORK = 100_000
 _SIGNIFICANCE = 0.05
 
 
 def _proportional_hazards(fit: Any) -> dict[str, Any]:
-    tested = sampled(fit, _MOST_TESTED)
+    tested = sampled(fit, _WORK)
     if not testable_events(tested._design):
         return {"tests": None}
     tests: pd.DataFrame = tested.proportional_hazards()
@@ -64,5 +64,5 @@ def report_html(fit: Any, title: str | None, level: float, plots: bool) -> str:
         version=version("jointmodels"),
         ratios=tables.ratio_table(ratios, level) if len(ratios) else None,
         has_direct=any(ratios.get("direct", [])),
-        **({"tests": None} if is_loaded else _proportional_hazards(fit)),
+        **(_proportional_hazards(fit) if fit.converged and not is_loaded else {"tests": None}),
     )

@@ -11,6 +11,8 @@ from jointmodels.design.design import Design
 from jointmodels.errors import ModelError
 from jointmodels.spec.syntax import column_names
 
+_FEWEST = 1_000  # subjects in a sample
+
 
 def refuse_ids(design: Design) -> None:
     encoders = {name: predictor.encoder for name, predictor in design.predictors.items()}
@@ -21,9 +23,13 @@ def refuse_ids(design: Design) -> None:
             raise ModelError(f"{name}: the levels of {named[0]} would name subjects, and a report holds nobody's id.")
 
 
-def sampled(fit: Any, most: int) -> Any:
-    """The fit, with at most this many of its subjects: always the same random ones."""
+def sampled(fit: Any, work: int) -> Any:
+    """The fit, with as many subjects as the work allows: always the same random ones.
+
+    A subject costs about the square of their number of random effects.
+    """
     design = fit._design
+    most = max(_FEWEST, work // max(len(design.covariance.names), 2) ** 2)
     if (n := len(design.cohort.ids)) <= most:
         return fit
     fewer = copy(fit)

@@ -66,6 +66,10 @@ def _level(marker: Longitudinal, association: Association) -> str:
     return f"underlying level of {marker.response}" + f" on the {marker.link} scale" * (marker.link != "identity")
 
 
+def _duration(structure: Structure, length: float) -> str:
+    return f"{length:g} unit{'s' * (length != 1)} of {structure.time}"
+
+
 def association_meaning(structure: Structure, association: Association) -> str:
     """Of the term inside any poly() or s()."""
     marker, source = structure.markers.get(association.source), association.source
@@ -75,13 +79,16 @@ def association_meaning(structure: Structure, association: Association) -> str:
         current="" if association.lag else "current ",
         level=_level(marker, association),
         source=source,
-        span=f"over the last {association.window:g} on the clock" if association.window else "since the time origin",
+        span=f"over the last {_duration(structure, association.window)}"
+        if association.window
+        else "since the time origin",
     )
     if association.component:
         meaning += f" ({association.component} only)"
     if association.kind == "intercept" and association.on_response_scale:
         meaning += ", on the scale of the response"
-    return meaning + f", lagged by {association.lag:g}" * bool(association.lag and not association.is_constant)
+    is_lagged = bool(association.lag) and not association.is_constant
+    return meaning + f", lagged by {_duration(structure, association.lag)}" * is_lagged
 
 
 def model_kind(design: Design) -> str:
