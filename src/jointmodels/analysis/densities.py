@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from jointmodels.analysis.draws import drawn_thetas
 from jointmodels.analysis.prior_draws import prior_draws
 from jointmodels.analysis.summary import SCALES, check_level
 from jointmodels.design.design import Design
@@ -64,7 +65,7 @@ def _of_draws(
 ) -> Iterator[dict[str, Floats]]:
     estimates = findings.estimates
     assert not isinstance(estimates, Wald)
-    thetas = {"density": _thetas(findings, _DRAWS, 0) if estimates.records is None else estimates.draws}
+    thetas = {"density": drawn_thetas(findings, _DRAWS, 0) if estimates.records is None else estimates.draws}
     if priors is not None:
         thetas["prior"] = prior_draws(design, priors, _DRAWS, np.random.default_rng(0))
     values = {name: values_by_row(design, rows, each) for name, each in thetas.items()}
