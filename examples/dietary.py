@@ -1,10 +1,10 @@
 """Diet and death, corrected for the day-to-day noise of two 24-hour recalls.
 
-python examples/dietary.py [visits.csv subjects.csv]
+python examples/dietary.py [SIZE | visits.csv subjects.csv]
 
-Without files it simulates a cohort. `visits` needs id, year, recall (0 or 1) and the four intakes. `subjects` needs
-id, years, dead, female, age_z, bmi_z, black, diabetes and wave. With weight, stratum and psu, it is also fitted as
-a survey.
+Without files it simulates a cohort, of 2,500 unless told. `visits` needs id, year, recall (0 or 1) and the four
+intakes. `subjects` needs id, years, dead, female, age_z, bmi_z, black, diabetes and wave. With weight, stratum and
+psu, it is also fitted as a survey.
 """
 
 import sys
@@ -27,7 +27,7 @@ def dietary_model(term, covariates="female + bmi_z + age_z + black + recall + wa
     return jm.Model(*intakes, death, id="id", time="year")
 
 
-def simulated_cohort(n=2500):
+def simulated_cohort(n):
     rng = np.random.default_rng(1)
     subjects = pd.DataFrame({"id": range(n), "wave": rng.choice(["2009-2012", "2013-2016"], n)})
     subjects[["age_z", "bmi_z"]] = rng.normal(size=(n, 2))
@@ -58,9 +58,15 @@ def per_unit(fit, naive, per):
     return table[["estimate", "sd", "ratio", "ratio_lower", "ratio_upper", "per"]]
 
 
-if len(sys.argv) not in (1, 3):
-    sys.exit(__doc__)
-visits, subjects = map(pd.read_csv, sys.argv[1:]) if sys.argv[1:] else simulated_cohort()
+match sys.argv[1:]:
+    case []:
+        visits, subjects = simulated_cohort(2500)
+    case [size] if size.isdigit():
+        visits, subjects = simulated_cohort(int(size))
+    case [_, _] as files:
+        visits, subjects = map(pd.read_csv, files)
+    case _:
+        sys.exit(__doc__)
 
 # The hazard follows the log of usual intake.
 model = dietary_model("value({})")
