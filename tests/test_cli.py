@@ -65,6 +65,16 @@ def test_fit_matches_the_library(capsys, arguments, method):
     assert capsys.readouterr().out == f"{fit}\n"
 
 
+def test_report(capsys):
+    assert main([*FIT, "--report", "fit.html"]) == 0
+    assert "value(bili)" in Path("fit.html").read_text(encoding="utf-8")
+    for path, cause in (("visits.csv", "input files"), ("fit.pdf", "name it fit.html"), ("no/fit.html", "folder")):
+        capsys.readouterr()
+        assert main([*FIT, "--save", "fit.jm", "--report", path]) != 0
+        assert cause in capsys.readouterr().err
+        assert not Path("fit.jm").exists()
+
+
 def test_layouts_of_files():
     write_model(MODEL.replace("~ year", "~ stage + year"))
     VISITS.merge(SUBJECTS).to_csv("wide.csv")

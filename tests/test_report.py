@@ -10,6 +10,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import style
 from matplotlib.image import imread
 
 import jointmodels as jm
@@ -101,7 +102,8 @@ def test_plots_decode_and_are_described(whole):
 
 
 def test_the_same_fit_gives_the_same_bytes(whole, report):
-    assert report(joint(), plots=True).source == whole.source
+    with style.context("dark_background"):
+        assert report(joint(), plots=True).source == whole.source
 
 
 @pytest.mark.parametrize("level", [0.95, 0.8])

@@ -7,6 +7,7 @@ from pathlib import Path
 import jointmodels as jm
 from jointmodels.cli.files import check_outputs, given_tables, write_each
 from jointmodels.cli.messages import convergence_code, say
+from jointmodels.display.report.destination import check_destination
 from jointmodels.display.tables import write_csv
 from jointmodels.modelfile import read_model
 
@@ -46,7 +47,10 @@ def _fit(arguments: argparse.Namespace) -> int:
     if arguments.method and arguments.method != "mcmc":
         options = {key: value for key, value in options.items() if key not in ("chains", "draws")}
     options |= {key: value for key in ("method", "seed", "threads") if (value := getattr(arguments, key)) is not None}
-    check_outputs([arguments.save, arguments.summary], [arguments.model, options.get("start"), *files])
+    outputs = [arguments.save, arguments.summary, arguments.report]
+    check_outputs(outputs, [arguments.model, options.get("start"), *files])
+    if arguments.report:
+        check_destination(arguments.report)
     if "start" in options:
         options["start"] = jm.load(options["start"])
     fit = model.fit(**tables, **options)
@@ -54,6 +58,7 @@ def _fit(arguments: argparse.Namespace) -> int:
     code = write_each(
         (arguments.save, fit.save),
         (arguments.summary, lambda path: write_csv(fit.summary(), path)),
+        (arguments.report, fit.report),
     )
     print(fit, flush=True)
     convergence = convergence_code(fit)

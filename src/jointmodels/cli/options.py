@@ -19,7 +19,7 @@ examples:
 _FIT_HELP = """\
 example:
   jointmodels fit model.toml --visits visits.csv --subjects subjects.csv \\
-      --summary summary.csv --save fit.jm
+      --summary summary.csv --save fit.jm --report fit.html
 
 model.toml mirrors the Python calls:
   id = "id"
@@ -73,6 +73,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     output = _add_shared(parser)
     output("--summary", metavar="CSV", help="the table of estimates")
     output("--save", metavar="FILE", help="the fit, for `jointmodels predict` or jm.load")
+    output("--report", metavar="HTML", help="one page to share: estimates, diagnostics, plots and methods")
 
 
 def _add_predict(parser: argparse.ArgumentParser) -> None:

@@ -61,7 +61,7 @@ def _marker(structure: Structure, marker: Longitudinal) -> Equations:
         law = Markup("log {{Pr({0} = <var>k</var>) / Pr({0} = first level)}} = {1}").format(response, _ETA)
     else:
         location = "median" if family.name == "lognormal" else "probability" if family.takes_trials else "mean"
-        settings = [Markup("{} {}").format(location, _ETA if marker.link == "identity" else _MU)]
+        settings: list[str] = [Markup("{} {}").format(location, _ETA if marker.link == "identity" else _MU)]
         settings += [_ROLES.get(family.name, {}).get(each.name, each.name) for each in family.parameters]
         settings += ["zero"] * family.zero_inflated
         settings += [f"{marker.trials} trials"] * (marker.trials != 1)
