@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.optimize import minimize
 from scipy.special import expit, logit
+from scipy.stats import mannwhitneyu
 from sksurv.metrics import brier_score, cumulative_dynamic_auc
 from sksurv.nonparametric import cumulative_incidence_competing_risks
 from sksurv.util import Surv
@@ -37,7 +38,8 @@ def scored(*arguments, **others):
 
 
 def by_scikit_survival(time, happened, risk, horizon):
-    y = Surv.from_arrays(happened, time)
+    """It would count the censoring tied with an event in that event's weight, so events are put just before."""
+    y = Surv.from_arrays(happened, time - 1e-9 * happened)
     return cumulative_dynamic_auc(y, y, risk, [horizon])[0][0], brier_score(y, y, 1 - risk, [horizon])[1][0]
 
 
@@ -45,7 +47,7 @@ def by_loops(time, cause, risk, horizon):
     """AUC and Brier score from their definitions, with everyone who is no case as a control."""
     weight = np.zeros(len(time))
     for i in np.flatnonzero((cause > 0) | (time > horizon)):
-        lost = np.unique(time[(cause == 0) & (time <= min(time[i], horizon))])
+        lost = np.unique(time[(cause == 0) & (time < time[i]) & (time <= horizon)])
         staying = [(time > u).sum() / ((time > u) | ((time == u) & (cause == 0))).sum() for u in lost]
         weight[i] = 1 / np.prod(staying)
     case = (cause == 1) & (time <= horizon)
@@ -54,9 +56,20 @@ def by_loops(time, cause, risk, horizon):
     return (pairs * wins).sum() / pairs.sum(), np.mean(weight * (case - risk) ** 2)
 
 
-@pytest.mark.parametrize("step", [None, 0.25])
-def test_one_event_agrees_with_scikit_survival(step):
-    time, cause, risk = sample(400, step=step)
+def test_times_in_whole_years_leave_the_scores_unbiased():
+    time, cause, risk = sample(100_000, rival=0.1, step=1.0)
+    rng = np.random.default_rng(0)  # the same subjects, with no censoring
+    rate = 0.25 * np.exp(rng.normal(size=len(time)))
+    _, own, rival = np.ceil(rng.exponential(size=(3, len(time))) / [rate * 0 + 1, rate, rate * 0 + 0.1])
+    case = (own < rival) & (own <= HORIZON)
+    area = mannwhitneyu(risk[case], risk[~case]).statistic / case.sum() / (~case).sum()
+    found = scored(time, cause, risk).loc[["auc", "brier"]]
+    assert (abs(found["estimate"] - [area, np.mean((case - risk) ** 2)]) < 3 * found["sd"]).all()
+    assert (found["sd"] < 0.01 * found["estimate"]).all()
+
+
+def test_one_event_without_ties_agrees_with_scikit_survival():
+    time, cause, risk = sample(400)
     found = scored(time, cause, risk).loc[["auc", "brier"], "estimate"]
     np.testing.assert_allclose(found, by_scikit_survival(time, cause == 1, risk, HORIZON), rtol=1e-12)
 
@@ -78,7 +91,7 @@ def test_a_study_that_closes_at_the_horizon_keeps_its_controls():
 
 def test_the_calibration_slope_is_a_weighted_logistic_regression():
     time, cause, risk = sample(300, rival=0.3)
-    weights = risk_set(time, cause, risk).calibration_weights
+    weights = risk_set(time, cause, risk).weights
 
     def loss(line):
         eta = line[0] + line[1] * logit(risk)
@@ -88,15 +101,14 @@ def test_the_calibration_slope_is_a_weighted_logistic_regression():
     assert slope == pytest.approx(minimize(loss, [0, 1]).x[1], abs=1e-5)
 
 
-@pytest.mark.parametrize("through_ties", [True, False])
 @pytest.mark.parametrize("name", METRICS)
-def test_influences_are_derivatives_in_each_subjects_weight(name, through_ties):
+def test_influences_are_derivatives_in_each_subjects_weight(name):
     time, cause, risk = sample(50, rival=0.3, step=0.25)
     mass = np.random.default_rng(1).uniform(0.5, 2, len(time))
 
     def at(change):
         fates = Fates(time, cause == 1, cause == 0, mass * np.exp(change))
-        return METRICS[name].compute(Weights(fates, HORIZON, through_ties), risk)
+        return METRICS[name].compute(Weights(fates, HORIZON), risk)
 
     slopes = [(at(step).value - at(-step).value) / 2e-5 for step in 1e-5 * np.eye(len(time))]
     np.testing.assert_allclose(at(0.0).influence, slopes, atol=1e-7, equal_nan=False)

@@ -8,6 +8,7 @@ import pytest
 
 import jointmodels as jm
 from jointmodels import DataError, Event, Longitudinal, ModelError
+from jointmodels.analysis.prediction.sampling import summarise
 
 VISITS, SUBJECTS = jm.datasets.pbc()
 VISITS, SUBJECTS = VISITS[VISITS.id <= 150], SUBJECTS[SUBJECTS.id <= 150]
@@ -81,7 +82,7 @@ def test_nothing_after_the_landmark_matters(fit, clean):
         bili=visits.bili.mask(late, 30), dose=visits.dose.mask(late), site=visits.site.mask(late, "?")
     )
     for tables in (
-        (visits[~late], COVARIATES),
+        (visits[~late], of(COVARIATES)),
         (changed, subjects.assign(years=3.01, status=["dead", "transplant", "alive"])),
         (visits, subjects.assign(years=[1, 3, None], status=["alive", "alive", None])),
     ):
@@ -157,10 +158,33 @@ def test_whom_it_is_for(fit):
         return list(fit.predict(*tables, times=9, **options).hazards.id.unique())
 
     visits, subjects = VISITS.drop(columns="dose"), of(SUBJECTS, range(1, 7)).assign(dose=1.0)
-    assert ids(of(visits, [2]), subjects) == ids(of(visits, [2]), COVARIATES.assign(dose=1.0)) == [2]
-    assert ids(of(visits, [2]), subjects.drop(columns=["years", "status"])) == [1, 2, 3, 4, 5, 6]
-    assert ids(of(visits, [2]), subjects, ids="all") == ids(of(visits, range(1, 6)), subjects) == [1, 2, 3, 4, 5, 6]
-    assert ids(of(visits, range(1, 7)), subjects, landmark=3) == [2, 4, 5, 6]  # 1 and 3 died before it
+    new = pd.DataFrame({"id": [901, 902], "years": [np.nan, 0.0], "status": [None, "alive"]})
+    new = subjects[:2].drop(columns=list(new)).assign(**new)
+    with warnings.catch_warnings(action="error"):
+        assert ids(of(visits, [2]), subjects) == [2]
+        assert ids(of(visits, [2]), pd.concat([subjects, new])) == [2, 901, 902]
+        assert ids(of(visits, [2]), subjects.drop(columns=["years", "status"])) == [1, 2, 3, 4, 5, 6]
+        assert ids(of(visits, [2]), subjects, ids="all") == ids(None, subjects) == [1, 2, 3, 4, 5, 6]
+        assert ids(of(visits, range(1, 7)), subjects, landmark=3) == [2, 4, 5, 6]  # 1 and 3 died before it
+    with pytest.warns(UserWarning, match=r"Predicted for 1 subject with no visits \(id 6\)"):
+        assert ids(of(visits, range(1, 6)), subjects) == [1, 2, 3, 4, 5, 6]
+    with pytest.warns(UserWarning, match="Predicted for 29 subjects with no visits"):
+        assert len(ids(of(visits, [2]), COVARIATES[:30].assign(dose=1.0))) == 30
+    with pytest.warns(UserWarning, match=r"Left out 1 subject with no visits \(id 902\)"):
+        assert ids(of(visits, [2]), pd.concat([subjects, new]), landmark={2: 3, 901: 0}) == [2, 901]
+
+
+@pytest.mark.parametrize("n", [8, 2048])
+def test_summaries_interpolate_the_weighted_draws_and_never_round_past_them(n):
+    rng = np.random.default_rng(0)
+    weights = rng.dirichlet(np.ones(n))
+    values = np.vstack([rng.normal(size=(5, n)), np.minimum(rng.uniform(0, 1.5, (500, n)), 1), np.ones(n)])
+    table = summarise(values, weights, 0.9)
+    for row, found in zip(values[:5], table, strict=False):
+        order = row.argsort()
+        middles = weights[order].cumsum() - weights[order] / 2
+        np.testing.assert_allclose(found[2:], np.interp([0.05, 0.5, 0.95], middles, row[order]), atol=1e-10)
+    assert table[5:].max() == 1 and (np.diff(table[:, 2:]) >= 0).all()
 
 
 def test_extrapolation_warns_once(fit):

@@ -29,7 +29,7 @@ def prior_table(design: Design, result: Findings) -> pd.DataFrame:
     return pd.DataFrame({"prior": [described[key] for key in keys]}, index)
 
 
-def _thetas(result: Findings, n: int, seed: int) -> Floats:
+def drawn_thetas(result: Findings, n: int, seed: int) -> Floats:
     rng, estimates = np.random.default_rng(seed), result.estimates
     if isinstance(estimates, Wald):
         return rng.multivariate_normal(estimates.centre, estimates.covariance, n, check_valid="ignore")
@@ -42,7 +42,7 @@ def _thetas(result: Findings, n: int, seed: int) -> Floats:
 def draw_table(design: Design, result: Findings, n: int, seed: int) -> pd.DataFrame:
     if not isinstance(n, Integral) or not 1 <= n <= MOST_DRAWS:
         raise ModelError(f"The number of draws must be a whole number from 1 to {MOST_DRAWS:,}, not {n!r}.")
-    values = reported_values(design, design.reported, _thetas(result, n, whole_number("seed", seed, 0)))
+    values = reported_values(design, design.reported, drawn_thetas(result, n, whole_number("seed", seed, 0)))
     return pd.DataFrame(values, pd.RangeIndex(n, name="draw"), row_index(design.reported))
 
 
@@ -58,7 +58,7 @@ def datatree(design: Design, result: Findings, mode: Mode | None) -> Any:
         )
     records, dimensions = posterior.records, ("chain", "draw")
     shape = _INDEPENDENT_CHAINS if records is None else records.shape[:2]
-    thetas = _thetas(result, shape[0] * shape[1], 0) if records is None else posterior.draws
+    thetas = drawn_thetas(result, shape[0] * shape[1], 0) if records is None else posterior.draws
     coordinates = dict(zip(dimensions, map(np.arange, shape), strict=True))
     groups = {"posterior": xr.Dataset(coords=coordinates)}
     for outcome in dict.fromkeys(row.outcome for row in design.reported):

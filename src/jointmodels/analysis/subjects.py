@@ -31,7 +31,7 @@ def conditional_moments(
         yield theta, *likelihood.moments(theta, likelihood.frames(theta, frames), rule)
 
 
-class _Pooled:
+class Pooled:
     """The mean and SD of a mixture, from its components' means and variances."""
 
     def __init__(self) -> None:
@@ -54,7 +54,7 @@ class _Pooled:
 
 def random_effects(design: Design, result: Findings, workers: Workers, level: float) -> pd.DataFrame:
     check_level(level)
-    basis, names, ids, pooled = design.covariance.basis, design.covariance.names, design.cohort.ids, _Pooled()
+    basis, names, ids, pooled = design.covariance.basis, design.covariance.names, design.cohort.ids, Pooled()
     for _, mean, covariance in conditional_moments(design, result, workers):
         pooled.add((mean @ basis.T).ravel(), ((basis @ covariance) * basis).sum(axis=2).ravel())
     keys = {
@@ -86,7 +86,7 @@ def _expected(design: Design, marker: Longitudinal, eta: Floats, naturals: Float
     return np.asarray(low + (high - low) * design.cohort.markers[marker.name].trials[:, None] * mean)
 
 
-def _marker_table(design: Design, marker: Longitudinal, eta: _Pooled, naturals: Floats, level: float) -> pd.DataFrame:
+def _marker_table(design: Design, marker: Longitudinal, eta: Pooled, naturals: Floats, level: float) -> pd.DataFrame:
     rows, (nodes, weights) = design.cohort.markers[marker.name], np.polynomial.hermite_e.hermegauss(_HERMITE_NODES)
     values = _expected(design, marker, eta.mean[:, None] + eta.sd[:, None] * nodes, naturals)
     mean = values @ weights / weights.sum()
@@ -104,7 +104,7 @@ def fitted(design: Design, result: Findings, workers: Workers, level: float) -> 
     if not markers:
         return pd.DataFrame(columns=["id", "outcome", "time", "observed", *COLUMNS])
     pieces = [trajectories.pieces(design.predictors[m.name], trajectories.observed_points(m)) for m in markers]
-    etas = [_Pooled() for _ in markers]
+    etas = [Pooled() for _ in markers]
     for theta, mean, covariance in conditional_moments(design, result, workers):
         naturals, points = design.expand(theta[None])[0][0], axis_points(mean, covariance)
         for marker, own, eta in zip(markers, pieces, etas, strict=True):

@@ -16,7 +16,7 @@ from jointmodels.inference.estimates import COLUMNS, FISHER, LINEAR, LOG, Estima
 
 _MOST_NUMBERS = 10_000
 LOGIT = Scale(logit, expit, lambda p: 1 / (p * (1 - p)))
-_SCALES = {"family": LOG, "sd": LOG, "probability": LOGIT, "variance": LOG, "correlation": FISHER}
+SCALES = {"family": LOG, "sd": LOG, "probability": LOGIT, "variance": LOG, "correlation": FISHER}
 
 
 def check_level(level: float) -> None:
@@ -40,7 +40,7 @@ def summary(design: Design, estimates: Estimates, level: float, modes: bool, var
     check_level(level)
     rows = list(map(as_variance, design.reported)) if variances else design.reported
     function = partial(reported_values, design, rows)
-    values = estimates.summarise(function, [_SCALES.get(row.kind, LINEAR) for row in rows], level)
+    values = estimates.summarise(function, [SCALES.get(row.kind, LINEAR) for row in rows], level)
     table = pd.DataFrame(values, row_index(rows), COLUMNS)
     if modes:
         table["mode"] = estimates.modes(function)

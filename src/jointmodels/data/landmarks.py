@@ -1,7 +1,7 @@
 """Whom a prediction is for, and from when."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,12 @@ from jointmodels.data.episodes import Flags
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Floats
 from jointmodels.data.sources import Sources
-from jointmodels.errors import DataError, first_few
+from jointmodels.errors import DataError, counted, first_few
+from jointmodels.spec.structure import Structure
+from jointmodels.spec.syntax import column_names
 
 MOST_LANDMARKS = 1_000
+_MANY = 10  # new patients for each one with visits: more look like a cohort whose visits were not passed
 
 
 def is_by_id(given: Any) -> bool:
@@ -71,20 +74,52 @@ def read_times(what: str, given: Any, sources: Sources, may_be_several: bool) ->
     return [np.full(len(sources.ids), time) for time in np.unique(shared)]
 
 
-def choose_subjects(sources: Sources, ids: Any, landmark: Any, has_outcomes: bool) -> Flags:
-    """Everyone; unless `subjects` is a cohort in which to look up a few patients, as its outcomes suggest."""
+def _has_follow_up(structure: Structure, sources: Sources) -> Flags:
+    """Whether the tables record some time at risk."""
+    found = np.zeros(len(sources.ids), dtype=bool)
+    if sources.states is not None:
+        found |= np.bincount(sources.states.subject, minlength=len(found)) > 1
+    for event in structure.events.values():
+        ends = [column_names(event.left[role])[:1] for role in ("stop", "left", "right") if role in event.left]
+        for name in (name for names in ends for name in names if all(map(sources.holders, event.response_columns))):
+            for table in sources.holders(name):
+                found[table.subject[as_numbers(table.column(name))[0] > 0]] = True
+    return found
+
+
+class Choice(NamedTuple):
+    chosen: Flags
+    notes: list[str]
+    doubts: list[str]  # notes that deserve a warning
+
+
+def choose_subjects(structure: Structure, sources: Sources, ids: Any, landmark: Any) -> Choice:
+    """Everyone, except that those with follow-up but no visits are left out if they outnumber those with visits."""
     n = len(sources.ids)
     if isinstance(ids, str) and ids == "all":
-        return np.ones(n, dtype=bool)
+        return Choice(np.ones(n, dtype=bool), [], [])
     if ids is not None:
         if not len(listed := [ids] if np.isscalar(ids) else list(ids)):
             raise DataError("ids is empty.")
-        return np.bincount(find_ids("ids", listed, sources), minlength=n) > 0
-    visited = np.zeros(n, dtype=bool)
+        return Choice(np.bincount(find_ids("ids", listed, sources), minlength=n) > 0, [], [])
+    visited, (chosen, notes, doubts) = np.zeros(n, dtype=bool), Choice(np.ones(n, dtype=bool), [], [])
     for table in sources.visits:
         visited[table.subject] = True
-    if 0 < visited.sum() < n / (2 if has_outcomes else 10):
-        return visited
-    if is_by_id(landmark) and (named := np.isfinite(_for_each_subject("landmark", landmark, sources))).any():
-        return np.asarray(visited | named)
-    return np.ones(n, dtype=bool)
+
+    def named(who: Flags) -> str:
+        return f"{counted(int(who.sum()), 'subject')} with no visits ({name_ids(sources.ids, np.flatnonzero(who))})"
+
+    members = _has_follow_up(structure, sources) & ~visited
+    if 0 < visited.sum() < members.sum():
+        chosen &= ~members
+        notes.append(f"Left out {named(members)}, who are not new patients; ids='all' predicts for them too.")
+    if is_by_id(landmark) and (has_one := np.isfinite(_for_each_subject("landmark", landmark, sources))).any():
+        if (unlisted := chosen & ~visited & ~has_one).any():
+            doubts.append(f"Left out {named(unlisted)}, for whom landmark has no time.")
+        chosen &= ~unlisted
+    if visited.any() and (unseen := chosen & ~visited).any():
+        is_doubtful = (unseen & members).any() or unseen.sum() > _MANY * visited.sum()
+        (doubts if is_doubtful else notes).append(
+            f"Predicted for {named(unseen)}, without any measurement. ids= says whom to predict for."
+        )
+    return Choice(chosen, notes, doubts)

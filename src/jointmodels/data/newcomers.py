@@ -1,18 +1,20 @@
 """The subjects to predict for, with what is known of them at a landmark."""
 
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jointmodels.data import checks
 from jointmodels.data.cohort import Assembler, DataRules
-from jointmodels.data.columns import Column, is_missing
+from jointmodels.data.columns import Column, Indices, is_missing
 from jointmodels.data.episodes import Flags, later
 from jointmodels.data.expressions import Evaluator, name_ids
 from jointmodels.data.landmarks import choose_subjects, read_times
 from jointmodels.data.pasts import known_by, read_past, read_path, split_past, states_at, transition_past
-from jointmodels.data.records import Cohort, Floats, FollowUp, History, Measurements
+from jointmodels.data.records import Cohort, Floats, FollowUp
 from jointmodels.data.selection import Learnt, Selection
 from jointmodels.data.sources import Sources, collapse, gather, pad_markers
 from jointmodels.data.tables import Table
@@ -21,22 +23,8 @@ from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import Name
 
 
-def _renumbered(episodes: FollowUp, chosen: Flags) -> FollowUp:
-    some = episodes.select(chosen[episodes.subject])
-    by_subject = {name: column[chosen] for name, column in some.by_subject.items()}
-    return replace(some, subject=(np.cumsum(chosen) - 1)[some.subject], by_subject=by_subject)
-
-
-def _some_measurements(rows: Measurements, chosen: Flags) -> Measurements:
-    number, kept, histories = np.cumsum(chosen) - 1, chosen[rows.subject], {}
-    for name, history in rows.histories.items():
-        at = chosen[history.subject]
-        histories[name] = History(number[history.subject[at]], history.time[at], history.values[at])
-    arrays: dict[str, Any] = {name: value[kept] for name, value in vars(rows).items() if isinstance(value, np.ndarray)}
-    arrays["subject"] = number[arrays["subject"]]
-    by_row = {name: column[kept] for name, column in rows.by_row.items()}
-    by_subject = {name: column[chosen] for name, column in rows.by_subject.items()}
-    return replace(rows, **arrays, by_row=by_row, by_subject=by_subject, histories=histories)
+def _among(episodes: dict[str, FollowUp], ids: NDArray[Any], subjects: Indices) -> dict[str, FollowUp]:
+    return Cohort(ids, {}, episodes).among(subjects).events
 
 
 @dataclass(frozen=True)
@@ -47,12 +35,9 @@ class Newcomers:
     start: Floats  # of risk
     state: Column  # at the start of risk, in a multi-state model
 
-    def select(self, chosen: Flags) -> "Newcomers":
-        markers = {name: _some_measurements(rows, chosen) for name, rows in self.cohort.markers.items()}
-        events = {name: _renumbered(episodes, chosen) for name, episodes in self.cohort.events.items()}
-        cohort = replace(self.cohort, ids=self.cohort.ids[chosen], markers=markers, events=events)
-        ahead = {name: _renumbered(episodes, chosen) for name, episodes in self.ahead.items()}
-        return Newcomers(cohort, ahead, self.landmark[chosen], self.start[chosen], self.state[chosen])
+    def among(self, subjects: Indices) -> "Newcomers":
+        own = self.landmark[subjects], self.start[subjects], self.state[subjects]
+        return Newcomers(self.cohort.among(subjects), _among(self.ahead, self.cohort.ids, subjects), *own)
 
     def has_covariates(self, marker: str) -> Flags:
         """Whose trajectory can be evaluated."""
@@ -169,11 +154,10 @@ class _Reader:
         for name, marker in structure.markers.items():
             assembler.select_rows(marker, visits[name])
         markers = {name: assembler.measurements(marker, visits[name]) for name, marker in structure.markers.items()}
-        known = {name: assembler.with_time_at_risk(name, _renumbered(pair[0], kept)) for name, pair in split.items()}
-        ahead = {name: _renumbered(pair[1], kept) for name, pair in split.items()}
-        cohort = Cohort(
-            self.sources.ids[kept], markers, known, self.notes + assembler.notes, self.learnt.synopsis.origin
-        )
+        ids, who = self.sources.ids, np.flatnonzero(kept)
+        known, ahead = (_among({name: pair[k] for name, pair in split.items()}, ids, who) for k in (0, 1))
+        known = {name: assembler.with_time_at_risk(name, episodes) for name, episodes in known.items()}
+        cohort = Cohort(ids[kept], markers, known, self.notes + assembler.notes, self.learnt.synopsis.origin)
         return Newcomers(cohort, ahead, landmark[kept], start[kept], state[kept])
 
 
@@ -188,15 +172,14 @@ def read_newcomers(
 ) -> list[Newcomers]:
     """One for each landmark. `tables` are the visits, subjects and states."""
     sources = gather(structure, *tables, is_new=True, needs_events=False)
-    outcomes = [event.response_columns for event in structure.events.values() if not event.states]
-    has_outcomes = sources.states is not None or any(all(map(sources.holders, names)) for names in outcomes)
-    chosen = choose_subjects(sources, ids, landmark, has_outcomes)
+    chosen, notes, doubts = choose_subjects(structure, sources, ids, landmark)
     reader = _Reader(structure, sources := _restricted(sources, chosen, {}), rules, learnt)
-    if ids is None and not chosen.all():
-        others = counted(int((~chosen).sum()), "subject")
-        reader.notes.append(f"Left out {others} with no visits; ids='all' predicts for them too.")
+    reader.notes += notes + doubts
     start = None if at_risk_from is None else read_times("at_risk_from", at_risk_from, sources, False)[0]
     if start is not None and (start < 0).any():
         raise DataError("at_risk_from cannot be negative, since no hazard is defined before time 0.")
     landmarks = [reader.last_visits()] if landmark is None else read_times("landmark", landmark, sources, True)
-    return [reader.at(each, start) for each in landmarks]
+    groups = [reader.at(each, start) for each in landmarks]
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=3)
+    return groups

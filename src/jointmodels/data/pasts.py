@@ -14,7 +14,6 @@ from jointmodels.data.selection import Selection
 from jointmodels.data.sources import Sources, collapse
 from jointmodels.data.tables import Table
 from jointmodels.spec.outcomes import Event
-from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import Name, column_names
 
 _ONE_VALUE = "An event's columns take one value for each subject, or start-stop rows."
@@ -47,12 +46,6 @@ def _least(subject: Indices, values: Floats, n: int) -> Floats:
 def known_by(table: Table, time: Floats, cut: Floats) -> Flags:
     """The rows up to each subject's cut; or their first, which carries backward."""
     return np.asarray(~(time > np.fmax(cut, _least(table.subject, time, len(cut)))[table.subject]))
-
-
-def first_state(structure: Structure) -> str:
-    """The first declared that no transition enters."""
-    pairs = [event.states for event in structure.events.values() if event.states]
-    return min((source for source, _ in pairs), key=lambda state: any(state == target for _, target in pairs))
 
 
 @dataclass(frozen=True)
@@ -149,7 +142,7 @@ def read_path(selection: Selection, entry: float) -> Path:
                 raise evaluator.fail(f"{name!r} is missing", is_missing(column))
         time, state = evaluator.numbers(Name(structure.time)), state_labels(columns[STATE])
     others = np.setdiff1d(np.arange(selection.n), subject)
-    added = others, np.full(len(others), entry), np.full(len(others), first_state(structure), dtype=object)
+    added = others, np.full(len(others), entry), np.full(len(others), structure.first_state, dtype=object)
     rows = [np.concatenate(pair) for pair in zip((subject, time, state), added, strict=True)]
     order = np.lexsort([rows[1], rows[0]])
     return Path(rows[0][order], rows[1][order], rows[2][order], time)

@@ -20,11 +20,11 @@ from jointmodels.spec.structure import Structure
 _ONE_NODE_A_PIECE = TimeRule(1, least=1)
 
 
-def _moves_with_time(structure: Structure, outcome: Outcome) -> bool:
+def moves_with_time(structure: Structure, outcome: Outcome) -> bool:
     """Between the jumps of its covariates."""
     moving = [each for each in outcome.right.associations if not each.is_constant]
     return structure.time in outcome.right.columns or any(
-        each.kind in ("area", "average") or _moves_with_time(structure, structure.markers[each.source])
+        each.kind in ("area", "average") or moves_with_time(structure, structure.markers[each.source])
         for each in moving
     )
 
@@ -38,7 +38,7 @@ def hazard_nodes(
     interval, time = trajectories.roughness(predictor).cuts(subject, lower, upper)
     own_interval, elapsed = Roughness(baseline.breaks).cuts(subject, lower - zero, upper - zero)
     cuts = np.concatenate([interval, own_interval]), np.concatenate([time - zero[interval], elapsed])
-    rule = _ONE_NODE_A_PIECE if baseline.is_stepwise and not _moves_with_time(structure, event) else baseline.rule
+    rule = _ONE_NODE_A_PIECE if baseline.is_stepwise and not moves_with_time(structure, event) else baseline.rule
     nodes = interval_nodes(lower - zero, upper - zero, cuts, rule, trajectories.time_level)
     return nodes._replace(interval=episode[nodes.interval])
 

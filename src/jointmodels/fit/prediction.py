@@ -118,8 +118,8 @@ class Predicting(FitBase):
         `at_risk_from` starts the risk at another time. Subjects known to have had a terminal event by then are left
         out. `kind` is "mean" (the expected response), "value" (the linear predictor) or "observation" (a new one).
 
-        `ids` lists whom to predict for, or is "all". The default is everyone; but only those in `visits` if they are
-        under a tenth of `subjects`, or under half and it has event columns. `missing`, `after_event` and
+        `ids` lists whom to predict for, or is "all". The default is everyone, except that subjects with recorded
+        follow-up but no visits are left out if they outnumber those with visits. `missing`, `after_event` and
         `check_units` default to the fit's.
         """
         refuse_unknown(self.predict, "predict()", unknown)

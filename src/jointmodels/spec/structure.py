@@ -92,6 +92,18 @@ class Structure:
             reached |= {target for source, target in self.transitions if source in reached}
         return goal in reached
 
+    def can_repeat(self, event: Event) -> bool:
+        return self.can_reach(*reversed(event.states)) if event.states else event.kind == "recurrent"
+
+    def is_entered(self, state: str) -> bool:
+        return any(state == target for _, target in self.transitions)
+
+    @property
+    def first_state(self) -> str | None:
+        """The first declared that no transition enters, or else the first declared."""
+        sources = [event.states[0] for event in self.events.values() if event.states]
+        return min(sources, key=self.is_entered, default=None)
+
     def has_curves(self, outcome: Outcome) -> bool:
         return any(a.is_curved for each in (outcome, *self.followed(outcome)) for a in each.right.associations)
 
@@ -141,8 +153,7 @@ def _check_source(structure: Structure, outcome: Outcome, association: Associati
 def _check_frailty(structure: Structure, event: Event) -> None:
     is_shared = any(a.source == event.name for outcome in structure.outcomes for a in outcome.right.associations)
     is_shared |= any(event.name in block and len(block) > 1 for block in structure.blocks)
-    can_repeat = event.kind == "recurrent" or (event.states and structure.can_reach(*reversed(event.states)))
-    if event.right.random and not is_shared and not can_repeat and not event.is_parametric:
+    if event.right.random and not is_shared and not structure.can_repeat(event) and not event.is_parametric:
         raise ModelError(
             f"{event.name}: its frailty cannot be identified: with one event for each subject, the {event.baseline} "
             f"baseline absorbs it. Share it through ranef({event.name}), or use a parametric baseline."

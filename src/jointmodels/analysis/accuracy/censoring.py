@@ -20,11 +20,11 @@ class Fates(NamedTuple):
 class Weights:
     """One over the reverse Kaplan-Meier estimate of staying uncensored, times the sampling weight.
 
-    At a tie, events leave the risk set before censoring happens. With `through_ties` an event's weight still counts
-    the censoring at its own time, as in scikit-survival. Without, the cases' share is the Aalen-Johansen estimate.
+    An event tied with censoring comes first, so its weight is from just before its time. The cases' share is then
+    the Aalen-Johansen estimate.
     """
 
-    def __init__(self, fates: Fates, horizon: float, through_ties: bool) -> None:
+    def __init__(self, fates: Fates, horizon: float) -> None:
         time, mass = fates.time, fates.mass
         leaves_at_horizon = fates.is_censored & (time == horizon)
         # Where the study closes at the horizon, those who reach it are the controls.
@@ -34,23 +34,22 @@ class Weights:
         self.is_lost = fates.is_censored & (time <= horizon)
         steps = np.unique(time[self.is_lost])
         self._outlasted = np.searchsorted(steps, time)
-        self._counted = np.searchsorted(steps, time, side="right") if through_ties else self._outlasted
         self._n_steps = len(steps)
-        self._staying = self._beyond(self._outlasted, mass)
+        self._staying = self._beyond(mass)
         self._exposed = self._staying + np.bincount(self._outlasted[self.is_lost], mass[self.is_lost], len(steps))
         uncensored = np.cumprod(np.append(1.0, self._staying / self._exposed))
         self.reaches_horizon = bool(uncensored[-1] > 0)
         is_known = ~self.is_lost & self.reaches_horizon
-        self.values = np.divide(mass, uncensored[self._counted], out=np.zeros(len(mass)), where=is_known)
+        self.values = np.divide(mass, uncensored[self._outlasted], out=np.zeros(len(mass)), where=is_known)
 
-    def _beyond(self, n_passed: np.ndarray, amounts: Floats) -> Floats:
+    def _beyond(self, amounts: Floats) -> Floats:
         """For each step of censoring, the total of those who passed it."""
-        return np.bincount(n_passed, amounts, self._n_steps + 1)[::-1].cumsum()[::-1][1:]
+        return np.bincount(self._outlasted, amounts, self._n_steps + 1)[::-1].cumsum()[::-1][1:]
 
     def influence(self, gradient: Floats) -> Floats:
         """Each subject's share of a statistic's error, given its gradient in the weights, which they all move."""
         own = gradient * self.values
-        riding = self._beyond(self._counted, own)
+        riding = self._beyond(own)
         by_staying = np.append(0.0, np.cumsum(riding / self._exposed - riding / self._staying))[self._outlasted]
         by_leaving = np.append(riding / self._exposed, 0.0)[self._outlasted] * self.is_lost
         return np.asarray(own + self.mass * (by_staying + by_leaving))

@@ -14,20 +14,16 @@ from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
 
 
-def can_repeat(structure: Structure, event: Event) -> bool:
-    return structure.can_reach(*reversed(event.states)) if event.states else event.kind == "recurrent"
-
-
 def scorable_events(structure: Structure, chosen: Any) -> list[Event]:
     """Those named, or by default all that happen once at most."""
     if not structure.events:
         raise ModelError("This model has no event, and so no risk to evaluate.")
     if chosen is None:
-        chosen = [name for name, event in structure.events.items() if not can_repeat(structure, event)]
+        chosen = [name for name, event in structure.events.items() if not structure.can_repeat(event)]
     names = list(chosen or structure.events) if isinstance(chosen, list | tuple) else [chosen]
     for name in names:
         require_choice("event", name, structure.events)
-        if can_repeat(structure, structure.events[name]):
+        if structure.can_repeat(structure.events[name]):
             raise ModelError(
                 f"{name} can happen more than once, so its prediction is an expected count, and not a risk that AUC, "
                 "Brier score and calibration could judge. Model the first occurrence with kind='nonterminal'."

@@ -61,11 +61,7 @@ class RiskSet:
 
     @cached_property
     def weights(self) -> Weights:
-        return Weights(self.fates, self.horizon, through_ties=True)
-
-    @cached_property
-    def calibration_weights(self) -> Weights:
-        return Weights(self.fates, self.horizon, through_ties=False)
+        return Weights(self.fates, self.horizon)
 
     @property
     def probabilities(self) -> dict[str, Floats]:
@@ -107,7 +103,7 @@ class RiskSet:
 
     def share_of_cases(self, member: Floats, level: float) -> list[float]:
         """With Wilson's interval, which stays open where a group has no case."""
-        weights = self.calibration_weights
+        weights = self.weights
         share = metrics.weighted_mean(weights, member * weights.outcome) / metrics.weighted_mean(weights, member)
         if np.isnan(p := share.value):
             return [np.nan] * len(COLUMNS)
@@ -124,7 +120,7 @@ def _metric_rows(risk_set: RiskSet, level: float) -> dict[str, list[float]]:
         for label, metric in METRICS.items():
             if label != "auc" and name not in risk_set.probabilities:
                 continue
-            found = metric.compute(risk_set.calibration_weights if metric.is_calibration else risk_set.weights, score)
+            found = metric.compute(risk_set.weights, score)
             if name == MODEL:
                 own[label], rows[label] = found, risk_set.summarise(found, metric.scale, level)
                 continue
@@ -185,7 +181,7 @@ def roc_table(risk_sets: Sequence[RiskSet]) -> pd.DataFrame:
 
 def _grouped(risk_set: RiskSet, risks: Floats, level: float, n_groups: int) -> dict[str, Any]:
     groups = calibration.risk_groups(risks, n_groups)
-    weights = risk_set.calibration_weights
+    weights = risk_set.weights
     predicted = [
         (metrics.plain_mean(weights, each * risks) / metrics.plain_mean(weights, each)).value for each in groups
     ]
@@ -200,7 +196,7 @@ def _grouped(risk_set: RiskSet, risks: Floats, level: float, n_groups: int) -> d
 def _smoothed(risk_set: RiskSet, risks: Floats, level: float) -> dict[str, Any]:
     grid = np.linspace(np.quantile(risks, 0.01), np.quantile(risks, 0.99), _CURVE_POINTS)
     points = [Statistic.undefined(risk_set.weights)] * len(grid)
-    if curve := calibration.Recalibration.smooth(risk_set.calibration_weights, risks):
+    if curve := calibration.Recalibration.smooth(risk_set.weights, risks):
         points = [Statistic(p, gradient @ curve.influences) for p, gradient in zip(*curve.at(grid), strict=True)]
     observed = np.transpose([risk_set.summarise(point, LOGIT, level) for point in points])
     return {"predicted": grid, **dict(zip(COLUMNS, observed, strict=True))}

@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from jointmodels.analysis.simulation.truth import Truth
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import WIDTH, Floats, lane_zeros
 from jointmodels.engine.likelihood import Likelihood, to_lanes
@@ -25,11 +24,6 @@ _MEMORIES = (0.0, 0.7)
 def subject_weights(design: Design) -> Floats:
     cohort = design.cohort
     return np.ones(len(cohort.ids)) if cohort.survey is None else cohort.survey.weights
-
-
-def truth_at(design: Design, theta: Floats) -> Truth:
-    naturals, roots = design.expand(theta[None])
-    return Truth(design.trajectories, naturals[0], np.linalg.solve(design.covariance.basis, roots[0]), design.errors)
 
 
 class EffectSampler:

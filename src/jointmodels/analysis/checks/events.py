@@ -27,20 +27,13 @@ from jointmodels.spec.outcomes import Event
 _SLICES = 50
 
 
-class _Bracketed(Hazard):
-    def draw_inside(self, rows: Indices, effects: Floats, rng: Generator) -> Floats:
-        """A time for each of these episodes, given that it holds an event."""
-        total = self.cumulative(rows, self.episodes.start[rows], self.episodes.time[rows])(effects)
-        return self._solve(rows, -np.log1p(rng.random(len(rows)) * np.expm1(-total)), total, effects)
-
-
 def exact_episodes(design: Design, truth: Truth, event: Event, effects: Floats, rng: Generator) -> FollowUp:
     """With each interval-censored event at a time drawn from the fitted hazard within its interval."""
     episodes = design.cohort.events[event.name]
     if not len(rows := np.flatnonzero(~np.isnan(episodes.upper))):
         return episodes
     brackets, time = replace(episodes, start=episodes.time, time=episodes.end), episodes.time.copy()
-    time[rows] = _Bracketed(truth, design.structure, event, brackets).draw_inside(rows, effects, rng)
+    time[rows] = Hazard(truth, design.structure, event, brackets).draw_inside(rows, effects, rng)
     return replace(episodes, time=time, upper=np.full(len(time), np.nan))
 
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from jointmodels.analysis.simulation.courses import Courses, _occurrences, _Process
+from jointmodels.analysis.simulation.courses import Process
 from jointmodels.analysis.simulation.study import Study
 from jointmodels.analysis.simulation.truth import Truth
 from jointmodels.design.baselines import Baseline
-from jointmodels.design.hazard_parts import _moves_with_time
+from jointmodels.design.hazard_parts import moves_with_time
 from jointmodels.design.matrices import Columns, Points
 from jointmodels.design.pieces import Form, Piece
 from jointmodels.design.quadrature import Roughness, TimeRule, interval_nodes
@@ -70,7 +70,7 @@ def make_grids(trajectories: Trajectories, study: Study, event: Event) -> list[G
     if not len(episodes.start):
         return []
     roughness, longest = trajectories.roughness(predictor), float(episodes.time.max())
-    if _moves_with_time(study.structure, event):
+    if moves_with_time(study.structure, event):
         step = np.bincount(episodes.subject, episodes.time - episodes.start).max() / _CELLS
         roughness = roughness.joined(Roughness(np.arange(episodes.start.min(), longest, step)))
     cuts = roughness.cuts(episodes.subject, episodes.start, episodes.time)
@@ -85,7 +85,7 @@ def make_grids(trajectories: Trajectories, study: Study, event: Event) -> list[G
     return grids
 
 
-class TabulatedProcess(_Process):
+class TabulatedProcess(Process):
     def __init__(self, grids: dict[str, list[Grid]], study: Study, truth: Truth, effects: Floats, rng: Generator):
         super().__init__(study, truth, effects, rng)
         self.grids = grids
@@ -96,12 +96,3 @@ class TabulatedProcess(_Process):
         zero = restart if event.clock == "reset" else self.zeros
         times = [grid.next_times(since, until, zero, self.rng) for grid in self.grids[event.name]]
         return np.asarray(np.min([self.zeros + np.inf, *times], axis=0))
-
-    def courses(self) -> Courses:
-        structure, end = self.study.structure, self.study.censoring
-        transitions = [event for event in structure.events.values() if event.states]
-        rounds = self.transitions(transitions, end) if transitions else {}
-        for name, event in sorted(structure.events.items(), key=lambda item: not structure.is_terminal(item[1])):
-            rounds[name] = rounds.get(name) or self.rounds(event, end)
-            end = np.min([end, *rounds[name]], axis=0) if structure.is_terminal(event) else end
-        return Courses(end, {name: _occurrences(times, end) for name, times in rounds.items()})

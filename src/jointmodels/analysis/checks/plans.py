@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from jointmodels.analysis.simulation.defaults import _censoring
+from jointmodels.analysis.simulation.defaults import draw_censoring
 from jointmodels.analysis.simulation.study import Study
 from jointmodels.data.columns import Column, Indices, is_labels
 from jointmodels.data.expressions import name_ids
@@ -65,7 +65,7 @@ def _transitions(structure: Structure, cohort: Cohort, censoring: Floats) -> tup
 
 def uneventful_study(structure: Structure, cohort: Cohort, rng: Generator) -> Study:
     """Where an event hid the censoring time, a later one is drawn. The study has no tables, and plans no visits."""
-    censoring = _censoring(structure, cohort, rng)
+    censoring = draw_censoring(structure, cohort, rng)
     events, first_state = _transitions(structure, cohort, censoring) if structure.transitions else ({}, None)
     events |= {name: _uneventful(rows, censoring) for name, rows in cohort.events.items() if name not in events}
     sources = Sources(cohort.ids, [], [], {}, structure.time)

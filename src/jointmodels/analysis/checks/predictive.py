@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from jointmodels.analysis.checks.effects import posterior_effects, subject_weights, truth_at
+from jointmodels.analysis.checks.effects import posterior_effects, subject_weights
 from jointmodels.analysis.checks.events import exact_episodes
 from jointmodels.analysis.checks.replicates import EventReplicates, MarkerReplicates
 from jointmodels.analysis.checks.residuals import generator
 from jointmodels.analysis.checks.statistics import Fates, Statistic, marker_statistics, mean_count, within_correlation
 from jointmodels.analysis.simulation.courses import Courses, Occurrences
+from jointmodels.analysis.simulation.truth import truth_at
 from jointmodels.analysis.summary import check_level
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
@@ -94,7 +95,7 @@ def _event_check(
         event = structure.events[name]
         entry, end = _follow_up(design, event)
         times = np.unique(np.quantile(happened[name].time if len(happened[name].time) else end, _EVENT_QUANTILES))
-        repeats = structure.can_reach(*event.states[::-1]) if event.states else event.kind == "recurrent"
+        repeats = structure.can_repeat(event)
         count = partial(_count, design, event, entry, times)
         statistics.append((name, Statistic("mean_count" if repeats else "cumulative_incidence", count, times)))
         observed[name] = Courses(end, happened)

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from jointmodels.analysis.checks.effects import EffectSampler, truth_at
+from jointmodels.analysis.checks.effects import EffectSampler
 from jointmodels.analysis.checks.grids import TabulatedProcess, make_grids
 from jointmodels.analysis.checks.plans import uneventful_study
 from jointmodels.analysis.simulation.courses import Courses, draw_effects
-from jointmodels.analysis.simulation.responses import _gamma_at, _response, draw_scores
+from jointmodels.analysis.simulation.responses import draw_response, draw_scores, error_rows, gamma_at
+from jointmodels.analysis.simulation.truth import truth_at
 from jointmodels.design.design import Design
 from jointmodels.design.marker_parts import censored_side
 from jointmodels.design.parts import Part
@@ -37,6 +38,7 @@ class MarkerReplicates:
     def __init__(self, design: Design, findings: Findings, workers: Workers, own: bool, rng: Generator) -> None:
         self.design, self.rng, self.sampler = design, rng, None
         trajectories, theta = design.trajectories, findings.estimates.centre
+        self.error_rows = error_rows(truth_at(design, theta))
         self.pieces = {
             name: trajectories.pieces(design.predictors[name], trajectories.observed_points(marker))
             for name, marker in design.structure.markers.items()
@@ -52,25 +54,29 @@ class MarkerReplicates:
             effects: Floats = self.rng.normal(size=(len(design.cohort.ids), len(truth.root))) @ truth.root.T
         else:
             effects = self.sampler.draw(theta, _STEPS_BETWEEN)
-        scores = draw_scores(truth, self.rng)
+        scores = draw_scores(truth, self.error_rows, self.rng)
         for name, marker in design.structure.markers.items():
             rows, predictor = design.cohort.markers[name], design.predictors[name]
-            etas = [
-                Form([piece for piece in self.pieces[name] if piece.predictor == k], rows.subject, truth.naturals)(
-                    effects
-                )
-                for k in range(design.trajectories.n_predictors(predictor))
-            ]
+            kinds = range(design.trajectories.n_predictors(predictor))
+            pieces = ([piece for piece in self.pieces[name] if piece.predictor == k] for k in kinds)
+            etas = [Form(own, rows.subject, truth.naturals)(effects) for own in pieces]
             parameters = truth.naturals[predictor.parameters]
-            if marker.family.name == "gamma" and name in scores:  # its quantiles are slow, and the same for every row
-                ratios = _gamma_at(_SCORES, np.ones(len(_SCORES)), parameters[0])
-                y = np.exp(etas[0] + np.interp(scores[name], _SCORES, np.log(ratios)))
+            if marker.family.name == "gamma" and name in scores:
+                y = np.exp(etas[0] + _log_gamma_errors(scores[name], parameters[0]))
             else:
-                y = _response(marker, etas, rows.trials, parameters, self.rng, scores.get(name))
+                y = draw_response(marker, etas, rows.trials, parameters, self.rng, scores.get(name))
             if marker.family.name == "beta":
                 y = _at_bounds(y, marker.bounds, predictor.edges, censored_side(marker, rows.response))
             drawn[name] = y
         return drawn
+
+
+def _log_gamma_errors(scores: Floats, shape: float) -> Floats:
+    """From an even table, since gamma quantiles are slow, and so is the search in np.interp."""
+    table = np.log(gamma_at(_SCORES, np.ones(len(_SCORES)), shape))
+    place = (scores - _SCORES[0]) / (_SCORES[1] - _SCORES[0])
+    below = place.astype(np.intp).clip(0, len(table) - 2)
+    return np.asarray(table[below] + (place - below) * np.diff(table)[below])
 
 
 def _at_bounds(y: Floats, bounds: tuple[float, float], edges: tuple[float, float], sides: Floats) -> Floats:

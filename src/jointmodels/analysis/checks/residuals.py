@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jointmodels.analysis.checks.effects import posterior_effects, truth_at
+from jointmodels.analysis.checks.effects import posterior_effects
 from jointmodels.analysis.checks.events import cox_snell_residuals, martingale_residuals, schoenfeld_residuals
 from jointmodels.analysis.checks.quantiles import normal_scores, quantile_residuals
+from jointmodels.analysis.simulation.truth import truth_at
 from jointmodels.analysis.subjects import fitted
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats

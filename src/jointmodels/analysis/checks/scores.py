@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointmodels.analysis.checks.effects import subject_weights, truth_at
+from jointmodels.analysis.checks.effects import subject_weights
 from jointmodels.analysis.checks.extension import Addition, extended
 from jointmodels.analysis.checks.risk_sets import PartialLikelihood, RiskSets, clock_times, strata_rows, sums_by
 from jointmodels.analysis.checks.terms import regressor_values, regressors
 from jointmodels.analysis.checks.transforms import transformed_times
+from jointmodels.analysis.simulation.truth import truth_at
 from jointmodels.design.baselines import Baseline
 from jointmodels.design.design import Design
 from jointmodels.design.matrices import Columns, Covariate, Points

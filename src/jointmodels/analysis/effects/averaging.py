@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from jointmodels.analysis.effects.population import Population
-from jointmodels.analysis.prediction.sampling import _normal_nodes
+from jointmodels.analysis.normals import kernel_roots, mirrored_normals
 from jointmodels.data.columns import Indices
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import WIDTH, Floats
@@ -20,7 +20,8 @@ _FINE_NODES, _MOST_NODES_A_CALL = 2**16, 2**12
 _COARSE_POINTS = 512
 
 # From subjects and naturals (draws, naturals), a function of one subject's effects (q, draws) that gives (..., draws).
-Integrand: TypeAlias = Callable[[Population, Floats], Callable[[int, Floats], Floats]]
+# The flag says that only its changes with θ are used, so that it may be rough.
+Integrand: TypeAlias = Callable[[Population, Floats, bool], Callable[[int, Floats], Floats]]
 
 
 def _cell_means(cell: Indices, weights: Floats, values: Floats) -> Floats:
@@ -51,13 +52,7 @@ class _Points(NamedTuple):
 
 def _nodes(n_points: int, n_each: int, q: int) -> Floats:
     n_pairs = 2 ** int(np.ceil(np.log2(n_points * n_each / 2)))
-    return _normal_nodes(n_pairs, q).reshape(2 * n_pairs, q)[: n_points * n_each].reshape(n_points, n_each, q)
-
-
-def kernel_roots(design: Design, thetas: Floats) -> tuple[Floats, Floats]:
-    """The naturals, and square roots of the covariance of the kernels' random effects."""
-    naturals, roots = design.expand(thetas)
-    return naturals, np.linalg.solve(design.covariance.basis, roots)
+    return mirrored_normals(n_pairs, q).reshape(2 * n_pairs, q)[: n_points * n_each].reshape(n_points, n_each, q)
 
 
 @dataclass(frozen=True)
@@ -82,7 +77,7 @@ class Averager:
 
     def _sum(self, integrand: Integrand, world: Population, points: _Points, thetas: Floats) -> Floats:
         naturals, roots = kernel_roots(self.design, thetas[np.arange(-(-len(thetas) // WIDTH) * WIDTH) % len(thetas)])
-        evaluate = integrand(world.select(points.chosen), naturals)
+        evaluate = integrand(world.select(points.chosen), naturals, points is self.coarse)
         total = sum(
             share * evaluate(subject, np.ascontiguousarray((roots @ nodes[..., None])[..., 0].T))
             for subject, share, nodes in zip(points.subject, points.share, points.nodes, strict=True)

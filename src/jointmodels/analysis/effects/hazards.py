@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from jointmodels.analysis.effects.averaging import Averager, kernel_roots
+from jointmodels.analysis.effects.averaging import Averager
 from jointmodels.analysis.effects.population import Population, start_of_risk
+from jointmodels.analysis.normals import kernel_roots
 from jointmodels.analysis.prediction.forms import DrawnForm
 from jointmodels.data.columns import Indices
 from jointmodels.design.design import Design
@@ -58,7 +59,7 @@ def mean_log_hazard(averager: Averager, world: Population, event: Event, times: 
     if not design.structure.has_curves(event):
         return total
 
-    def curved_part(some: Population, naturals: Floats) -> Callable[[int, Floats], Floats]:
+    def curved_part(some: Population, naturals: Floats, _: bool) -> Callable[[int, Floats], Floats]:
         pieces, subject = _pieces(design, some, event, times)
         return DrawnForm([piece for piece in pieces if piece.curve is not None], subject, naturals)
 

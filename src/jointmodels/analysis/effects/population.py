@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from jointmodels.data.columns import Column, Indices, is_missing, to_column
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.newcomers import Newcomers
-from jointmodels.data.pasts import first_state
 from jointmodels.data.records import Cohort, Floats, FollowUp, Measurements
 from jointmodels.data.selection import Selection
 from jointmodels.data.sources import Sources
@@ -110,7 +109,7 @@ class Population:
     def _endless(self, structure: Structure, event: Event, start: Floats) -> FollowUp:
         n, never = len(start), np.zeros(len(start), dtype=bool)
         # As in the likelihood, only entering a state restarts a first clock.
-        is_entered = event.states is not None and any(event.states[0] == to for _, to in structure.transitions)
+        is_entered = event.states is not None and structure.is_entered(event.states[0])
         zero, columns = start * (is_entered and event.clock == "reset"), self.columns[event.name]
         return FollowUp(np.arange(n), start, np.full(n, np.inf), never, np.full(n, np.nan), zero, never, {}, columns)
 
@@ -120,7 +119,7 @@ class Population:
         start = np.full(n, start_of_risk(design))
         markers = {marker.name: self._unmeasured(marker) for marker in linked_markers(structure)}
         ahead = {name: self._endless(structure, event, start) for name, event in structure.events.items()}
-        state = np.full(n, first_state(structure) if structure.transitions else None, dtype=object)
+        state = np.full(n, structure.first_state, dtype=object)
         return Newcomers(Cohort(self.ids, markers, ahead), ahead, start, start, state)
 
 

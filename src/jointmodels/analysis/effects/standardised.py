@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jointmodels.analysis.accuracy.fates import can_repeat
 from jointmodels.analysis.effects.averaging import Averager
 from jointmodels.analysis.effects.population import Population, start_of_risk
 from jointmodels.analysis.prediction.risks import Baselines, Risks, event_names
@@ -43,13 +42,13 @@ def mean_curves(
     design, structure = averager.design, averager.design.structure
     nodes, means = _simpson(start_of_risk(design), times)
 
-    def curves(some: Population, naturals: Floats) -> Callable[[int, Floats], Floats]:
+    def curves(some: Population, naturals: Floats, is_rough: bool) -> Callable[[int, Floats], Floats]:
         draws = Draws(averager.centre, thetas, naturals, time_level)
         people, at = some.at_origin(design), np.tile(nodes, (len(some.ids), 1))
-        risks = Risks(design, people, draws, Baselines(design, draws, nodes[-1]), at)
+        risks = Risks(design, people, draws, Baselines(design, draws, nodes[-1]), at, is_rough)
         return lambda subject, effects: risks.curves(subject, effects).events
 
     names = event_names(structure)
-    is_count = np.array([name in structure.events and can_repeat(structure, structure.events[name]) for name in names])
+    is_count = np.array([name in structure.events and structure.can_repeat(structure.events[name]) for name in names])
     values = _corrected(*averager(curves, world, thetas), is_count[:, None, None])
     return {name: (each[nodes.searchsorted(times)], means @ each) for name, each in zip(names, values, strict=True)}

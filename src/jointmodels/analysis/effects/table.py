@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jointmodels.analysis.accuracy.fates import can_repeat
 from jointmodels.analysis.effects.averaging import Averager
 from jointmodels.analysis.effects.comparisons import Worlds, settings
 from jointmodels.analysis.effects.hazards import hazard_features, mean_log_hazard
@@ -75,7 +74,7 @@ def _blocks(structure: Structure, setting: int, event: str) -> list[_Block]:
     if event == EVENT_FREE:
         measures, blocks = {"survival": LOGIT, "rmst": LINEAR}, []
     else:
-        measures = {"count": LOG} if can_repeat(structure, structure.events[event]) else {"risk": LOGIT, "rmst": LINEAR}
+        measures = {"count": LOG} if structure.can_repeat(structure.events[event]) else {"risk": LOGIT, "rmst": LINEAR}
         blocks = [_Block(setting, event, "log_hazard_ratio", effect, "log_hazard") for effect in _EFFECTS]
     for name, scale in measures.items():
         source = "rmst" if name == "rmst" else "curve"

@@ -7,14 +7,14 @@ import pandas as pd
 
 from jointmodels.analysis.exposure.population import NODE_WEIGHTS, normal_nodes
 from jointmodels.analysis.exposure.usual import Usual
-from jointmodels.analysis.subjects import _Pooled, conditional_moments
+from jointmodels.analysis.subjects import Pooled, conditional_moments
 from jointmodels.design.pieces import Form
 from jointmodels.engine.workers import Workers
 from jointmodels.inference.estimates import COLUMNS
 from jointmodels.inference.result import Findings
 
 
-def _table(usual: Usual, eta: _Pooled, level: float) -> pd.DataFrame:
+def _table(usual: Usual, eta: Pooled, level: float) -> pd.DataFrame:
     values = usual.scale.back(normal_nodes(eta.mean, eta.sd))
     mean = values @ NODE_WEIGHTS
     summary = [mean, np.sqrt((values - mean[:, None]) ** 2 @ NODE_WEIGHTS), *map(usual.scale.back, eta.limits(level))]
@@ -24,7 +24,7 @@ def _table(usual: Usual, eta: _Pooled, level: float) -> pd.DataFrame:
 
 
 def personal_table(usuals: list[Usual], findings: Findings, workers: Workers, level: float) -> pd.DataFrame:
-    design, etas = usuals[0].design, [_Pooled() for _ in usuals]
+    design, etas = usuals[0].design, [Pooled() for _ in usuals]
     for theta, mean, covariance in conditional_moments(design, findings, workers):
         naturals = design.expand(theta[None])[0][0]
         for usual, eta in zip(usuals, etas, strict=True):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointmodels.analysis.normals import kernel_roots
 from jointmodels.data.columns import Indices
 from jointmodels.design.design import Design
 from jointmodels.design.matrices import dense_matrix
@@ -23,8 +24,7 @@ class Draws(NamedTuple):
 
     @classmethod
     def of(cls, design: Design, thetas: Floats) -> "Draws":
-        naturals, roots = design.expand(thetas)
-        return cls(naturals, np.linalg.solve(design.covariance.basis, roots))
+        return cls(*kernel_roots(design, thetas))
 
     def select(self, rows: slice) -> "Draws":
         return Draws(self.naturals[rows], self.roots[rows])

@@ -5,8 +5,9 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
+from jointmodels.analysis.normals import mirrored_normals
 from jointmodels.engine.lanes import Floats
 
 
@@ -70,22 +71,14 @@ def mean_inverse_link(link: str, mean: Floats, variance: Floats) -> Floats:
     return np.asarray(sum(w * ndtr((mean - centre) / np.sqrt(variance + sd * sd)) for w, centre, sd in _MIXTURES[link]))
 
 
-def _sobol(dimensions: int, bits: int) -> Floats:
-    """Mirrored, and with a covariance of exactly the identity."""
-    from scipy.stats import qmc
-
-    points = ndtri(qmc.Sobol(dimensions, seed=0).random_base2(bits - 1) + 2.0**-31).T
-    half = np.linalg.solve(np.linalg.cholesky(points @ points.T / points.shape[1]), points)
-    return np.hstack([half, -half])
-
-
 @cache
 def lattice(rule: Rule, dimensions: int) -> tuple[Floats, Floats]:
     """Nodes (dimensions, n) and weights. Equal steps suffer less from a steep curve than Gauss-Hermite nodes do."""
     if not dimensions:
         return np.empty((0, 1)), np.ones(1)
     if dimensions > len(rule.lattices):
-        return _sobol(dimensions, rule.sobol_bits), np.full(2**rule.sobol_bits, 0.5**rule.sobol_bits)
+        nodes = mirrored_normals(2 ** (rule.sobol_bits - 1), dimensions).reshape(-1, dimensions)
+        return nodes.T[::-1].copy(), np.full(len(nodes), 1 / len(nodes))
     step, radius = rule.lattices[dimensions - 1]
     reach = int(radius / step)
     nodes = step * (np.indices((2 * reach + 1,) * dimensions).reshape(dimensions, -1) - reach)

@@ -88,10 +88,9 @@ class Forecast:
         q, n_draws = len(self.design.covariance.names), len(self.draws.naturals)
         size = int(np.clip(_NUMBERS_A_CHUNK // max(n_draws * (q + 1), 200 * len(self._shared_times)), 16, _CHUNK))
         return [
-            people.select(np.arange(n) // size == k) if n > size else people
+            people.among(np.arange(first, min(first + size, len(people.start))))
             for people in self.groups
-            for n in [len(people.start)]
-            for k in range(-(-n // size))
+            for first in range(0, len(people.start), size)
         ]
 
     @cached_property

@@ -10,6 +10,7 @@ from jointmodels.design.quadrature import Roughness
 from jointmodels.engine.lanes import Floats
 
 GAUSS = 0.5 + np.array([-1.0, 1.0]) / 12**0.5
+ROUGH = -1  # a level that is good only for differences between curves on the same grid
 _CELLS = 16  # over the fitted follow-up
 _GRADED = 0.5 ** np.array([1, 2, 4, 6, 9])  # in cells: more edges near zero, where a hazard may be singular
 _TILT = 3**-0.5 - 0.5
@@ -44,11 +45,13 @@ def _lattice(design: Design, last: float, level: int, is_singular: bool) -> Floa
     """Even over the fitted follow-up, and widening beyond it."""
     first, end = follow_up_span(design)
     can_return = bool(design.structure.transitions) or any(e.clock == "reset" for e in design.structure.events.values())
-    n = _CELLS * 2 ** max(min(level, 2), can_return)
+    n = _CELLS // 4 if level == ROUGH else _CELLS * 2 ** max(min(level, 2), can_return)
     beyond = np.log(max((last - first) / (end - first), 1.0)) * n
     shares = np.append(np.arange(n) / n, np.exp(np.arange(beyond + 1) / n))
     before = np.linspace(0.0, first, n + 1)
-    return np.concatenate([before, first + (end - first) * shares, end / n * _GRADED * is_singular])
+    return np.concatenate(
+        [before, first + (end - first) * shares, end / n * _GRADED * (is_singular and level != ROUGH)]
+    )
 
 
 def make_grid(design: Design, begin: Floats, stops: Floats, level: int) -> Grid:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from jointmodels.analysis.normals import mirrored_normals
 from jointmodels.analysis.prediction.forms import LARGEST_LOG, DrawnForm
 from jointmodels.analysis.prediction.sampling import Draws, Sample, summarise
-from jointmodels.analysis.simulation.responses import _response
+from jointmodels.analysis.simulation.responses import draw_response
 from jointmodels.data.newcomers import Newcomers
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
@@ -64,7 +65,10 @@ class MarkerReader:
         marker = self.marker
         trials = np.full(eta.shape[1], 1 if isinstance(marker.trials, str) else marker.trials)
         eta = np.minimum(eta, _LARGEST_LOG_COUNT) if marker.family.discrete else eta
-        drawn = [_response(marker, [row], trials, self.parameters, np.random.default_rng(0), None) for row in eta]
+        scores = None
+        if marker.family.name in ("gaussian", "lognormal"):  # one more Sobol dimension is steadier than random noise
+            scores = mirrored_normals(len(trials) // 2, len(sample.effects) + 1)[..., 0].ravel()
+        drawn = [draw_response(marker, [row], trials, self.parameters, np.random.default_rng(0), scores) for row in eta]
         table = summarise(np.array(drawn), sample.weights, level)
         if np.isinf(marker.limits).all():
             table[:, 0] = means

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import exprel
 
 from jointmodels.analysis.prediction.forms import LARGEST_LOG, DrawnForm
-from jointmodels.analysis.prediction.grids import GAUSS, cell_nodes, follow_up_span, make_grid, tilt
+from jointmodels.analysis.prediction.grids import GAUSS, ROUGH, cell_nodes, follow_up_span, make_grid, tilt
 from jointmodels.analysis.prediction.readings import design_ahead
 from jointmodels.analysis.prediction.sampling import Draws
 from jointmodels.data.newcomers import Newcomers
@@ -36,10 +36,6 @@ def _ends_follow_up(structure: Structure) -> list[Event]:
 
 def event_names(structure: Structure) -> list[str]:
     return [*structure.events, *[EVENT_FREE] * bool(_ends_follow_up(structure))]
-
-
-def _can_recur(structure: Structure, event: Event) -> bool:
-    return structure.can_reach(*reversed(event.states)) if event.states else event.kind == "recurrent"
 
 
 def _final_state(event: Event) -> str:
@@ -113,19 +109,27 @@ class Risks:
     """For some subjects, at `times` (subjects, times). Given the random effects, events are independent until one
     ends follow-up, so the transitions and terminal events form one network, and every other event its own."""
 
-    def __init__(self, design: Design, people: Newcomers, draws: Draws, baselines: Baselines, times: Floats) -> None:
+    def __init__(
+        self,
+        design: Design,
+        people: Newcomers,
+        draws: Draws,
+        baselines: Baselines,
+        times: Floats,
+        is_rough: bool = False,
+    ) -> None:
         design = design_ahead(design, people, draws)
         self.structure, self.people, self.baselines, self.times = design.structure, people, baselines, times
-        begin = people.start.copy()
+        begin, level = people.start.copy(), ROUGH if is_rough else draws.time_level
         for episodes in people.ahead.values():
             np.minimum.at(begin, episodes.subject, episodes.start)
-        self.grid = make_grid(design, begin, np.column_stack([people.start, times]), draws.time_level)
+        self.grid = make_grid(design, begin, np.column_stack([people.start, times]), level)
         self.firsts = self.grid.subject.searchsorted(np.arange(len(begin) + 1))
         events = self.structure.events
         self.hazards = {name: _Hazard(self, design, event, draws.naturals) for name, event in events.items()}
         self.live, self.states = _live_states(self.structure), state_names(self.structure)
         self.most = {  # so that rounding cannot take a chance past 1
-            name: np.inf if name in events and _can_recur(self.structure, events[name]) else 1.0
+            name: np.inf if name in events and self.structure.can_repeat(events[name]) else 1.0
             for name in event_names(self.structure)
         }
         # A terminal event that is no transition can strike in any state.

@@ -1,21 +1,21 @@
 """Draws of θ and of the random effects. Every subject has the same θs, and the same nodes in their own frame."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
+from jointmodels.analysis.normals import mirrored_normals
 from jointmodels.data.expressions import name_ids
 from jointmodels.design.design import Design
 from jointmodels.engine.forecast.effects import weigh_nodes
-from jointmodels.engine.lanes import WIDTH, Floats, lane_zeros
+from jointmodels.engine.lanes import WIDTH, Floats, Integers, lane_zeros
 from jointmodels.engine.workers import Workers
 from jointmodels.errors import DataError
 from jointmodels.inference.result import Findings
 
 _DRAWS, _FEW_EFFECTS = 2048, 4  # more effects get twice the draws
+_HUGE = np.finfo(float).max
 _STRETCH = (1.15, 1.4)  # for all effects, and for those far from Gaussian: tails are wider than a peak suggests
 
 
@@ -24,18 +24,6 @@ class Sample(NamedTuple):
 
     effects: Floats  # (q, draws), in the kernels' coordinates
     weights: Floats  # which sum to 1
-
-
-@cache
-def _normal_nodes(n_pairs: int, q: int) -> Floats:
-    """Mirrored Sobol points (pairs, 2, q) whose covariance is exactly the identity."""
-    from scipy.stats import qmc
-
-    if not q:
-        return np.zeros((n_pairs, 2, 0))
-    z = ndtri(qmc.Sobol(q, rng=np.random.default_rng(0)).random(n_pairs))
-    z = (z @ np.linalg.inv(np.linalg.cholesky(z.T @ z / n_pairs)).T)[:, ::-1]
-    return np.stack([z, -z], axis=1)
 
 
 @dataclass(frozen=True)
@@ -55,23 +43,16 @@ class Draws:
         thetas = np.ascontiguousarray(thetas - thetas.mean(axis=0) + centre)
         return cls(centre, thetas, np.repeat(design.expand(thetas)[0], 2, axis=0), findings.levels.time)
 
-    def prior(self, design: Design) -> Sample:
-        """For a subject of whom nothing is known."""
-        roots = np.linalg.solve(design.covariance.basis, design.expand(self.thetas)[1])
-        effects = _normal_nodes(*roots.shape[:2]) @ roots.mT
-        n = len(self.naturals)
-        return Sample(effects.reshape(n, roots.shape[1]).T.copy(), np.full(n, 1 / n))
-
     def given_data(self, design: Design) -> list[Sample]:
         """For each subject of the design's cohort, which must need no correction for delayed entry."""
         q, n, ids = len(design.covariance.names), len(self.naturals), design.cohort.ids
         if not q:
-            return [self.prior(design)] * len(ids)
+            return [Sample(np.empty((0, n)), np.full(n, 1 / n))] * len(ids)
         likelihood, n_skewed = design.likelihood(Workers(1), self.time_level), design.covariance.n_skewed
         # A wider spread costs a factor in each dimension, so many dimensions share it out.
         stretch = np.full(q, _STRETCH[0] ** min(1.0, (2 / q) ** 0.5))
         stretch[q - n_skewed :] = np.maximum(_STRETCH[1] ** min(1.0, (2 / max(n_skewed, 1)) ** 0.5), stretch[0])
-        z, frames = _normal_nodes(n // 2, q), likelihood.frames(self.centre)
+        z, frames = mirrored_normals(n // 2, q), likelihood.frames(self.centre)
         out = lane_zeros(len(frames), n // 2, 2, q + 1)
         model = likelihood.layout, likelihood.parameters, likelihood.lengths, likelihood.scratch()
         weigh_nodes(*model, self.thetas, frames, np.ascontiguousarray(z * stretch), lane_zeros(2 * q), out)
@@ -88,19 +69,36 @@ class Draws:
         return list(map(Sample, np.where(is_finite[:, None], drawn[:, :q], 0.0), weights))
 
 
+def _sorting_order(values: Floats) -> Integers:
+    """Of each row, to twelve digits. Sorting with the places in the last bits is much quicker than argsort."""
+    n = values.shape[1]
+    mask = (1 << (n - 1).bit_length()) - 1
+    keys = np.clip(values, -_HUGE, _HUGE).view(np.int64)
+    keys &= ~mask
+    keys |= np.arange(n)
+    keys.view(float).sort(axis=1)
+    keys &= mask
+    return keys
+
+
 def summarise(values: Floats, weights: Floats, level: float) -> Floats:
-    """A row of COLUMNS for each row of draws."""
-    table, order = np.empty((len(values), 5)), values.argsort(axis=1)
+    """A row of COLUMNS for each row of draws. No estimate or quantile lies outside them, even by rounding."""
+    table, order, rows = np.empty((len(values), 5)), _sorting_order(values), np.arange(len(values))[:, None]
     with np.errstate(over="ignore", invalid="ignore"):
-        table[:, 0] = np.clip(values @ weights, values.min(axis=1), values.max(axis=1))  # against rounding
-        table[:, 1] = np.sqrt(np.square(values - table[:, :1]) @ weights)
-    ordered = weights[order]
-    below, shares = ordered.cumsum(axis=1) - ordered / 2, np.array([(1 - level) / 2, 0.5, (1 + level) / 2])
-    # Linear between the two draws on either side.
-    rows = np.arange(len(values))[:, None]
-    after = np.array([each.searchsorted(shares) for each in below], dtype=np.intp).reshape(-1, 3)
-    after = after.clip(1, len(weights) - 1)
-    low, high = values[rows, order[rows, after - 1]], values[rows, order[rows, after]]
-    gap = np.maximum(below[rows, after] - below[rows, after - 1], np.finfo(float).tiny)
-    table[:, 2:] = low + (high - low) * (np.clip(shares - below[rows, after - 1], 0.0, gap) / gap)
+        table[:, 0] = values @ weights
+        deviations = values - table[:, :1]
+        table[:, 1] = np.sqrt(np.square(deviations, out=deviations) @ weights)
+    through, shares = weights.take(order).cumsum(axis=1), np.array([(1 - level) / 2, 0.5, (1 + level) / 2])
+
+    def middle(places: Integers) -> Floats:
+        return np.asarray(through[rows, places] - weights[order[rows, places]] / 2)
+
+    # Each draw stands at the middle of its weight, and a quantile is linear between the two on either side.
+    holder = np.array([each[:-1].searchsorted(shares) for each in through], dtype=np.int64).reshape(-1, 3)
+    after = (holder + (middle(holder) < shares)).clip(1, len(weights) - 1)
+    low, high, begin = values[rows, order[rows, after - 1]], values[rows, order[rows, after]], middle(after - 1)
+    gap = np.maximum(middle(after) - begin, np.finfo(float).tiny)
+    table[:, 2:] = np.minimum(low + (high - low) * (np.clip(shares - begin, 0.0, gap) / gap), np.maximum(low, high))
+    table[:, 2:].sort(axis=1)
+    table[:, 0] = table[:, 0].clip(values[rows[:, 0], order[:, 0]], values[rows[:, 0], order[:, -1]])
     return table

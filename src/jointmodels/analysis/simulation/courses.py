@@ -37,10 +37,6 @@ def _occurrences(rounds: list[Floats], end: Floats) -> Occurrences:
     return Occurrences(np.nonzero(happened)[0], times[happened])
 
 
-def _is_entered(study: Study, state: str) -> bool:
-    return any(state == target for _, target in study.structure.transitions)
-
-
 def draw_effects(study: Study, truth: Truth, rng: Generator) -> Floats:
     """Those who enter late have survived until then, so a draw is kept with the chance of that."""
     cohort, q = study.cohort, len(truth.root)
@@ -50,7 +46,9 @@ def draw_effects(study: Study, truth: Truth, rng: Generator) -> Floats:
         rows = episodes.late_entries(cohort.origin)
         if event.states:
             source = event.states[0]
-            rows = rows[(study.first_state[episodes.subject[rows]] == source) & (not _is_entered(study, source))]
+            rows = rows[
+                (study.first_state[episodes.subject[rows]] == source) & (not study.structure.is_entered(source))
+            ]
         if len(rows):
             points = truth.trajectories.event_points(event, rows, episodes.start[rows])
             if any(piece.is_random for piece in truth.trajectories.pieces(truth.trajectories.predictors[name], points)):
@@ -82,7 +80,9 @@ def _between(episodes: FollowUp, since: Floats, until: Floats, zero: Floats) -> 
     return replace(episodes, start=start, time=stop, zero=zero[subject]).select(start < stop)
 
 
-class _Process:
+class Process:
+    """Draws events by inverting each hazard exactly."""
+
     def __init__(self, study: Study, truth: Truth, effects: Floats, rng: Generator) -> None:
         self.study, self.truth, self.effects, self.rng = study, truth, effects, rng
         self.zeros = np.zeros(len(effects))
@@ -125,17 +125,11 @@ class _Process:
             state, restart = np.array([target for _, target in pairs], dtype=object)[winner], since
         raise self._too_many(events[0].name)
 
-
-def draw_courses(study: Study, truth: Truth, effects: Floats, rng: Generator) -> Courses:
-    structure, process, end = study.structure, _Process(study, truth, effects, rng), study.censoring
-    transitions = [event for event in structure.events.values() if event.states]
-    terminal = [event for event in structure.events.values() if structure.is_terminal(event)]
-    rounds = process.transitions(transitions, end) if transitions else {}
-    for event in terminal:
-        if "left" in event.left and len(terminal) > 1:
-            raise ModelError(f"{event.name}: an interval-censored event cannot compete with other terminal events.")
-        if not event.states:
-            rounds[event.name] = process.rounds(event, end)
-        end = np.min([end, *rounds[event.name]], axis=0)
-    rounds |= {name: process.rounds(event, end) for name, event in structure.events.items() if name not in rounds}
-    return Courses(end, {name: _occurrences(rounds[name], end) for name in structure.events})
+    def courses(self) -> Courses:
+        structure, end = self.study.structure, self.study.censoring
+        transitions = [event for event in structure.events.values() if event.states]
+        rounds = self.transitions(transitions, end) if transitions else {}
+        for name, event in sorted(structure.events.items(), key=lambda item: not structure.is_terminal(item[1])):
+            rounds[name] = rounds.get(name) or self.rounds(event, end)
+            end = np.min([end, *rounds[name]], axis=0) if structure.is_terminal(event) else end
+        return Courses(end, {name: _occurrences(rounds[name], end) for name in structure.events})

@@ -60,7 +60,7 @@ def longest_follow_up(cohort: Cohort) -> float | None:
     return max((float(episodes.end.max()) for episodes in cohort.events.values()), default=None)
 
 
-def _censoring(structure: Structure, cohort: Cohort, rng: Generator) -> Floats:
+def draw_censoring(structure: Structure, cohort: Cohort, rng: Generator) -> Floats:
     """As observed; or after a terminal event, a later time from the Kaplan-Meier estimate of censoring."""
     n = len(cohort.ids)
     end = np.max([each.last(each.end, n) for each in cohort.events.values()], axis=0)
@@ -72,7 +72,9 @@ def _censoring(structure: Structure, cohort: Cohort, rng: Generator) -> Floats:
         if structure.is_terminal(event) or event.kind == "nonterminal":
             hidden[episodes.subject[episodes.happened & (episodes.end == end[episodes.subject])]] = True
     times, counts = np.unique(end[~hidden & np.isfinite(end)], return_counts=True)
-    at_risk = np.searchsorted(np.sort(entry), times) - np.searchsorted(np.sort(end[np.isfinite(end)]), times)
+    # An event tied with censoring comes first, and so was not at risk of it.
+    staying = np.searchsorted(np.sort(entry), times) - np.searchsorted(np.sort(end[np.isfinite(end)]), times, "right")
+    at_risk = np.maximum(staying, 0) + counts
     cumulative = np.append(0.0, np.cumsum(-np.log(np.maximum(1 - counts / at_risk, 1e-300))))
     target = cumulative[np.searchsorted(times, end)] + rng.exponential(size=n)
     return np.where(hidden, np.append(times, end.max())[np.searchsorted(cumulative[1:], target)], end)
@@ -114,7 +116,7 @@ def fitted_subjects(structure: Structure, cohort: Cohort, rng: Generator | None)
     for rows in outcomes:
         shared |= rows.by_subject
     if rng is not None:
-        shared[CENSORING] = _censoring(structure, cohort, rng)
+        shared[CENSORING] = draw_censoring(structure, cohort, rng)
 
     def completed(table: pd.DataFrame) -> pd.DataFrame:
         subject = table[structure.id].to_numpy()

@@ -62,6 +62,11 @@ class Hazard:
             reached = self.cumulative(episode[active], start[active], time[active])(effects)
         raise ModelError(f"{self.event.name}: the hazard is too extreme to invert at these parameters.")
 
+    def draw_inside(self, rows: Indices, effects: Floats, rng: Generator) -> Floats:
+        """A time for each of these episodes, given that it holds an event."""
+        total = self.cumulative(rows, self.episodes.start[rows], self.episodes.time[rows])(effects)
+        return self._solve(rows, -np.log1p(rng.random(len(rows)) * np.expm1(-total)), total, effects)
+
     def first_times(self, effects: Floats, rng: Generator) -> Floats:
         """Each subject's first event within the episodes, or infinity."""
         episodes, times = self.episodes, np.full(len(effects), np.inf)

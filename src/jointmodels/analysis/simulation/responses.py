@@ -12,7 +12,7 @@ from jointmodels.analysis.simulation.left_sides import compared_label, invert, o
 from jointmodels.analysis.simulation.truth import Truth
 from jointmodels.data.columns import Column
 from jointmodels.design.error_groups import visit_rows
-from jointmodels.engine.lanes import Floats
+from jointmodels.engine.lanes import Floats, Integers
 from jointmodels.errors import ModelError
 from jointmodels.spec.families import INVERSE_LINKS
 from jointmodels.spec.outcomes import Longitudinal
@@ -44,7 +44,7 @@ _DRAWS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _gamma_at(z: Floats, mean: Floats, shape: float) -> Floats:
+def gamma_at(z: Floats, mean: Floats, shape: float) -> Floats:
     ratio = np.empty(len(z))
     ratio[z < 0], ratio[z >= 0] = gammaincinv(shape, ndtr(z[z < 0])), gammainccinv(shape, ndtr(-z[z >= 0]))
     return np.maximum(ratio * mean / shape, _TINY)
@@ -54,22 +54,26 @@ def _gamma_at(z: Floats, mean: Floats, shape: float) -> Floats:
 _AT_SCORE: dict[str, Callable[..., Any]] = {
     "gaussian": lambda z, mean, sigma: mean + sigma * z,
     "lognormal": lambda z, median, sigma: median * np.exp(sigma * z),
-    "gamma": _gamma_at,
+    "gamma": gamma_at,
 }
 
 
-def draw_scores(truth: Truth, rng: Generator) -> dict[str, Floats]:
-    """The normal scores of the errors of each outcome that has correlated ones, at all of its measurements."""
-    markers, scores = truth.trajectories.cohort.markers, dict[str, Floats]()
-    for group in truth.errors:
-        subject, places = visit_rows([markers[name] for name in group.members])
+def error_rows(truth: Truth) -> list[tuple[Integers, list[Integers]]]:
+    """The `visit_rows` of each group of outcomes whose errors are correlated."""
+    return [visit_rows([truth.trajectories.cohort.markers[name] for name in each.members]) for each in truth.errors]
+
+
+def draw_scores(truth: Truth, rows: list[tuple[Integers, list[Integers]]], rng: Generator) -> dict[str, Floats]:
+    """The normal scores of those outcomes' errors, at all of their measurements."""
+    scores = dict[str, Floats]()
+    for group, (subject, places) in zip(truth.errors, rows, strict=True):
         root = np.linalg.cholesky(truth.naturals[group.correlations])
         normals = root @ rng.standard_normal((len(root), len(subject)))
         scores |= {name: z[at] for name, z, at in zip(group.members, normals, places, strict=True)}
     return scores
 
 
-def _response(
+def draw_response(
     marker: Longitudinal, etas: list[Floats], trials: Floats, parameters: Floats, rng: Generator, scores: Floats | None
 ) -> Floats:
     family, n = marker.family, len(trials)
@@ -82,7 +86,7 @@ def _response(
     if not (np.abs(mean) < (_LARGEST_MEAN if family.discrete else np.inf)).all():
         raise ModelError(f"{marker.name}: these parameters give a mean of {mean.max():.3g}, too large to draw from.")
     if scores is not None:
-        return np.asarray(_AT_SCORE[family.name](scores, mean, parameters[0]))
+        return np.asarray(np.clip(_AT_SCORE[family.name](scores, mean, parameters[0]), *marker.limits))
     draw = _DRAWS[family.name.removeprefix("zi")]
     response = draw(rng, mean, trials.astype(int), *parameters[: len(family.parameters)]).astype(float)
     if family.zero_inflated:
@@ -117,5 +121,5 @@ def draw_marker(
     rows, points = trajectories.cohort.markers[marker.name], trajectories.observed_points(marker).select(seen)
     etas = [form(effects) for form in truth.forms(marker.name, points)]
     parameters = truth.naturals[trajectories.predictors[marker.name].parameters]
-    response = _response(marker, etas, rows.trials[seen], parameters, rng, None if scores is None else scores[seen])
+    response = draw_response(marker, etas, rows.trials[seen], parameters, rng, None if scores is None else scores[seen])
     return _as_column(marker, response, rows.levels)

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.random import Generator
 
 from jointmodels.analysis.simulation import defaults
-from jointmodels.analysis.simulation.courses import draw_courses, draw_effects
+from jointmodels.analysis.simulation.courses import Process, draw_effects
 from jointmodels.analysis.simulation.event_tables import state_table, subject_tables
-from jointmodels.analysis.simulation.responses import draw_marker, draw_scores
+from jointmodels.analysis.simulation.responses import draw_marker, draw_scores, error_rows
 from jointmodels.analysis.simulation.study import Study, needs_visits, plan_study
 from jointmodels.analysis.simulation.truth import Truth, fitted_truth, parameter_values, stated_design, stated_levels
 from jointmodels.design.design import Design
@@ -36,7 +36,7 @@ def _visit_table(study: Study, truth: Truth, effects: Floats, end: Floats, rng: 
     takes_place = study.visit_time <= end[table.subject]
     stale = {name for event in structure.events.values() for name in event.response_columns} - {structure.time}
     frame = table.frame.drop(columns=list(stale), errors="ignore").reset_index(drop=True)
-    scores = draw_scores(truth, rng)
+    scores = draw_scores(truth, error_rows(truth), rng)
     for name, marker in structure.markers.items():
         rows = study.measured[name]
         frame[marker.response_columns[0]] = np.nan
@@ -48,8 +48,11 @@ def _visit_table(study: Study, truth: Truth, effects: Floats, end: Floats, rng: 
 
 
 def draw_tables(study: Study, truth: Truth, rng: Generator) -> tuple[Any, ...]:
+    terminal = list(filter(study.structure.is_terminal, study.structure.events.values()))
+    for event in (event for event in terminal if "left" in event.left and len(terminal) > 1):
+        raise ModelError(f"{event.name}: an interval-censored event cannot compete with other terminal events.")
     effects = draw_effects(study, truth, rng)
-    courses = draw_courses(study, truth, effects, rng)
+    courses = Process(study, truth, effects, rng).courses()
     tables = _visit_table(study, truth, effects, courses.end, rng), subject_tables(study, courses)
     return (*tables, state_table(study, courses)) if study.structure.transitions else tables
 

@@ -160,8 +160,7 @@ def _first_states(structure: Structure, sources: Sources) -> Column:
         return None
     table = next((table for table in sources.subjects if STATE in table), None)
     if table is None:
-        first = min((source for source, _ in pairs), key=lambda state: any(state == to for _, to in pairs))
-        return np.full(len(sources.ids), first, dtype=object)
+        return np.full(len(sources.ids), structure.first_state, dtype=object)
     time = _numbers(sources, table, Name(structure.time)) if structure.time in table else np.zeros(len(table.subject))
     rows = np.lexsort([time, table.subject])
     rows = rows[np.diff(table.subject[rows], prepend=-1) > 0]

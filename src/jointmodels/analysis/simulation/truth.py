@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
+from jointmodels.analysis.normals import kernel_roots
 from jointmodels.analysis.simulation.functions import GivenCurves, given_baselines
 from jointmodels.analysis.simulation.study import Study
 from jointmodels.data.columns import is_labels, label_text
@@ -51,6 +52,11 @@ class Truth(NamedTuple):
         ]
 
 
+def truth_at(design: Design, theta: Floats) -> Truth:
+    naturals, roots = kernel_roots(design, theta[None])
+    return Truth(design.trajectories, naturals[0], roots[0], design.errors)
+
+
 def fitted_truth(design: Design, theta: Floats, study: Study) -> Truth:
     for name, predictor in design.predictors.items():
         rows = study.cohort.markers.get(name) or study.cohort.events[name]
@@ -58,9 +64,7 @@ def fitted_truth(design: Design, theta: Floats, study: Study) -> Truth:
             was_labels = Name(column) in predictor.encoder.levels
             if Name(column) in predictor.encoder.labels and is_labels(values) != was_labels:
                 raise DataError(f"{name}: {column!r} must hold {'labels' if was_labels else 'numbers'}, as in the fit.")
-    naturals, roots = design.expand(theta[None])
-    root = np.linalg.solve(design.covariance.basis, roots[0])
-    return Truth(replace(design.trajectories, cohort=study.cohort), naturals[0], root, design.errors)
+    return truth_at(design, theta)._replace(trajectories=replace(design.trajectories, cohort=study.cohort))
 
 
 def parameter_values(parameters: Any) -> dict[Key, Any]:

@@ -48,7 +48,10 @@ def _people(forecast: Forecast, ids: Any, landmark: Any) -> tuple[list[Newcomers
     if len(chosen) > MOST_PANELS:
         raise ModelError(f"ids= lists {len(chosen):,} subjects, and a plot has at most {MOST_PANELS} panels.")
     if unknown := [repr(each) for each in chosen if each not in pd.Index(everyone)]:
-        raise DataError(f"This prediction has no id {first_few(unknown)}. It has {first_few(everyone)}.")
+        raise DataError(
+            f"This prediction has no id {first_few(unknown)}. Its ids ({first_few(everyone)}) leave out anyone "
+            "known to have had a terminal event by the landmark."
+        )
     cases = [
         people.among(own)
         for each in dict.fromkeys(chosen)
@@ -135,11 +138,7 @@ def _case_panels(case: _Case, forecast: Forecast, kind: str, names: list[str]) -
         label = f"Linear predictor of {marker.name}" if kind == "value" else label
         drawn.append((partial(_marker, case, marker, kind, forecast.level), label))
     events = {name: structure.events[name] for name in names if name in structure.events}
-    counts = [
-        name
-        for name, event in events.items()
-        if (structure.can_reach(*event.states[::-1]) if event.states else event.kind == "recurrent")
-    ]
+    counts = [name for name, event in events.items() if structure.can_repeat(event)]
     places = {name: place for place, name in enumerate([*events, *[_FREE] * (_FREE in names)], 1)}
     for label, own, is_chance in (
         ("Cumulative incidence", [name for name in events if name not in counts], True),
