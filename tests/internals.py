@@ -5,8 +5,10 @@ from pathlib import Path
 import numba
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 
 from jointmodels.data.cohort import DataRules, assemble_cohort
+from jointmodels.design import design, hazard_parts, stitching
 from jointmodels.design.baselines import Weibull
 from jointmodels.design.design import make_design
 from jointmodels.design.priors import SMOOTHING, SmoothPrior, resolve_priors
@@ -17,9 +19,9 @@ from jointmodels.engine.integral import integrate
 from jointmodels.engine.joint import Joint
 from jointmodels.engine.lanes import WIDTH, strip
 from jointmodels.engine.layout import PartField
-from jointmodels.engine.likelihood import evaluate_prior, from_lanes, to_lanes
+from jointmodels.engine.likelihood import Likelihood, evaluate_prior, from_lanes, to_lanes
 from jointmodels.engine.workers import Workers
-from jointmodels.inference import sampling
+from jointmodels.inference import laplace, mode, sampling
 from jointmodels.inference.chains import Chain
 
 __all__ = [
@@ -27,10 +29,15 @@ __all__ = [
     "KERNEL",
     "JointDensity",
     "Problem",
+    "count_evaluations",
     "limit_sampling",
+    "shrink_batches",
+    "shrink_pilot",
+    "shrink_probe",
     "smoothing_log_prior",
     "source_digest",
     "special_functions",
+    "use_dense_baselines",
     "weibull_nodes",
 ]
 
@@ -65,11 +72,11 @@ def weibull_nodes(ends, level):
 class Problem:
     """A model's likelihood and prior as functions of θ, in frames frozen at `theta`, a point near the start."""
 
-    def __init__(self, model, visits, subjects=None, level=0):
+    def __init__(self, model, visits, subjects=None, level=0, states=None, survey=None, threads=1):
         structure, self._priors = model._structure, model._priors
-        cohort = assemble_cohort(structure, visits, subjects, DataRules())
+        cohort = assemble_cohort(structure, visits, subjects, DataRules(), states, survey)
         self._design = make_design(structure, cohort, self._priors.as_written(structure.blocks))
-        self._likelihood = self._design.likelihood(Workers(1))
+        self._likelihood = self._design.likelihood(Workers(threads))
         self.theta = self._design.start + np.random.default_rng(0).normal(0, 0.1, len(self._design.start))
         self._frames, self._rule = self._likelihood.frames(self.theta), self._likelihood.rule(level)
 
@@ -81,6 +88,22 @@ class Problem:
         """The summary's rows as columns, at each θ."""
         rows = self._design.reported
         return pd.DataFrame(reported_values(self._design, rows, np.atleast_2d(thetas)), columns=row_index(rows))
+
+    def read(self, visits):
+        """Other data under the same θ, for a model without random effects."""
+        cohort = assemble_cohort(self._design.structure, visits, None, DataRules())
+        self._likelihood = self._design.on(cohort).likelihood(Workers(1))
+        self._frames = self._likelihood.frames(self.theta)
+
+    def move(self, key, value):
+        """Put a family's parameter at this value."""
+        place = next(row.place for row in self._design.reported if (row.outcome, row.term) == key)
+
+        def excess(coordinate):
+            self.theta[place] = coordinate
+            return np.log(self.parameters(self.theta)[key][0] / value)
+
+        excess(brentq(excess, -12, 12))
 
     def log_likelihood(self, thetas):
         return self._likelihood.evaluate(np.atleast_2d(thetas), self._frames, self._rule)
@@ -121,3 +144,39 @@ def limit_sampling(monkeypatch, steps):
     """Let the default method take only so many leapfrog steps in each chain."""
     monkeypatch.setattr(sampling, "_MOST_COST", 0)
     monkeypatch.setattr(sampling, "_LEAST_MOST_STEPS", steps)
+
+
+def shrink_batches(monkeypatch, size):
+    """Pack so many subjects at a time. The list that is returned fills with whether each packing kept its batches."""
+    kept = []
+
+    def stitched(*arguments):
+        packed = stitching.stitched(*arguments)
+        kept.append(packed is not None)
+        return packed
+
+    monkeypatch.setattr(design, "stitched", stitched)
+    monkeypatch.setattr(design, "BATCH", size)
+    monkeypatch.setattr(stitching, "BATCH", size)
+    return kept
+
+
+def shrink_pilot(monkeypatch, size):
+    """Take the first steps on so many subjects, if there are over four times as many."""
+    monkeypatch.setattr(mode, "_PILOT", size)
+
+
+def shrink_probe(monkeypatch):
+    """Let the Laplace test find its draws costly, as in a huge cohort."""
+    monkeypatch.setattr(laplace, "_TEST_COST", 0)
+
+
+def use_dense_baselines(monkeypatch):
+    monkeypatch.setattr(hazard_parts, "_band", lambda predictor, points: None)
+
+
+def count_evaluations(monkeypatch):
+    """A list that gains an item whenever a likelihood is evaluated."""
+    calls, evaluate = [], Likelihood.evaluate
+    monkeypatch.setattr(Likelihood, "evaluate", lambda *arguments: calls.append(None) or evaluate(*arguments))
+    return calls

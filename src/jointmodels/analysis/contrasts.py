@@ -82,5 +82,7 @@ def contrast(
         table = pd.DataFrame(estimates.summarise(function, [LINEAR] * len(named), level), index, COLUMNS)
         return table.assign(p_value=_p_value(estimates, 1, z * z))
     solution, _, rank, _ = np.linalg.lstsq(covariance / np.outer(sd, sd), z, rcond=1e-10)
+    if isinstance(estimates, Wald) and rank >= estimates.df:  # the design caps that rank, with no contrast redundant
+        rank = np.linalg.matrix_rank(matrix / np.abs(matrix).max(axis=0))
     test = {"chi_square": z @ solution, "df": int(rank), "p_value": _p_value(estimates, int(rank), z @ solution)}
     return pd.DataFrame([test], pd.Index(["joint"], name="contrast"))

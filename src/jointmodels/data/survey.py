@@ -1,5 +1,6 @@
 """Each subject's weight and cluster, from a survey's columns."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,13 @@ from jointmodels.data.selection import Selection
 from jointmodels.data.sources import Sources
 from jointmodels.errors import DataError, counted, first_few
 from jointmodels.spec.survey import Survey
+
+
+@dataclass(frozen=True)
+class ReadSample(Sample):
+    """With the columns that it was read from, by which a fit reads other tables."""
+
+    columns: Survey
 
 
 def _refuse(sources: Sources, name: str, problem: str, bad: Any, advice: str = "") -> None:
@@ -42,6 +50,12 @@ def _codes(values: Any) -> Indices:
     return np.asarray(pd.factorize(sort_key(values), sort=True)[0])
 
 
+def checked_df(sample: Sample) -> int:
+    if (df := sample.df) < 1:
+        raise DataError("design: it has no degrees of freedom: some stratum needs two clusters with subjects in them.")
+    return df
+
+
 def survey_sample(survey: Survey, selection: Selection) -> Sample:
     """Subjects who were dropped, or weigh nothing, still count toward their stratum's clusters, as in a domain."""
     sources, kept, n = selection.sources, selection.kept, selection.n
@@ -53,7 +67,8 @@ def survey_sample(survey: Survey, selection: Selection) -> Sample:
     cluster = _codes(_codes(strata) * n + within)
     member = np.unique(cluster, return_index=True)[1]
     stratum = _codes(strata)[member]
-    sample = Sample(weights / weights.max() / (weights / weights.max()).mean(), cluster[kept], stratum, survey.lonely)
+    weights = weights / weights.max()  # or their sum could overflow
+    sample = ReadSample(weights / weights[weights > 0].mean(), cluster[kept], stratum, survey.lonely, survey)
     if (is_lonely := np.bincount(stratum)[stratum] == 1).any() and survey.lonely == "error" and survey.strata:
         labels = first_few(map(label_text, strata[member[is_lonely]]))
         raise DataError(
@@ -61,11 +76,9 @@ def survey_sample(survey: Survey, selection: Selection) -> Sample:
             "with a similar stratum, or give Survey lonely='certainty' (it adds no variance), lonely='adjust' "
             "(centre it on all clusters, which is conservative) or lonely='average' (it adds what the others do)."
         )
-    if sample.df < 1:
-        raise DataError("design: it has no degrees of freedom: some stratum needs two clusters with subjects in them.")
+    checked_df(sample)
     n_strata = stratum.max() + 1
     selection.notes.append(
-        f"Survey design: {counted(len(stratum), 'cluster')} in {n_strata:,} strat{'um' if n_strata == 1 else 'a'}; "
-        f"t intervals on {counted(sample.df, 'degree')} of freedom."
+        f"Survey design: {counted(len(stratum), 'cluster')} in {n_strata:,} strat{'um' if n_strata == 1 else 'a'}."
     )
     return sample

@@ -13,7 +13,7 @@ from jointmodels.design.parts import Cells, Part
 from jointmodels.design.pieces import Curve, Piece
 from jointmodels.engine.densities import Density
 from jointmodels.engine.lanes import Floats, Integers
-from jointmodels.errors import ModelError
+from jointmodels.errors import ModelError, counted, first_few
 from jointmodels.spec.structure import Structure
 
 MOST_MEMBERS = 50
@@ -28,25 +28,29 @@ class ErrorGroup(NamedTuple):
     partials: Integers  # the naturals that those are made from; see `engine.parameters`
 
 
-def _measured_together(structure: Structure, cohort: Cohort) -> list[tuple[str, str]]:
+def _shared_visits(structure: Structure, cohort: Cohort) -> dict[tuple[str, str], int]:
+    """For each pair, in the order declared."""
     names = structure.may_share_errors
     is_seen = np.zeros((len(names), 1 + max((cohort.markers[name].visit.max() for name in names), default=0)), bool)
     for row, name in zip(is_seen, names, strict=True):
         row[cohort.markers[name].visit] = True
     pairs = combinations(zip(names, is_seen, strict=True), 2)
-    return [(a, b) for (a, first), (b, second) in pairs if np.count_nonzero(first & second) >= LEAST_SHARED_VISITS]
+    return {(a, b): int(np.count_nonzero(first & second)) for (a, first), (b, second) in pairs}
 
 
-def _declare_group(members: tuple[str, ...], pairs: list[tuple[str, str]], ledger: Ledger) -> ErrorGroup:
+def _declare_group(declared: tuple[str, ...], pairs: list[tuple[str, str]], ledger: Ledger) -> ErrorGroup:
     """Two members that are seen together only through others have a correlation that no data bear on."""
-    if (k := len(members)) > MOST_MEMBERS:
+    if (k := len(declared)) > MOST_MEMBERS:
         raise ModelError(
             f"At most {MOST_MEMBERS} outcomes can have correlated errors, not {k}. Use errors='independent'."
         )
+    # Those others go first, so that its prior holds a partial correlation given them, which bends no seen one.
+    members = tuple(sorted(declared, key=lambda name: -sum(name in pair for pair in pairs)))
     one, zero = (ledger.add_natural("correlation", str(value), None, Combination(value)) for value in (1.0, 0.0))
     correlations, partials = np.full((k, k), one, dtype=np.int64), np.full((k, k), zero, dtype=np.int64)
-    for j, i in combinations(range(k), 2):
-        term, is_seen = f"{members[j]}:error, {members[i]}:error", (members[j], members[i]) in pairs
+    for first, second in combinations(declared, 2):
+        j, i = sorted(map(members.index, (first, second)))
+        term, is_seen = f"{first}:error, {second}:error", (first, second) in pairs
         place = ledger.add_coordinate("correlation", term, "correlation" if is_seen else "unseen correlation")
         partials[i, j] = ledger.add_natural("correlation", term, None, Combination(links=[Link(place, 1.0)]))
         natural = ledger.add_natural("correlation", term, "correlation" if is_seen else None, Combination(), place)
@@ -54,11 +58,21 @@ def _declare_group(members: tuple[str, ...], pairs: list[tuple[str, str]], ledge
     return ErrorGroup(members, correlations, partials)
 
 
+def _note_unseen(cohort: Cohort, counts: dict[tuple[str, str], int]) -> None:
+    pairs = first_few(f"{first} and {second} share {counted(n, 'visit')}" for (first, second), n in counts.items())
+    note = f"A correlation of errors is estimated only from {LEAST_SHARED_VISITS} shared visits or more: {pairs}."
+    if counts and note not in cohort.notes:
+        cohort.notes.append(note)
+
+
 def declare_errors(structure: Structure, cohort: Cohort, ledger: Ledger) -> list[ErrorGroup]:
-    pairs, group_of = _measured_together(structure, cohort), {name: {name} for name in structure.may_share_errors}
+    shared, group_of = _shared_visits(structure, cohort), {name: {name} for name in structure.may_share_errors}
+    pairs = [pair for pair, n in shared.items() if n >= LEAST_SHARED_VISITS]
     for first, second in pairs:
         joined = group_of[first] | group_of[second]
         group_of |= dict.fromkeys(joined, joined)
+    unseen = {(a, b): n for (a, b), n in shared.items() if n < LEAST_SHARED_VISITS and (n or b in group_of[a])}
+    _note_unseen(cohort, unseen)
     groups = dict.fromkeys(tuple(name for name in group_of if name in group) for group in group_of.values())
     return [_declare_group(members, pairs, ledger) for members in groups if len(members) > 1]
 

@@ -1,13 +1,14 @@
 """Packing a large cohort a batch of subjects at a time, so that the working arrays stay small."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from jointmodels.data.columns import Indices
 from jointmodels.design.packing import Packed, with_scratch
 from jointmodels.engine.lanes import WIDTH, lane_zeros
-from jointmodels.engine.layout import PartField
+from jointmodels.engine.layout import Layout, PartField
 from jointmodels.engine.workers import Workers
 
 BATCH = 8192  # subjects
@@ -17,7 +18,7 @@ _SPARE = 1.25  # memory that is never written costs nothing
 def _model(packed: Packed) -> list[object]:
     layout = packed.layout
     parts = np.delete(layout.parts, PartField.SCRATCH, axis=1)
-    tables = parts, layout.curves, layout.numbers, layout.loadings, layout.sources, layout.feeds
+    tables = parts, layout.curves, layout.numbers, layout.loadings, layout.sources[:, ::2], layout.feeds
     return [layout.stride, *(table.tolist() for table in (*tables, packed.constants, packed.factors))]
 
 
@@ -29,8 +30,19 @@ def _in_turn(batches: list[Indices], pack: Callable[[Indices], Packed], workers:
         yield from map(done.pop, numbers)
 
 
+def _covariates(layouts: list[Layout]) -> dict[str, Any]:
+    """Two sources share a covariate only if they do in every batch. One subject without visits can part them."""
+    distinct, numbers = np.unique([each.sources[:, 1] for each in layouts], axis=1, return_inverse=True)
+    sources = layouts[0].sources.copy()
+    sources[:, 1] = numbers.ravel()
+    covariates, start = lane_zeros(sum(len(each.covariates) for each in layouts), distinct.shape[1]), 0
+    for each, own in zip(layouts, distinct, strict=True):
+        covariates[start : (start := start + len(each.covariates))] = each.covariates[:, own]
+    return {"sources": sources, "covariates": covariates}
+
+
 def stitched(n_subjects: int, pack: Callable[[Indices], Packed], workers: Workers) -> Packed | None:
-    """None if the batches' columns differ, as when two are alike in one batch alone. Interleaving makes that rare."""
+    """None if the batches' parts differ, as when one batch has no late entrant. Interleaving makes that rare."""
     count = -(-n_subjects // BATCH)
     batches = [np.arange(first, n_subjects, count) for first in range(count)]
     places, constants = np.empty(n_subjects, dtype=np.int64), np.empty(n_subjects)
@@ -47,11 +59,10 @@ def stitched(n_subjects: int, pack: Callable[[Indices], Packed], workers: Worker
         places[subjects], constants[subjects] = packed.places + n_blocks * WIDTH, packed.subject_constants
         used, n_blocks = needed, n_blocks + len(layout.extents)
         kept.append(packed._replace(layout=layout._replace(rows=lane_zeros(0))))
-    by_block = {
-        name: np.concatenate([getattr(each.layout, name) for each in kept])
-        for name in ("extents", "covariates", "weights")
-    }
-    layout = kept[0].layout._replace(
-        rows=rows[:used], units=np.min([each.layout.units for each in kept], axis=0), **by_block
+    layouts = [each.layout for each in kept]
+    extents, weights = (np.concatenate([getattr(each, name) for each in layouts]) for name in ("extents", "weights"))
+    units = np.min([each.units for each in layouts], axis=0)
+    layout = layouts[0]._replace(
+        rows=rows[:used], units=units, extents=extents, weights=weights, **_covariates(layouts)
     )
     return kept[0]._replace(layout=with_scratch(layout), places=places, subject_constants=constants)

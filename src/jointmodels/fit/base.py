@@ -1,10 +1,14 @@
 """What every part of a fit's interface works from."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
+from jointmodels.analysis.accuracy.requests import survey_of
 from jointmodels.data.cohort import DataRules, assemble_cohort
 from jointmodels.data.selection import Learnt
+from jointmodels.data.sources import gather
+from jointmodels.data.survey import ReadSample
 from jointmodels.design.design import Design
 from jointmodels.display.progress import working
 from jointmodels.engine.workers import Workers
@@ -42,6 +46,15 @@ class FitBase:
             return self._design
         structure = self._design.structure
         return self._design.on(assemble_cohort(structure, visits, subjects, self._rules, states, learnt=self._learnt))
+
+    def _weighted_design_for(self, visits: Any, subjects: Any, states: Any = None) -> Design:
+        """For sums over subjects. After a survey fit, the tables must hold the survey's columns too."""
+        design, fitted = self._design_for(visits, subjects, states), self._design.cohort.survey
+        if design is self._design or not isinstance(fitted, ReadSample):
+            return design
+        sources = gather(design.structure, visits, subjects, states, is_new=True)
+        sample = survey_of(fitted.columns, design.structure, sources, design.cohort.ids)
+        return design.on(replace(design.cohort, survey=sample))
 
     def _working(self) -> AbstractContextManager[None]:
         return working(self._workers, self._progress)

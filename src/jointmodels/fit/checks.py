@@ -3,17 +3,14 @@
 from collections.abc import Collection
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from jointmodels.analysis.checks.predictive import predictive_check
 from jointmodels.analysis.checks.proportional import proportional_hazards
 from jointmodels.analysis.checks.residuals import KINDS, residuals
 from jointmodels.analysis.checks.transforms import TRANSFORMS
-from jointmodels.design.design import Design
 from jointmodels.errors import ModelError
 from jointmodels.fit.base import FitBase
-from jointmodels.inference.estimates import Wald
 from jointmodels.spec.arguments import refuse_unknown
 
 
@@ -24,15 +21,6 @@ def _refuse_as_table(visits: Any, argument: str, choices: Collection[str]) -> No
 
 
 class Checking(FitBase):
-    def _weighted_design_for(self, visits: Any, subjects: Any, states: Any) -> Design:
-        design, estimates = self._design_for(visits, subjects, states), self._findings.estimates
-        if isinstance(estimates, Wald) and np.isfinite(estimates.df) and design.cohort.survey is None:
-            raise ModelError(
-                "This fit is weighted by a survey design, which the check would not apply to these tables. "
-                "Call it without tables, on the fit that Model.fit returned."
-            )
-        return design
-
     def residuals(
         self,
         visits: Any = None,
@@ -51,7 +39,8 @@ class Checking(FitBase):
         refuse_unknown(self.residuals, "residuals()", unknown)
         _refuse_as_table(visits, "kind", KINDS)
         with self._working():
-            return residuals(self._design_for(visits, subjects, states), self._findings, self._workers, kind, seed)
+            design_for = self._weighted_design_for if kind == "schoenfeld" else self._design_for
+            return residuals(design_for(visits, subjects, states), self._findings, self._workers, kind, seed)
 
     def proportional_hazards(
         self, visits: Any = None, subjects: Any = None, transform: str = "km", states: Any = None, **unknown: Any

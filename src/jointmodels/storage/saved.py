@@ -10,6 +10,7 @@ import numpy as np
 from jointmodels.atomic import write_whole
 from jointmodels.data.cohort import DataRules
 from jointmodels.data.records import Cohort, Measurements
+from jointmodels.data.survey import ReadSample
 from jointmodels.design.design import Design
 from jointmodels.design.predictors import Predictor
 from jointmodels.design.trajectories import Trajectories
@@ -17,6 +18,7 @@ from jointmodels.errors import DataError, ModelError
 from jointmodels.inference.result import Findings
 from jointmodels.spec.priors import PriorChoices
 from jointmodels.spec.structure import Structure
+from jointmodels.spec.survey import Survey
 from jointmodels.spec.syntax import column_names
 from jointmodels.storage import parameters, specification
 from jointmodels.storage.container import from_file, to_bytes
@@ -34,11 +36,12 @@ class SavedFit(NamedTuple):
 
 
 def _document(fit: SavedFit) -> dict[str, Any]:
-    design = fit.design
+    design, sample = fit.design, fit.design.cohort.survey
     return {
         "model": specification.write_structure(design.structure),
         "priors": specification.write_priors(fit.priors),
         "rules": specification.write_rules(fit.rules),
+        **({"design": specification.write_survey(sample.columns)} if isinstance(sample, ReadSample) else {}),
         "data": write_synopsis(design.synopsis),
         "parameters": parameters.write_ledger(design.ledger),
         "predictors": list(map(write_predictor, design.predictors.values())),
@@ -49,12 +52,13 @@ def _document(fit: SavedFit) -> dict[str, Any]:
     }
 
 
-def _nobody(structure: Structure, predictors: dict[str, Predictor], origin: float) -> Cohort:
+def _nobody(structure: Structure, predictors: dict[str, Predictor], origin: float, survey: Survey | None) -> Cohort:
     rows, values, markers = np.empty(0, dtype=np.intp), np.empty(0), {}
     for name, marker in structure.markers.items():
         levels = predictors[name].levels if marker.family.has_levels else []
         markers[name] = Measurements(rows, values, values, values, levels, {}, {}, {}, rows)
-    return Cohort(np.empty(0, dtype=object), markers, {}, origin=origin)
+    sample = ReadSample(values, rows, rows, survey.lonely, survey) if survey else None
+    return Cohort(np.empty(0, dtype=object), markers, {}, origin=origin, survey=sample)
 
 
 def _read_design(document: Entry) -> Design:
@@ -65,7 +69,8 @@ def _read_design(document: Entry) -> Design:
     rows = document["parameters"]["rows"]
     ledger.reported = parameters.read_rows(rows, ledger, list(predictors), len(covariance.names))
     synopsis = read_synopsis(document["data"], [*structure.markers, *structure.events])
-    trajectories = Trajectories(predictors, _nobody(structure, predictors, synopsis.origin))
+    survey = specification.read_survey(document["design"]) if "design" in document.value else None
+    trajectories = Trajectories(predictors, _nobody(structure, predictors, synopsis.origin, survey))
     errors = parameters.read_error_groups(document["errors"], structure, ledger)
     return Design(structure, trajectories, ledger, covariance, synopsis, errors)
 

@@ -8,6 +8,7 @@ from jointmodels.spec.named_priors import make_prior, plain_settings
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
 from jointmodels.spec.priors import PriorChoices, choose_priors
 from jointmodels.spec.structure import Structure, make_structure
+from jointmodels.spec.survey import Survey
 from jointmodels.storage.entries import Entry
 
 _ARGUMENTS = {
@@ -82,6 +83,15 @@ def read_priors(entry: Entry, structure: Structure) -> PriorChoices:
         settings = {name: setting.value for name, setting in override["settings"].members().items()}
         given[read_key(override)] = make_prior(override["law"].text(), (), settings)
     return choose_priors(given, [outcome.name for outcome in structure.outcomes])
+
+
+def write_survey(survey: Survey) -> dict[str, Any]:
+    return {"weights": survey.weights, "strata": survey.strata, "cluster": survey.cluster, "lonely": survey.lonely}
+
+
+def read_survey(entry: Entry) -> Survey:
+    columns = (None if entry[key].is_null else entry[key].text() for key in ("weights", "strata", "cluster"))
+    return Survey(*columns, lonely=entry["lonely"].text())
 
 
 def write_rules(rules: DataRules) -> dict[str, Any]:
