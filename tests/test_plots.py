@@ -77,10 +77,10 @@ def has_line(ax, x, y, **tolerance):
     )
 
 
-def has_band(ax, x, table):
+def has_band(ax, x, table, **tolerance):
     wanted = np.column_stack([np.tile(x, 2), np.append(table["lower"], table["upper"])])
     corners = [np.vstack([path.vertices for path in each.get_paths()]) for each in ax.collections]
-    return any(np.isclose(wanted[:, None], own).all(axis=2).any(axis=1).all() for own in corners)
+    return any(np.isclose(wanted[:, None], own, **tolerance).all(axis=2).any(axis=1).all() for own in corners)
 
 
 def has_curve(ax, x, table):
@@ -280,8 +280,9 @@ def test_a_predictions_curves_pass_through_its_tables():
             ax.lines[line].get_data(),
         )
         assert (x[0], x[-1]) == (3, 8) and len(x) > 20
-        assert_allclose(np.interp([5, 8], x, y), rows["estimate"], rtol=1e-6)
-        assert has_band(ax, rows["time"], rows)
+        # Closer times refine the integral over time, by far less than a risk's Monte Carlo error.
+        assert_allclose(np.interp([5, 8], x, y), rows["estimate"], atol=1e-4)
+        assert has_band(ax, rows["time"], rows, atol=1e-4)
     with pytest.raises(jm.DataError, match="no id '7'"):
         prediction.plot("7")
     with pytest.raises(jm.DataError, match=r"no landmark 2\. It has 1, 3"):

@@ -90,12 +90,12 @@ def residuals(table: pd.DataFrame, structure: Structure, against: str | None, ax
         panel
         for (name, kind), rows in groups(table, "outcome", "kind")
         for view, panel in _residual_panels(name, kind, rows, structure).items()
-        if against in (None, view)
+        if view == against or (against is None and (view != "time" or kind != "quantile" or np.ptp(rows["time"])))
     ]
     if not panels and against:
         raise ModelError("Only 'quantile' and 'cox_snell' residuals have an expected distribution; set kind=.")
     columns = 3 if against or len(panels) == 3 else 2 if len(panels) <= 6 else 4
-    return compose(panels, ax, Layout("outcome= and against=", columns, 1.7))
+    return compose(panels, ax, Layout("outcome= and against=", columns, 2.0 if len(panels) <= 3 else 1.7))
 
 
 def _drift(rows: pd.DataFrame, coefficient: float, ax: Axes) -> Key:

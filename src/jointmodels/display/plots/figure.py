@@ -13,7 +13,7 @@ class Plot(Figure):
         """Hand the figure to pyplot and show it, as `plt.show()` does."""
         from matplotlib import pyplot
 
-        if self.canvas.manager is None or not pyplot.fignum_exists(self.canvas.manager.num):
+        if self not in map(pyplot.figure, pyplot.get_fignums()):
             adopt: Any = lambda **_: self  # noqa: E731
             pyplot.figure(FigureClass=adopt)
         pyplot.show()

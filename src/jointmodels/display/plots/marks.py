@@ -101,7 +101,7 @@ def log_axis(axis: Axis, low: float, high: float) -> None:
 
     axis.axes.set(**{f"{(name := axis.axis_name)}scale": "log", f"{name}lim": (low, high)})  # type: ignore[attr-defined]
     decades = np.log10(high / low)
-    steps = (1, 2, 5) if decades < 2.5 else (1, 3) if decades < 3.5 else (1,)
+    steps = (1, 2, 5) if decades < 2 else (1, 3) if decades < 3 else (1,)
     linear = ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
     axis.set_major_locator(linear if decades < 0.8 else ticker.LogLocator(subs=steps, numticks=6 if decades > 4 else 9))
     axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: number(value, 6 if decades < 0.8 else 3)))

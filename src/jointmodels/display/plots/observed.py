@@ -99,6 +99,7 @@ def _caterpillar(rows: pd.DataFrame, level: float, ax: Axes) -> Key:
     bars = ax.vlines(ranks + 1, shown["lower"], shown["upper"], color=marks.BLUE, alpha=0.35, linewidth=0.6)
     (points,) = ax.plot(ranks + 1, shown["estimate"].to_numpy(), "o", color=marks.INK, markersize=1.2)
     ax.locator_params(axis="x", nbins=4, integer=True)
+    ax.xaxis.set_major_formatter("{x:,.0f}")
     return {"Estimate": points, interval_label(level): bars}
 
 

@@ -148,6 +148,7 @@ def compose(panels: Sequence[Panel], ax: Any, layout: Layout) -> Figure:
     columns = max(column for _, column in cells) + 1
     width, height = layout.single if n == 1 else (PAGE_WIDTH, layout.height * (1.2 if columns < 3 else 1))
     figure = Plot((width, height), dpi=_DPI, layout="constrained")
+    figure.get_layout_engine().set(h_pad=0.06, w_pad=0.05)  # type: ignore[union-attr, call-arg]
     axes = _new_axes(figure, cells, columns)
     key = _drawn(panels, axes)
     for panel, each in zip(panels, axes, strict=True):

@@ -51,7 +51,7 @@ def add_legend(owner: Any, key: Mapping[str, Any], width: int, **settings: Any) 
     """On an Axes or a Figure. The labels go in afterwards, or those that start with an underscore would be lost."""
     legend = owner.legend(list(key.values()), ["?"] * len(key), handlelength=1.6, edgecolor="none", **settings)
     for line in legend.get_lines():
-        line.set_linewidth(max(line.get_linewidth(), 0.9))
+        line.set(linewidth=max(line.get_linewidth(), 0.9), alpha=1)
     for text, label in zip(legend.get_texts(), key, strict=True):
         text.set(text=wrapped(label, width, 2), **PLAIN)
 
