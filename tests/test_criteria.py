@@ -312,3 +312,36 @@ def test_arviz_reads_a_laplace_fit(laplace, ml):
     assert (np.abs(table["mean"].to_numpy(float) - ours["estimate"]) < 4 * ours["sd"] / np.sqrt(4000)).all()
     with pytest.raises(jm.ModelError, match="no posterior"):
         ml.to_datatree()
+
+
+@pytest.mark.parametrize("n_draws", [100, 400, 1001])
+def test_pareto_smoothing_agrees_with_arviz(n_draws):
+    from arviz_stats.base import array_stats
+
+    from jointmodels.analysis.pareto import leave_out
+
+    values = -np.random.default_rng(0).gamma(2, np.geomspace(0.001, 3, 70)[:, None], (70, n_draws)) - 50
+    log_weights, shapes = array_stats.psislw(values.copy())
+    predictive = logsumexp(log_weights + values, axis=1)
+    expected = [-2 * predictive, logsumexp(values, axis=1) - np.log(n_draws) - predictive, shapes]
+    np.testing.assert_allclose(leave_out(values).T, expected, atol=1e-5)
+
+
+def test_a_large_cohort_takes_few_draws_to_the_same_criteria(monkeypatch):
+    model = jm.Model(jm.Longitudinal("y ~ time + (1 | id)"), id="id", time="time")
+    truth = {("y", "Intercept"): 1, ("y", "time"): 0.5, ("y", "sigma"): 0.7, ("y", "sd(Intercept)"): 1}
+    visits = model.simulate(truth, TIMES, 800)[0]
+    visits.loc[5, "y"] += 9
+    few, many = (model.fit(visits, method="laplace", threads=1) for _ in range(2))
+    quick, overall = few.criteria("subject"), few.criteria().iloc[0]
+    monkeypatch.setattr("jointmodels.inference.marginal._SUBJECTS_PER_PARAMETER", np.inf)
+    full = many.criteria("subject")
+
+    is_same = quick["loo"] == full["loo"]
+    assert list(quick["id"][is_same]) == [visits.loc[5, "id"]]  # the outlier alone has every draw
+    # 500 pairs of draws give a variance to 6%, and the deviance's mean to (2 * 4 / 500) ** 0.5.
+    np.testing.assert_allclose(quick["p_loo"], full["p_loo"], rtol=0.25, atol=1e-4)
+    for name in ("loo", "dic", "waic"):
+        assert overall[name] == pytest.approx(full[name].sum(), abs=1.0)
+    error = np.hypot(overall["log_evidence_error"], many.criteria()["log_evidence_error"].iloc[0])
+    assert overall["log_evidence"] == pytest.approx(many.criteria()["log_evidence"].iloc[0], abs=4 * error)

@@ -4,18 +4,26 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from jointmodels.analysis.observations import observation_criteria
+from jointmodels.analysis.pareto import leave_out, leave_out_normal
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError
-from jointmodels.inference.marginal import affordable_draws, log_evidence, subject_log_likelihoods
+from jointmodels.inference.estimates import Posterior
+from jointmodels.inference.marginal import (
+    affordable_draws,
+    averaging_draws,
+    is_tight,
+    log_evidence,
+    subject_log_likelihoods,
+)
 from jointmodels.inference.mode import log_likelihood
 from jointmodels.inference.result import Result
 
 _CONDITIONAL = ["dic", "p_dic", "waic", "p_waic"]
 _UNRELIABLE_K = 0.7
+_INFLUENTIAL = 0.5  # the SD of one subject's log-likelihood
 
 
 @dataclass(frozen=True)
@@ -37,25 +45,27 @@ class Criteria:
         return pd.concat([overall, self.observations.groupby("outcome", sort=False)[_CONDITIONAL].sum()])
 
 
-def _leave_out(values: Floats) -> tuple[float, float, float]:
-    """One subject's LOO, its effective parameters and Pareto k, from their log-likelihood at each draw."""
-    from arviz_stats.base import array_stats  # slow to import
-
-    if np.ptp(values) < 1e-9:  # a subject with no data
-        return -2 * values[0], 0.0, 0.0
-    # It negates its input. The ramp breaks the ties of draws that a sampler repeated.
-    log_weights, k = array_stats.psislw(values + np.linspace(0, 1e-10, len(values)))
-    predictive = logsumexp(log_weights + values)
-    return -2 * predictive, logsumexp(values) - np.log(len(values)) - predictive, k
+def _left_out(result: Result) -> Floats:
+    """Each subject's LOO, its effective parameters and Pareto k."""
+    mode, posterior = result.mode, result.estimates
+    assert isinstance(posterior, Posterior)
+    left_out, n_draws, influential = np.empty((len(mode.target.likelihood.places), 3)), affordable_draws(mode), None
+    if is_tight(mode):  # a subject's log-likelihood is then normal over the posterior, unless they move the fit
+        mean, sd = np.empty((2, len(left_out)))
+        for some, values in subject_log_likelihoods(mode, averaging_draws(result)):
+            mean[some], sd[some] = values.mean(axis=1), values.std(axis=1)
+        left_out = leave_out_normal(mean, np.fmin(sd, _INFLUENTIAL), n_draws)
+        influential = np.flatnonzero(~(sd < _INFLUENTIAL))
+    for some, values in subject_log_likelihoods(mode, posterior.few_draws(n_draws), influential):
+        is_due = np.full(len(some), True) if influential is None else np.isin(some, influential)
+        left_out[some[is_due]] = leave_out(values[is_due])
+    return left_out
 
 
 def _bayesian(design: Design, result: Result) -> Criteria:
     ids, observations = design.cohort.ids, observation_criteria(design, result)
     subjects = observations.groupby("subject")[_CONDITIONAL].sum().reindex(range(len(ids)), fill_value=0.0)
-    left_out = np.empty((len(ids), 3))
-    for some, values in subject_log_likelihoods(result.mode, result.estimates.few_draws(affordable_draws(result.mode))):
-        left_out[some] = list(map(_leave_out, values))
-    subjects[["loo", "p_loo", "pareto_k"]] = left_out
+    subjects[["loo", "p_loo", "pareto_k"]] = _left_out(result)
     overall = dict(zip(("log_evidence", "log_evidence_error"), log_evidence(result), strict=True))
     overall |= subjects.sum().to_dict() | {"pareto_k": subjects["pareto_k"].max()}
     overall["unreliable_subjects"] = int((subjects["pareto_k"] > _UNRELIABLE_K).sum())

@@ -11,7 +11,7 @@ from jointmodels.engine import pointwise
 from jointmodels.engine.lanes import WIDTH, Floats, Integers, lane_zeros
 from jointmodels.engine.likelihood import expand_parameters, to_lanes
 from jointmodels.engine.nodes import Rule
-from jointmodels.inference.marginal import affordable_draws
+from jointmodels.inference.marginal import averaging_draws
 from jointmodels.inference.result import Result
 
 
@@ -41,7 +41,7 @@ def _observations(parts: list[Part]) -> Iterator[tuple[int, Part, Integers]]:
 def observation_criteria(design: Design, result: Result) -> pd.DataFrame:
     """A row for each measurement, and for each subject's follow-up for each event. `subject` numbers the ids."""
     target, parts = result.mode.target, design.parts(result.mode.time_level)
-    likelihood, thetas = target.likelihood, result.estimates.few_draws(affordable_draws(result.mode))
+    likelihood, thetas = target.likelihood, averaging_draws(result)
     rule, is_summed = likelihood.rule(target.level), np.array([part.measurements is None for part in parts], np.int64)
     tallies = lane_zeros(int(likelihood.observation_counts.sum()), 4)
     likelihood.workers.progress.stage("Averaging the random effects", len(thetas))

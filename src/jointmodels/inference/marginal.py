@@ -5,16 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import logsumexp
 
-from jointmodels.engine.lanes import Floats, Integers
+from jointmodels.engine.lanes import WIDTH, Floats, Integers
 from jointmodels.engine.likelihood import Likelihood, evaluate_prior
 from jointmodels.inference.estimates import Posterior
 from jointmodels.inference.mode import Mode
 from jointmodels.inference.result import Result
 
 _BLOCKS_AT_ONCE = 256
-_DRAWS = (400, 1000)
+_DRAWS, _TIGHT_DRAWS = (400, 1000), 128
 _COST = 4e8  # in rows of a block times nodes; more draws than the least are used only within it
 _BRIDGE_ITERATIONS = 100
+_SUBJECTS_PER_PARAMETER, _SPARE_PAIRS = 50, 8
 
 
 def affordable_draws(mode: Mode) -> int:
@@ -22,6 +23,28 @@ def affordable_draws(mode: Mode) -> int:
     return 2 * int(
         np.clip(_COST / (likelihood.block_costs.sum() * likelihood.rule(mode.target.level).size), *_DRAWS) // 2
     )
+
+
+def is_tight(mode: Mode) -> bool:
+    """Whether there are so many subjects that each one's likelihood is all but quadratic over the posterior."""
+    return len(mode.target.likelihood.places) >= _SUBJECTS_PER_PARAMETER * (len(mode.model.theta) + _SPARE_PAIRS)
+
+
+def _matched_draws(posterior: Posterior, n_pairs: int) -> Floats:
+    """Mirrored pairs with exactly the posterior's mean and covariance, which average any cubic without error."""
+    centre, covariance = posterior.moments(lambda thetas: thetas)
+    variances, axes = np.linalg.eigh(covariance)
+    directions = np.linalg.qr(np.random.default_rng(3).normal(size=(n_pairs, len(centre)))).Q
+    steps = directions @ (axes * np.sqrt(n_pairs * variances.clip(0.0)) @ axes.T)
+    return np.vstack([centre + steps, centre - steps])
+
+
+def averaging_draws(result: Result) -> Floats:
+    """For posterior means of what each subject contributes."""
+    assert isinstance(result.estimates, Posterior)
+    if is_tight(result.mode):
+        return _matched_draws(result.estimates, len(result.mode.model.theta) + _SPARE_PAIRS)
+    return result.estimates.few_draws(affordable_draws(result.mode))
 
 
 def _at_each_draw(mode: Mode, likelihood: Likelihood, frames: Floats, thetas: Floats) -> Floats:
@@ -39,12 +62,18 @@ def _at_each_draw(mode: Mode, likelihood: Likelihood, frames: Floats, thetas: Fl
     return np.asarray(values)
 
 
-def subject_log_likelihoods(mode: Mode, thetas: Floats) -> Iterator[tuple[Integers, Floats]]:
-    """Some subjects at a time, so that memory stays bounded: their numbers, and their values (subjects, draws)."""
+def subject_log_likelihoods(
+    mode: Mode, thetas: Floats, only: Integers | None = None
+) -> Iterator[tuple[Integers, Floats]]:
+    """Some subjects at a time, so that memory stays bounded: their numbers, and their values (subjects, draws).
+
+    `only` limits the work to the blocks that hold those subjects.
+    """
     whole, frames = mode.target.likelihood, mode.target.frames
-    whole.workers.progress.stage("Integrating each subject", len(thetas) * len(frames))
-    for first in range(0, len(frames), _BLOCKS_AT_ONCE):
-        blocks = slice(first, first + _BLOCKS_AT_ONCE)
+    length = _BLOCKS_AT_ONCE if only is None else whole.layout.stride
+    starts = range(0, len(frames), length) if only is None else np.unique(whole.places[only] // WIDTH).tolist()
+    whole.workers.progress.stage("Integrating each subject", len(thetas) * min(len(frames), len(starts) * length))
+    for blocks in (slice(first, first + length) for first in starts):
         subjects, likelihood = whole.restricted(blocks)
         yield subjects, _at_each_draw(mode, likelihood, frames[blocks], thetas)
 
@@ -73,6 +102,7 @@ def _relative_variance(log_values: Floats) -> float:
 def log_evidence(result: Result) -> tuple[float, float]:
     """With its Monte Carlo error: importance sampling from the Laplace posterior, bridged to any exact draws."""
     mixture, posterior, n = result.mixture, result.estimates, affordable_draws(result.mode)
+    n = _TIGHT_DRAWS if is_tight(result.mode) else n
     assert mixture is not None and isinstance(posterior, Posterior)
 
     def log_ratio(thetas: Floats, log_sds: Floats) -> Floats:
