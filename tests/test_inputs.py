@@ -541,3 +541,15 @@ def test_an_association_that_a_correlation_absorbs():
 def test_misspelt_options(options, cause):
     with pytest.raises(jm.ModelError, match=f"Did you mean {cause}"):
         fit(**options)
+
+
+@pytest.mark.parametrize("scale", [0.0, 1e-300, 1.0, 1e90])
+def test_rows_sort_as_they_would_on_every_key(scale):
+    from jointmodels.data.cohort import _row_order
+
+    rng = np.random.default_rng(0)
+    subject, value = rng.choice([0, 1, 2, 10**9], 500), rng.choice([0, 1, 2, np.nan], 500)
+    time = scale * rng.choice([-2, 0, 1, 1 + 1e-15, 2, np.nan], 500)
+    expected = np.lexsort([value, time, subject])
+    np.testing.assert_array_equal(_row_order(subject, time, [value]), expected)
+    np.testing.assert_array_equal(_row_order(subject[expected], time[expected], [value[expected]]), np.arange(500))

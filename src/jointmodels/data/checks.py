@@ -20,6 +20,7 @@ from jointmodels.spec.syntax import Name
 # Months against years is 12, and days against weeks 7.
 _UNIT_RATIO = 5.0
 _LEAST_ROWS_OF_A_COPY = 20
+_GLANCE = 1000  # rows, which usually show that two outcomes differ
 
 
 def check_labels(outcome: Outcome, evaluator: Evaluator, sources: Sources) -> None:
@@ -115,7 +116,17 @@ def check_new_units(structure: Structure, visit_times: dict[str, Floats], fitted
             )
 
 
+def _sort_alike(x: Floats, y: Floats) -> bool:
+    """One determines the other, in any units or transform, if they sort alike and tie alike."""
+    order = np.argsort(x)
+    x_steps, y_steps = np.sign(np.diff(x[order])), np.sign(np.diff(y[order]))
+    return bool((x_steps == y_steps).all() or (x_steps == -y_steps).all())
+
+
 def _are_copies(first: Measurements, second: Measurements) -> bool:
+    are_aligned = len(first.visit) > _GLANCE and np.array_equal(first.visit, second.visit)
+    if are_aligned and not _sort_alike(first.response[:_GLANCE], second.response[:_GLANCE]):
+        return False
     keys = [marker.subject + 1j * marker.time for marker in (first, second)]
     match = np.searchsorted(keys[1], keys[0]) + np.arange(len(keys[0])) - np.searchsorted(keys[0], keys[0])
     match = np.minimum(match, len(keys[1]) - 1)
@@ -123,10 +134,7 @@ def _are_copies(first: Measurements, second: Measurements) -> bool:
     if shared.sum() < max(_LEAST_ROWS_OF_A_COPY, 0.5 * min(map(len, keys))):
         return False
     x, y = first.response[shared], second.response[match[shared]]
-    # One determines the other, in any units or transform, if they sort alike and tie alike.
-    order = np.argsort(x)
-    x_steps, y_steps = np.sign(np.diff(x[order])), np.sign(np.diff(y[order]))
-    return bool(x_steps.any() and ((x_steps == y_steps).all() or (x_steps == -y_steps).all()))
+    return bool(np.ptp(x) and _sort_alike(x, y))
 
 
 def check_copies(markers: dict[str, Measurements]) -> None:

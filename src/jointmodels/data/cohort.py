@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from jointmodels.data import checks
-from jointmodels.data.columns import Column, is_labels, is_missing, is_truth, label_text, sort_key
-from jointmodels.data.episodes import later, without_empty_episodes
+from jointmodels.data.columns import Column, Indices, is_labels, is_missing, is_truth, label_text, sort_key
+from jointmodels.data.episodes import Flags, later, without_empty_episodes
 from jointmodels.data.event_rows import event_rows, follow_up
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Cohort, Floats, FollowUp, History, Measurements
@@ -24,7 +23,6 @@ from jointmodels.spec.structure import Structure
 from jointmodels.spec.survey import Survey
 from jointmodels.spec.syntax import Name
 
-Flags = NDArray[np.bool_]
 _INSTANT = 1e-6  # as a share of the fitted follow-up
 
 
@@ -48,6 +46,18 @@ def _admitting(column: Column, held: Any) -> Column:
     if not is_labels(column):
         column = pd.Categorical(list(map(label_text, column)))
     return column if label_text(held) in column.categories else column.add_categories([label_text(held)])
+
+
+def _row_order(subject: Indices, time: Floats, others: list[Column]) -> Indices:
+    """By subject, time and then the other columns. One key settles all rows but those that nearly tie."""
+    key = subject + np.nan_to_num(time / (np.nanmax(np.abs(time), initial=0.0) * 4 or 1.0), nan=0.5)
+    order = np.arange(len(key)) if (key[1:] >= key[:-1]).all() else np.argsort(key)
+    if len(ties := np.flatnonzero(np.diff(key[order]) == 0)):
+        is_tied = np.zeros(len(key), dtype=bool)
+        is_tied[ties] = is_tied[ties + 1] = True
+        rows = np.sort(order[is_tied])
+        order[is_tied] = rows[np.lexsort([sort_key(each)[rows] for each in reversed([subject, time, *others])])]
+    return order
 
 
 @dataclass
@@ -130,7 +140,9 @@ class Assembler(Selection):
             self.drop_rows(marker, visits, name)
         timed = ~is_missing(visits.columns[clock])
         visits.time = np.full(len(timed), np.nan)
-        visits.time[timed] = self.evaluator(marker, visits.columns, table.subject, timed).numbers(Name(clock))
+        visits.time[timed] = self.evaluator(marker, {clock: visits.columns[clock]}, table.subject, timed).numbers(
+            Name(clock)
+        )
 
     def limit_to_follow_up(self, marker: Longitudinal, visits: _Visits, ends: Floats) -> None:
         late = visits.used & later(visits.time, ends[visits.table.subject])
@@ -160,8 +172,7 @@ class Assembler(Selection):
             else:
                 by_subject[name] = values[self.kept]
         left_columns = marker.response_columns + ([marker.trials] if isinstance(marker.trials, str) else [])
-        keys = [sort_key(visits.columns[name]) for name in reversed([*changing, *left_columns])]
-        order = np.lexsort([*keys, visits.time, table.subject])
+        order = _row_order(table.subject, visits.time, [visits.columns[name] for name in (*changing, *left_columns)])
         rows = order[visits.used[order]]
         evaluator = self.evaluator(marker, visits.columns, table.subject, rows)
         evaluator = replace(evaluator, locate=lambda chosen: table.rows(np.sort(rows[chosen])))
@@ -188,7 +199,7 @@ class Assembler(Selection):
         by_row = {name: evaluator.columns[name] for name in changing}
         if self.learnt:
             by_row |= {name: _admitting(by_row[name], held) for name, held in marker.hold.items()}
-        subject, time = renumbered[table.subject[rows]], visits.time[rows]
+        subject, time = renumbered[evaluator.subject], visits.time[rows]
         visit = rows * len(self.sources.visits) + [each is table for each in self.sources.visits].index(True)
         return Measurements(
             subject, time, response, trials, levels, by_row, by_subject, histories, visit, labels, evaluator.frozen

@@ -152,5 +152,6 @@ def differ(first: Column, second: Column) -> NDArray[np.bool_]:
     if x_is_text.any() or y_is_text.any():
         unequal = np.asarray(first, dtype=object) != np.asarray(second, dtype=object)
     else:
-        unequal = ~np.isclose(x, y, rtol=2e-7, atol=0)
+        unequal = x != y
+        unequal[unequal] = ~np.isclose(x[unequal], y[unequal], rtol=2e-7, atol=0)
     return np.asarray(unequal & ~is_missing(first) & ~is_missing(second))
