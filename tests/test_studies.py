@@ -257,3 +257,25 @@ def test_a_study_whose_every_fit_fails_says_so():
 def test_slips_are_refused_before_any_fit(change, message):
     with pytest.raises(jm.ModelError, match=message):
         study(**change)
+
+
+def test_later_replicates_start_from_the_first_wherever_they_run(tmp_path, monkeypatch):
+    cold = study(replicates=4).estimates()
+    monkeypatch.setattr("jointmodels.batch.runner._COLD", 2)
+    warm = study(replicates=4).estimates()
+    assert (warm.estimate != cold.estimate).groupby(warm.replicate).any().tolist() == [False, False, True, True]
+    assert ((warm.estimate - cold.estimate).abs() < 0.01 * cold.sd).all()
+    study(replicates=1, checkpoint=tmp_path / "run")
+    resumed = study(replicates=4, checkpoint=tmp_path / "run", workers=2).estimates()
+    pd.testing.assert_frame_equal(resumed, warm, check_exact=True)
+
+
+def test_a_given_start_and_a_plan_in_a_file_survive_a_resume(tmp_path):
+    earlier = model().fit(*model().simulate(TRUTH, TIMES, SUBJECTS, 5), method="ml")
+    SUBJECTS.to_csv(tmp_path / "plan.csv", sep=";", index=False)
+    options = {"start": earlier, "subjects": tmp_path / "plan.csv", "checkpoint": tmp_path / "run"}
+    study(replicates=1, **options)
+    earlier.criteria()  # what a fit remembers is no change
+    found = study(replicates=2, **options)
+    direct = model().fit(*found.data(1), method="ml", start=earlier).summary().estimate
+    np.testing.assert_array_equal(found.estimates().query("replicate == 1").estimate, direct)

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointmodels.data.tables import Table
+
 _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(Path(__file__).parents[1]))
 _DEEPEST = 200
 
@@ -62,6 +64,8 @@ def _cells(values: pd.Series | pd.Index) -> list[Any]:
 
 def _parts(value: Any) -> list[Any]:
     """What an object is made of."""
+    if isinstance(value, Table):  # whatever its file is called
+        value = value.frame
     if isinstance(value, pd.DataFrame):
         return [value.index, *(column for _, column in value.items())]
     if isinstance(value, pd.Series):

@@ -4,16 +4,17 @@ import os
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import fields
 from inspect import signature
 from typing import Any
 
-import pandas as pd
-
 from jointmodels.batch.runner import Finished
-from jointmodels.data.tables import Table, make_table, match_ids
+from jointmodels.batch.starts import Start, start_of
+from jointmodels.data.cohort import DataRules
+from jointmodels.data.tables import make_table
 from jointmodels.errors import ConvergenceWarning, DataError, ModelError, require_choice
+from jointmodels.fit import Fit
 from jointmodels.model import Model
-from jointmodels.spec.structure import Structure
 
 IN_A_TASK: dict[str, Any] = {"threads": 1, "progress": False}
 
@@ -36,38 +37,28 @@ def check_options(caller: Callable[..., Any], model: Model, options: Mapping[str
         model.fit(**{name: value for name, value in options.items() if name != "states"}, **IN_A_TASK)
 
 
-def used_columns(structure: Structure) -> set[str]:
-    names = {structure.id, structure.time}
-    names.update(*(outcome.response_columns + outcome.right.columns for outcome in structure.outcomes))
-    return names | {marker.trials for marker in structure.markers.values() if isinstance(marker.trials, str)}
+def portable(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the bulk of an earlier fit."""
+    return {
+        name: Start(**start_of(value)) if isinstance(value, Fit) and name == "start" else value
+        for name, value in options.items()
+    }
 
 
-def values_of(table: Table, name: str) -> Any:
-    """A column that reads in a frame as it does in its own table."""
-    return table.column(name) if table.from_file and not table.is_categorical(name) else table.series(name).array
+def options_identity(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"option {name}": value for name, value in options.items()}
 
 
-def as_frame(table: Table, structure: Structure, without: frozenset[str] = frozenset()) -> pd.DataFrame:
-    if not table.from_file:
-        return table.frame.loc[:, ~table.frame.columns.isin(without)]
-    columns, used = {structure.id: table.series(structure.id).to_numpy()}, used_columns(structure)
-    for name in (name for name in table.frame.columns if name != structure.id and name not in without):
-        try:
-            columns[name] = values_of(table, name)
-        except DataError:
-            if name in used:
-                raise
-    return pd.DataFrame(columns)
+def data_rules(options: Mapping[str, Any]) -> DataRules:
+    return DataRules(**{rule.name: options[rule.name] for rule in fields(DataRules) if rule.name in options})
 
 
-def in_memory(source: Any, role: str, structure: Structure) -> Any:
-    """Files as frames: a cluster's workers may not see them, and a checkpoint must know their contents."""
+def in_memory(source: Any, role: str, id: str) -> Any:
+    """Files as tables: a cluster's workers may not see them, and a checkpoint must know their contents."""
     if isinstance(source, Mapping):
-        return {name: in_memory(table, f"{role}[{name!r}]", structure) for name, table in source.items()}
-    if isinstance(source, str | os.PathLike) or type(source).__module__.startswith("polars"):
-        match_ids([table := make_table(source, role, structure.id)], structure.id)
-        return as_frame(table, structure)
-    return source
+        return {name: in_memory(table, f"{role}[{name!r}]", id) for name, table in source.items()}
+    is_read = isinstance(source, str | os.PathLike) or hasattr(source, "collect_schema")  # the second is polars's
+    return make_table(source, role, id) if is_read else source
 
 
 def warn_if_all_failed(results: list[Finished]) -> None:

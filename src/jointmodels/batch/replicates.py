@@ -14,6 +14,7 @@ from jointmodels.analysis.simulation.truth import Truth, stated_design, stated_l
 from jointmodels.batch.inputs import IN_A_TASK
 from jointmodels.batch.quantities import Key, at_level, beside_truth, keyed, redefined, true_parameters
 from jointmodels.batch.runner import converged, task_seed
+from jointmodels.batch.starts import start_of, starting
 from jointmodels.design.design import Design
 from jointmodels.errors import ModelError, require_choice
 from jointmodels.fit import Fit
@@ -79,20 +80,20 @@ class Experiment:
         except ModelError as error:
             raise ModelError(f"{error} (This was in finding true values, which truths= can state instead.)") from error
 
-    def _analysed(self, tables: tuple[Any, ...], seed: int) -> Any:
+    def _analysed(self, tables: tuple[Any, ...], seed: int, start: Any) -> Any:
         visits, subjects, *states = tables
         options = self.options | ({"states": states[0]} if states else {})
         offered: dict[str, Any] = IN_A_TASK | {"seed": task_seed(seed, "fit")}
         if isinstance(self.analysis, Model):
             if not self.analysis._structure.transitions:
                 options.pop("states", None)
-            return self.analysis.fit(visits, subjects, **options, **offered)
+            return self.analysis.fit(visits, subjects, **starting(options, start), **offered)
         return self.analysis(self.model, visits, subjects, **options, **accepted(self.analysis, offered))
 
-    def __call__(self, replicate: int, seed: int) -> dict[str, Any]:
+    def __call__(self, replicate: int, seed: int, start: Any = None) -> dict[str, Any]:
         plan = self.planned(seed)
         study, design, truth = self.stated(plan)
-        fit = at_level(converged(self._analysed(draw_tables(study, truth, generator(seed)), seed)), self.level)
+        fit = at_level(converged(self._analysed(draw_tables(study, truth, generator(seed)), seed, start)), self.level)
         unknown = redefined(design, fit._design) if isinstance(fit, Fit) else set()
         known = {key: value for key, value in true_parameters(design, self.values).items() if key not in unknown}
         truths = known | self.truths | self.derived_truths(plan)
@@ -101,6 +102,7 @@ class Experiment:
             require_choice("parameter in truths=:", str(key), map(str, table.index))
         return {
             "method": fit.method if isinstance(fit, Fit) else None,
+            "start": start_of(fit) if isinstance(self.analysis, Model) and start is None else None,
             "is_redefined": bool(unknown),
             "parameters": beside_truth("analysis", table, [truths.get(key, np.nan) for key in table.index]),
             "derived": [

@@ -2,6 +2,8 @@
 
 A task is a key. `work(key, seed)` gives its value: numbers, text, lists, dicts with text keys, arrays, or tables
 without an index. Values always pass through JSON, so they are the same whether fresh, remote or resumed.
+
+A value may hold a "start". Later tasks then get the first such as a third argument.
 """
 
 import hashlib
@@ -11,6 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import chain
 from typing import Any, NamedTuple
 
 from jointmodels.batch.checkpoints import opened
@@ -23,6 +26,7 @@ from jointmodels.spec.arguments import whole_number
 
 __all__ = ["Finished", "Runner", "converged", "task_seed"]
 
+_COLD = 16  # tasks that wait for no start: it saves too little to keep a core idle for
 _DIED = "Its worker died on every attempt, perhaps for want of memory."
 
 
@@ -38,9 +42,14 @@ def task_seed(seed: int, key: Key) -> int:
     return int.from_bytes(hashlib.sha256(json.dumps([seed, key]).encode()).digest()[:8]) >> 1
 
 
-def _reports(pool: Pool, tasks: list[Task]) -> Iterator[tuple[Task, Report]]:
+def _first_start(texts: list[str]) -> Any:
+    values = (decode(text)[0] for text in texts)
+    return next((value["start"] for value in values if isinstance(value, dict) and value.get("start")), None)
+
+
+def _reports(pool: Pool, tasks: list[Task], is_compiling: bool) -> Iterator[tuple[Task, Report]]:
     # On a cold cache the first task goes alone, since it may need kernels of its own.
-    rounds = [tasks[:1], tasks[1:]] if pool.warm_up() else [tasks]
+    rounds = [tasks[:1], tasks[1:]] if is_compiling else [tasks]
     for _ in range(pool.attempts):
         lost = []
         for some in rounds:
@@ -95,14 +104,21 @@ class Runner:
         """
         tasks = [Task(key, task_seed(int(self.seed), key)) for key in keys]
         identity = {"kind of run": title, "version of jointmodels": version("jointmodels"), **identity}
+
+        def later(pool: Pool, rest: list[Task]) -> Iterator[tuple[Task, Report]]:
+            start = _first_start([texts[task.key] for task in tasks[:_COLD]])
+            yield from _reports(pool, [task._replace(start=start) for task in rest], False)
+
         with opened(self.checkpoint, identity | {"seed": self.seed}) as checkpoint:
             texts = checkpoint.finished()
             if remaining := [task for task in tasks if task.key not in texts]:
                 with closing(self._pool(work, len(remaining))) as pool, reporting(self.progress) as bar:
                     bar.stage(title, len(remaining))
-                    for task, report in _reports(pool, remaining):
+                    early = [task for task in tasks[:_COLD] if task.key not in texts]
+                    reports = chain(_reports(pool, early, pool.warm_up()), later(pool, remaining[len(early) :]))
+                    for task, report in reports:
                         if report.is_final:
                             checkpoint.store(task.key, report.text)
                         texts[task.key] = report.text
                         bar.advance(1)
-        return [Finished(*task, *decode(texts[task.key])) for task in tasks]
+        return [Finished(task.key, task.seed, *decode(texts[task.key])) for task in tasks]

@@ -11,17 +11,17 @@ import pandas as pd
 from jointmodels.analysis.summary import check_level
 from jointmodels.batch.inputs import (
     IN_A_TASK,
-    as_frame,
     check_options,
-    in_memory,
+    data_rules,
+    options_identity,
+    portable,
     require_model,
-    used_columns,
-    values_of,
     warn_if_all_failed,
 )
 from jointmodels.batch.runner import Finished, Runner, converged
-from jointmodels.data.cohort import DataRules, assemble_cohort
-from jointmodels.data.sources import gather
+from jointmodels.batch.starts import start_of, starting
+from jointmodels.data.cohort import assemble_cohort
+from jointmodels.data.sources import gather, used_columns
 from jointmodels.data.tables import Table
 from jointmodels.design.design import Design, make_design
 from jointmodels.errors import DataError, ModelError, first_few, require_choice, suggestion
@@ -79,7 +79,7 @@ class _Screen:
     model: Model
     placeholder: str
     tables: list[Table]  # of visits
-    frames: list[pd.DataFrame]  # the same, without the candidates
+    shared: list[Table]  # the same, without the candidates
     homes: dict[str, int]
     subjects: Any
     options: dict[str, Any]
@@ -87,10 +87,11 @@ class _Screen:
     level: float
 
     def _visits(self, marker: str) -> Any:
-        frames, home = list(self.frames), self.homes[marker]
-        frames[home] = frames[home].copy()
-        frames[home][self.placeholder] = values_of(self.tables[home], marker)
-        return frames if len(frames) > 1 else frames[0]
+        tables, home = list(self.shared), self.homes[marker]
+        frame = tables[home].frame.copy()
+        frame[self.placeholder] = self.tables[home].series(marker)
+        tables[home] = tables[home].holding(frame)
+        return tables
 
     def _tested(self, design: Design) -> list[Key]:
         if not (terms := self.terms or _association_terms(design, self.placeholder)):
@@ -102,8 +103,7 @@ class _Screen:
 
     def check(self) -> None:
         """A slip in the model or the shared columns is one error, and not a table of failures."""
-        structure, options, errors = self.model._structure, self.options, []
-        rules = DataRules(**{key: options[key] for key in ("missing", "after_event", "check_units") if key in options})
+        structure, options, rules, errors = self.model._structure, self.options, data_rules(self.options), []
         for marker in self.homes:
             try:
                 cohort = assemble_cohort(structure, self._visits(marker), self.subjects, rules, options.get("states"))
@@ -116,12 +116,14 @@ class _Screen:
         if len(errors) > 1 and len(set(map(str, errors))) == 1:
             raise errors[0]
 
-    def __call__(self, marker: str, seed: int) -> dict[str, Any]:
-        fit = converged(self.model.fit(self._visits(marker), self.subjects, seed=seed, **self.options, **IN_A_TASK))
+    def __call__(self, marker: str, seed: int, start: Any = None) -> dict[str, Any]:
+        options = starting(self.options, start) | IN_A_TASK
+        fit = converged(self.model.fit(self._visits(marker), self.subjects, seed=seed, **options))
         terms = self._tested(fit._design)
         test = fit.contrast(terms, joint=True)
         return {
             "terms": terms,
+            "start": None if start else start_of(fit),
             "estimates": fit.summary(self.level).loc[terms, COLUMNS].to_numpy(),
             "test": {name: test[name].iloc[0] for name in ("df", "p_value")} | {"method": fit.method},
         }
@@ -206,15 +208,14 @@ def screen(
     markers = list(markers) if isinstance(markers, Iterable) and not isinstance(markers, str) else markers
     homes, terms = _candidates(markers, tables), _checked_terms(terms)
     is_wide = all(table is sources.states for table in sources.subjects)
-    subjects = None if is_wide else in_memory(subjects, "subjects", structure)
-    if "states" in options:
-        options["states"] = in_memory(options["states"], "states", structure)
-    without = frozenset(homes.keys() - used_columns(structure) | {column})
-    frames = [as_frame(table, structure, without) for table in tables]
-    work = _Screen(model, column, tables, frames, homes, subjects, options, terms, level)
+    subjects = None if is_wide else sources.by_event or sources.subjects[0]
+    options = portable(options) | ({"states": sources.states} if sources.states else {})
+    without = homes.keys() - used_columns(structure) | {column}
+    shared = [table.holding(table.frame.loc[:, ~table.frame.columns.isin(without)]) for table in tables]
+    work = _Screen(model, column, tables, shared, homes, subjects, options, terms, level)
     work.check()
-    identity = {"model": model, "visits": [table.frame for table in tables], "subjects": subjects, "level": level}
-    identity |= {"placeholder": column, "terms": terms} | {f"option {k}": v for k, v in options.items()}
+    identity = {"model": model, "visits": tables, "subjects": subjects, "level": level}
+    identity |= {"placeholder": column, "terms": terms} | options_identity(options)
     results = runner.run("Marker screen", work, list(homes), identity)
     warn_if_all_failed(results)
     table = _table(results, fdr, correction).set_axis(pd.Index(markers, name="marker", tupleize_cols=False))

@@ -10,7 +10,14 @@ import pandas as pd
 
 from jointmodels.analysis.simulation.truth import parameter_values
 from jointmodels.analysis.summary import check_level
-from jointmodels.batch.inputs import check_options, in_memory, require_model, warn_if_all_failed
+from jointmodels.batch.inputs import (
+    check_options,
+    in_memory,
+    options_identity,
+    portable,
+    require_model,
+    warn_if_all_failed,
+)
 from jointmodels.batch.performance import MEASURED, performance
 from jointmodels.batch.quantities import given_truth
 from jointmodels.batch.replicates import Experiment, Plan
@@ -160,13 +167,13 @@ def study(
         raise ModelError("plan must be a function of a random generator. Give a fixed design as visits= and subjects=.")
     runner, analysis = Runner(seed, workers, client, checkpoint, progress), model if analysis is None else analysis
     _check_analysis(analysis, options)
-    values, derived, structure = parameter_values(parameters), _checked_derived(derived), model._structure
-    fixed = Plan(in_memory(visits, "visits", structure), in_memory(subjects, "subjects", structure), censoring)
-    given = _checked_truths(truths, derived)
+    values, derived, id = parameter_values(parameters), _checked_derived(derived), model._structure.id
+    fixed = Plan(in_memory(visits, "visits", id), in_memory(subjects, "subjects", id), censoring)
+    given, options = _checked_truths(truths, derived), portable(options)
     experiment = Experiment(model, values, baselines, fixed, plan, analysis, options, level, derived, given)
     identity = {"model": model, "parameters": values, "baselines": baselines, **fixed._asdict(), "plan": plan}
     identity |= {"analysis": None if analysis is model else analysis, "level": level, "truths": given}
-    identity |= {"derived quantities": list(derived.items())} | {f"option {k}": v for k, v in options.items()}
+    identity |= {"derived quantities": list(derived.items())} | options_identity(options)
     results = runner.run("Simulation study", _prepared(experiment, int(seed)), range(replicates), identity)
     warn_if_all_failed(results)
     return StudyResult(experiment, results)

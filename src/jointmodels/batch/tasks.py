@@ -17,12 +17,13 @@ from jointmodels.model import Model
 from jointmodels.spec.outcomes import Longitudinal
 
 Key: TypeAlias = int | str
-Work: TypeAlias = Callable[[Any, int], Any]  # from a key and its seed to a value
+Work: TypeAlias = Callable[..., Any]  # from a key, its seed and any start to a value
 
 
 class Task(NamedTuple):
     key: Key
     seed: int
+    start: Any = None
 
 
 class Report(NamedTuple):
@@ -94,10 +95,10 @@ class _Conditions:
 _CONDITIONS = _Conditions()
 
 
-def perform(work: Work, key: Key, seed: int) -> Report:
+def perform(work: Work, key: Key, seed: int, start: Any) -> Report:
     try:
         with _CONDITIONS.held():
-            return Report(encode(work(key, seed), None))
+            return Report(encode(work(key, seed) if start is None else work(key, seed, start), None))
     except (DataError, ModelError, NotConverged) as error:
         return Report(encode(None, str(error)))
     except Exception as error:

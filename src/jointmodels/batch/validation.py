@@ -1,8 +1,7 @@
 """Cross-validation by subject."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,9 @@ from jointmodels.analysis.accuracy.fates import scorable_events
 from jointmodels.analysis.accuracy.requests import Windows, checked, places_among, risk_sets, with_outside_scores
 from jointmodels.analysis.accuracy.tables import RiskSet, calibration_table, metric_table, risk_table, roc_table
 from jointmodels.analysis.summary import check_level
-from jointmodels.batch.inputs import IN_A_TASK, as_frame, check_options, require_model
+from jointmodels.batch.inputs import IN_A_TASK, check_options, data_rules, options_identity, portable, require_model
 from jointmodels.batch.runner import Finished, Runner, converged
+from jointmodels.batch.starts import start_of, starting
 from jointmodels.data.cohort import DataRules, assemble_cohort
 from jointmodels.data.columns import Indices, is_missing, label_text
 from jointmodels.data.expressions import name_ids
@@ -26,7 +26,6 @@ from jointmodels.errors import ConvergenceWarning, DataError, ModelError, counte
 from jointmodels.fit.evaluation import foretold
 from jointmodels.model import Model
 from jointmodels.spec.arguments import whole_number
-from jointmodels.spec.structure import Structure
 
 
 def _dealt(cohort: Cohort, n_folds: int, seed: int) -> Indices:
@@ -52,49 +51,37 @@ def _folds(folds: Any, sources: Sources, cohort: Cohort, seed: int) -> tuple[Ind
     return fold, list(labels)
 
 
-class _Tables:
-    """In memory, with each row's fold."""
+def _tables(sources: Sources, is_kept: NDArray[np.bool_] | None = None) -> dict[str, Any]:
+    """As the arguments of a fit, with the rows of all subjects or of some."""
 
-    def __init__(self, structure: Structure, sources: Sources, cohort: Cohort, fold: Indices) -> None:
-        fold_of = np.append(fold, -1)[places_among(cohort.ids, sources.ids, "subjects")]
+    def kept(table: Table) -> Table:
+        return table if is_kept is None else table.holding(table.frame[is_kept[table.subject]])
 
-        def held(table: Table) -> tuple[pd.DataFrame, Indices]:
-            return as_frame(table, structure), fold_of[table.subject]
-
-        self.visits = list(map(held, sources.visits))
-        self.by_event = {name: held(table) for name, table in sources.by_event.items()}
-        self.subjects = [held(each) for each in sources.subjects if each is not sources.states and not self.by_event]
-        self.states = [] if sources.states is None else [held(sources.states)]
-
-    def without(self, left_out: int | None) -> dict[str, Any]:
-        def kept(tables: Any) -> list[pd.DataFrame]:
-            return [frame if left_out is None else frame[fold != left_out] for frame, fold in tables]
-
-        def only(tables: Any) -> pd.DataFrame | None:
-            return kept(tables)[0] if tables else None
-
-        by_event = dict(zip(self.by_event, kept(self.by_event.values()), strict=True))
-        return {
-            "visits": kept(self.visits) if len(self.visits) > 1 else only(self.visits),
-            "subjects": by_event or only(self.subjects),
-            "states": only(self.states),
-        }
+    by_event = {name: kept(table) for name, table in sources.by_event.items()}
+    return {
+        "visits": list(map(kept, sources.visits)) or None,
+        "subjects": by_event or next((kept(table) for table in sources.subjects if table is not sources.states), None),
+        "states": sources.states and kept(sources.states),
+    }
 
 
 @dataclass(frozen=True)
 class _Fold:
     model: Model
-    tables: _Tables
+    sources: Sources
     rules: DataRules
-    options: Mapping[str, Any]
+    options: dict[str, Any]
     sets: list[RiskSet]
     ids: NDArray[Any]
     fold: Indices
 
-    def __call__(self, number: int, seed: int) -> dict[str, Any]:
-        fit = converged(self.model.fit(**self.tables.without(number), seed=seed, **self.options, **IN_A_TASK))
+    def __call__(self, number: int, seed: int, start: Any = None) -> dict[str, Any]:
+        fold = np.append(self.fold, -1)[places_among(self.ids, self.sources.ids, "subjects")]
+        options = starting(self.options, start) | IN_A_TASK
+        fit = converged(self.model.fit(**_tables(self.sources, fold != number), seed=seed, **options))
         held_out = [each.select(self.fold == number) for each in self.sets]
-        return {"risks": foretold(fit, self.tables.without(None), self.rules, held_out, self.ids), "method": fit.method}
+        risks = foretold(fit, _tables(self.sources), self.rules, held_out, self.ids)
+        return {"risks": risks, "method": fit.method, "start": None if start else start_of(fit)}
 
     def pooled(self, results: list[Finished]) -> list[RiskSet]:
         """Of the folds that succeeded."""
@@ -178,17 +165,17 @@ def cross_validate(
     check_level(level)
     runner, structure = Runner(seed, workers, client, checkpoint, progress), model._structure
     events, windows = scorable_events(structure, event), Windows.of(landmark, horizon)
-    rules = DataRules(**{name: options[name] for name in asdict(DataRules()) if name in options})
-    cohort = assemble_cohort(structure, visits, subjects, rules, states, options.get("design"))
+    rules, options, sources = data_rules(options), portable(options), gather(structure, visits, subjects, states)
+    cohort = assemble_cohort(structure, **_tables(sources), rules=rules, survey=options.get("design"))
     make_design(structure, cohort)  # a slip in the model is one error, and not a table of failures
-    sources, sets = gather(structure, visits, subjects, states), risk_sets(structure, cohort, events, windows)
+    sets = risk_sets(structure, cohort, events, windows)
     if scores is not None:
         sets = with_outside_scores(sets, scores, sources, structure.id, cohort.ids)
     fold, labels = _folds(folds, sources, cohort, seed)
-    work = _Fold(model, _Tables(structure, sources, cohort, fold), rules, options, sets, cohort.ids, fold)
+    work = _Fold(model, sources, rules, options, sets, cohort.ids, fold)
 
-    identity = {"model": model, **work.tables.without(None), "folds": fold, "landmarks and horizons": windows.pairs}
-    identity |= {"events": [each.name for each in events]} | {f"option {k}": v for k, v in options.items()}
+    identity = {"model": model, **_tables(sources), "folds": fold, "landmarks and horizons": windows.pairs}
+    identity |= {"events": [each.name for each in events]} | options_identity(options)
     results = runner.run("Cross-validation", work, range(len(labels)), identity)
     table, pooled = _fold_table(results, fold, labels), work.pooled(results)
     risks = risk_table(pooled, {"id": cohort.ids, "fold": np.array(labels)[fold]})

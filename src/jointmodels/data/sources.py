@@ -133,7 +133,7 @@ def pad_markers(structure: Structure, sources: Sources) -> list[str]:
         spellings = {spelling_key(column) for column in table.frame.columns}
         for marker in absent:
             # A slip in a name must not pass for a marker that was not measured.
-            is_alone = len(absent) == len(structure.markers) and set(table.frame.columns) - _used_columns(structure)
+            is_alone = len(absent) == len(structure.markers) and set(table.frame.columns) - used_columns(structure)
             if is_alone or spelling_key(marker.response_columns[0]) in spellings:
                 sources.table_of(marker)  # raises, with the nearest name
     for marker in structure.markers.values():
@@ -149,9 +149,10 @@ def pad_markers(structure: Structure, sources: Sources) -> list[str]:
     return [marker.name for marker in absent]
 
 
-def _used_columns(structure: Structure) -> set[str]:
+def used_columns(structure: Structure) -> set[str]:
     columns = (name for outcome in structure.outcomes for name in (*outcome.response_columns, *outcome.right.columns))
-    return {structure.id, structure.time, *columns}
+    trials = (marker.trials for marker in structure.markers.values() if isinstance(marker.trials, str))
+    return {structure.id, structure.time, *columns, *trials}
 
 
 def _subject_tables(structure: Structure, subjects: Any, needs_events: bool) -> tuple[list[Table], dict[str, Table]]:

@@ -103,6 +103,10 @@ class Table:
     def is_categorical(self, name: str) -> bool:
         return name in self and isinstance(self.frame[name].dtype, pd.CategoricalDtype)
 
+    def holding(self, frame: pd.DataFrame) -> "Table":
+        """Some of its rows or columns, to be read as it would read them."""
+        return Table(self.name, frame, self.file)
+
     def rows(self, which: Any) -> str:
         numbers = self.frame.index[which]
         return f"{self.unit}{'s' if len(numbers) > 1 else ''} {first_few(numbers)} of {self.name}"
@@ -126,6 +130,8 @@ def _from_polars(series: Any) -> Any:
 
 
 def make_table(source: Any, role: str, id: str) -> Table:
+    if isinstance(source, Table):
+        return source.holding(source.frame)
     if isinstance(source, str | os.PathLike):
         file = read_file(source, id)
         frame = file.frame.set_axis(list(map(plain_name, file.frame.columns)), axis="columns")
