@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_DOT: dict[str, Any] = {"color": marks.INK, "markersize": 2.5, "markeredgecolor": "white", "markeredgewidth": 0.5}
 _MEANS = {"mean_at": "Mean before the change", "mean_to": "Mean after the change"}
 
 
@@ -32,7 +33,9 @@ def _curves(rows: pd.DataFrame, x: str, on: str, level: float, ax: Axes) -> Key:
         marks.name_ticks(ax.xaxis, rows["at"], 30 // len(rows) + 3)
         ax.set_xlim(-0.6, len(rows) - 0.4)
         return {estimate: marks.estimates(ax, np.arange(len(rows)), rows)}
-    lines = [(estimate, rows)] if x == "at" else [(f"From {on} {_shown(at)}", own) for (at,), own in groups(rows, "at")]
+    lines = (
+        [(estimate, rows)] if x == "at" else [(f"From {on} = {_shown(at)}", own) for (at,), own in groups(rows, "at")]
+    )
     return {label: marks.curve(ax, np.sort(own[x]), own.sort_values(x), k) for k, (label, own) in enumerate(lines)}
 
 
@@ -47,7 +50,7 @@ def _colours(values: pd.Series) -> dict[str, Any]:
 def _lag_map(rows: pd.DataFrame, label: str, colours: dict[str, Any], level: float, ax: Axes) -> Key:
     grid = rows.pivot_table("estimate", "covariate_time", "time", dropna=False)
     mesh = ax.pcolormesh(grid.columns, grid.index, grid.to_numpy(), shading="nearest", rasterized=True, **colours)
-    bar = ax.figure.colorbar(mesh, ax=ax)
+    bar = ax.figure.colorbar(mesh, ax=ax, format="{x:.4g}")
     bar.set_label(wrapped(label, 32, 2), fontsize=FONT_SIZE, **PLAIN)
     bar.ax.tick_params(labelsize=FONT_SIZE - 1)
     first = max(grid.index[0], grid.columns[0])
@@ -56,7 +59,7 @@ def _lag_map(rows: pd.DataFrame, label: str, colours: dict[str, Any], level: flo
         (key["Same time"],) = ax.plot([first, last], [first, last], **marks.DARK_GUIDE)
     open_ = rows[(rows["lower"] <= 0) & (rows["upper"] >= 0) & (rows["quantity"] == "difference")]
     if len(open_):
-        (dots,) = ax.plot(open_["time"], open_["covariate_time"], ".", color=marks.INK, markersize=1.5)
+        (dots,) = ax.plot(open_["time"], open_["covariate_time"], "o", **_DOT)
         key[f"{interval_label(level)} holds 0"] = dots
     return key
 
@@ -76,7 +79,7 @@ def marginal(
     clocks = {"time": f"{time} of {outcome.name}" if is_lagged else time}
     clocks |= {"covariate_time": f"{time} of {covariate.name}"} if is_lagged else {}
     varying = [column for column in clocks if column in table and table[column].nunique() > 1]
-    fixed = [f"{clocks[c]} {table[c].iloc[0]:g}" for c in clocks if c in table and c not in varying]
+    fixed = [f"{clocks[c]} = {table[c].iloc[0]:g}" for c in clocks if c in table and c not in varying]
     heading = ", ".join([f"Changing {on} {change}", *fixed, *[f"averaged over {time}"] * ("time" not in table)])
     panels = []
     for (quantity, label, *at), rows in groups(table, "quantity", "level", *["at"] * (len(varying) == 2)):
