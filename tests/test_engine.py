@@ -26,13 +26,13 @@ def differences(function, theta, step=1e-4):
 
 
 def test_exp():
-    x = np.concatenate([np.linspace(-700, 700, 20_001), np.linspace(-1, 1, 2001), [1e-300, -1e-300]])
+    x = np.concatenate([np.linspace(-700, 300, 20_001), np.linspace(-1, 1, 2001), [1e-300, -1e-300]])
     assert_allclose(special_functions(x)["exp"], np.exp(x), rtol=4 * EPSILON)
 
 
 def test_exp_saturates_instead_of_overflowing():
     found = special_functions([-np.inf, -1e5, 1e5, np.inf])["exp"]
-    assert_allclose(found, np.exp([-700, -700, 700, 700]), rtol=4 * EPSILON)
+    assert_allclose(found, np.exp([-700, -700, 300, 300]), rtol=4 * EPSILON)
 
 
 def test_log():

@@ -167,8 +167,15 @@ def _find_mode(layout: Layout, block: int, work: Work, frame: Strip) -> None:
     """Damped Newton steps, from the mode at the head of the frame to the peak of each new stand-in."""
     q, mode, effects, step = layout.n_effects, frame, work.effects, work.step
     n_rows = prepare_block(layout, block, work)
+    # Under a steep hazard, a new θ can put the old mode where nobody could have survived.
+    fill(effects, q, 0.0)
+    at_zero = _log_joint(layout, block, work, n_rows)
     copy(mode, q, effects)
     value = _log_joint(layout, block, work, n_rows)
+    if not all_lanes(value >= at_zero):
+        for i in range(q):
+            mode[i] = effects[i] = where(value >= at_zero, mode[i], 0.0)
+        value = _log_joint(layout, block, work, n_rows)
     for steps in range(_MOST_STEPS + 1):
         for i in range(q):
             step[i] = work.d_effects[i] - dot(work.precision + i * q, mode, q)

@@ -130,6 +130,14 @@ class Likelihood:
         self.workers.each(run, self._spans(6 * (layout.most_random_columns + 2)))
         return frames
 
+    def frames_like(self, theta: Floats, other: "Likelihood", frames: Floats) -> Floats:
+        """From the same subjects' modes in another layout, since a subject may have more than one."""
+        q = self.layout.n_effects
+        (block, lane), (other_block, other_lane) = np.divmod(self.places, WIDTH), np.divmod(other.places, WIDTH)
+        start = np.zeros((len(self.layout.extents), q, WIDTH))
+        start[block, :, lane] = frames[other_block, :q, other_lane]
+        return self.frames(theta, start)
+
     def _integrate(self, thetas: Floats, frames: Floats, rule: Rule, scores: Floats, moments: Floats) -> Floats:
         thetas, spans = np.ascontiguousarray(thetas), self._spans(rule.size, len(thetas))
         point_cost = self.block_costs.sum() * (rule.size + 3)

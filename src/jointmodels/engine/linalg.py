@@ -31,7 +31,11 @@ def factor_sum(first: Strip, second: Strip, q: int, factor: Strip) -> Lanes:
     log_determinant, product = splat(0.0), splat(1.0)
     for j in range(q):
         row = factor + j * q
-        inverse = 1.0 / sqrt(first[j * q + j] + second[j * q + j] - dot(row, row, j))
+        diagonal = first[j * q + j] + second[j * q + j]
+        pivot = diagonal - dot(row, row, j)
+        inverse = 1.0 / sqrt(
+            where(pivot < 1e-15 * diagonal, 1e-15 * diagonal, pivot)
+        )  # or rounding can make it negative
         row[j] = inverse
         for i in range(j + 1, q):
             factor[i * q + j] = (first[i * q + j] + second[i * q + j] - dot(factor + i * q, row, j)) * inverse

@@ -16,6 +16,7 @@ from jointmodels.inference.result import Result, integral_account, make_result, 
 _DRAWN_PAIRS = 4096
 _TEST_PAIRS = (32, 150)
 _TEST_COST = 5e6  # in rows of a block times nodes; more pairs than the least are used only within it
+_CLOSE, _CLOSE_TEST_COST = (0.8, 2.5), 5e7  # the first in multiples of a limit
 _LEAST_PAIRS, _SHIFT_ERROR = 8, 0.02  # the second is a Monte Carlo error, in SDs
 _LONGEST_SHIFT = 1.0  # in SDs; a longer one means that the Gaussian reaches where it does not belong
 _MOST_CENTRES = 3
@@ -63,15 +64,23 @@ def _corrected(mode: Mode, model: Quadratic, thetas: Floats, missed: Floats, lon
     return Laplace(replace(model, gradient=model.gradient + correction), {k: np.abs(v) for k, v in faults.items()})
 
 
-def _tested(mode: Mode, model: Quadratic) -> Laplace:
+def _affordable_pairs(mode: Mode, budget: float) -> float:
+    likelihood = mode.target.likelihood
+    return float(budget / (2 * likelihood.block_costs.sum() * likelihood.rule(mode.target.level).size))
+
+
+def _most_pairs(mode: Mode, budget: float) -> int:
+    return max(len(mode.model.theta), int(np.clip(_affordable_pairs(mode, budget), *_TEST_PAIRS)))
+
+
+def _tested(mode: Mode, model: Quadratic, budget: float) -> Laplace:
     """Where draws are costly, they stop as soon as the shift is precise and all else is within its limit."""
     # The method is deterministic, so its draws do not follow the user's seed.
     likelihood, p = mode.target.likelihood, len(model.theta)
-    affordable = _TEST_COST / (2 * likelihood.block_costs.sum() * likelihood.rule(mode.target.level).size)
-    most = max(p, int(np.clip(affordable, *_TEST_PAIRS)))
+    most = _most_pairs(mode, budget)
     thetas, _ = Mixture.of(model).draw(np.random.default_rng(0), most)
     likelihood.workers.progress.stage("Testing the approximation", len(thetas))
-    missed, n_pairs = np.empty((0, p)), most if affordable > _TEST_PAIRS[0] else _LEAST_PAIRS
+    missed, n_pairs = np.empty((0, p)), most if _affordable_pairs(mode, budget) > _TEST_PAIRS[0] else _LEAST_PAIRS
     while True:
         missed = np.vstack([missed, _missed_gradients(mode, model, thetas[len(missed) : 2 * n_pairs])])
         found = _corrected(mode, model, thetas[: len(missed)], missed, np.inf)
@@ -85,10 +94,14 @@ def _tested(mode: Mode, model: Quadratic) -> Laplace:
 
 def approximate(mode: Mode) -> Laplace:
     """Many small pulls can add to a long shift in a smooth posterior. It is then tested again from there."""
-    laplace = _tested(mode, mode.model)
+    model, laplace = mode.model, _tested(mode, mode.model, _TEST_COST)
     for _ in range(_MOST_CENTRES - 1):
         if laplace.excess("shift").max() <= 1 < laplace.excess().max():
-            laplace = _tested(mode, laplace.model)
+            model, laplace = laplace.model, _tested(mode, laplace.model, _TEST_COST)
+    # The faults are noisy, and a wrong verdict costs either accuracy or a run of the sampler.
+    is_close = _CLOSE[0] < laplace.excess("shift", "integration_error").max() < _CLOSE[1]
+    if is_close and _most_pairs(mode, _CLOSE_TEST_COST) > 2 * _most_pairs(mode, _TEST_COST):
+        return _tested(mode, model, _CLOSE_TEST_COST)
     return laplace
 
 

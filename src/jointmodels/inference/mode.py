@@ -35,7 +35,8 @@ class Mode:
 
     @property
     def is_peak(self) -> bool:
-        return self.model.decrement < 1e-3 and self.model.least_curvature > -1e-3
+        is_finite = self.model.gradient.any() or self.model.curvature.any()  # or else the target gives zeros
+        return bool(is_finite and self.model.decrement < 1e-3 and self.model.least_curvature > -1e-3)
 
 
 def _is_affordable(target: Target, level: int, evaluations: int = 1) -> bool:
@@ -56,8 +57,12 @@ def _refine_nodes(target: Target, model: Quadratic) -> tuple[Target, int, Floats
     if finest > 0 and not _is_affordable(target, finest + 1):
         error = model.shift(gradients[finest] - replace(target, level=finest - 1)(model.theta)[1])
     while _is_affordable(target, finest + 1):
+        value, gradient = replace(target, level=finest + 1)(model.theta)
+        if not np.isfinite(value):  # nothing then vouches for the last rule
+            error = np.full(len(gradient), np.inf)
+            break
         finest += 1
-        gradients[finest] = replace(target, level=finest)(model.theta)[1]
+        gradients[finest] = gradient
         error = model.shift(gradients[finest] - gradients[finest - 1])
         if error.max() < _INTEGRATION_TOLERANCE:
             break
@@ -79,7 +84,9 @@ def _refine_time(
     if not design.structure.events and not kinds & {"area", "average"}:
         return None, np.zeros(len(model.theta))
     likelihood = design.likelihood(target.likelihood.workers, level + 1)
-    finer = replace(target, likelihood=likelihood, frames=likelihood.frames(target.origin))
+    finer = replace(
+        target, likelihood=likelihood, frames=likelihood.frames_like(target.origin, target.likelihood, target.frames)
+    )
     # Subjects change seats between the layouts, so both need a rule that is the same for everyone.
     rule = axis_rule(likelihood.layout.n_effects)
     (value, gradient), (finer_value, finer_gradient) = (
