@@ -62,8 +62,7 @@ def test_a_survey_design_matches_r(first):
     # With u the weighted Cox model's score residual for age × (1 - KM), less its regression on the other scores:
     # total <- svytotal(~u, svydesign(~c, strata = ~h, weights = ~w)); coef(total)^2 / vcov(total), on F(1, 36)
     np.testing.assert_allclose(fit.proportional_hazards().loc["event", "age"], [0.449316, 1, 0.506937], atol=1e-4)
-    with pytest.raises(jm.ModelError, match="survey design"):
-        fit.proportional_hazards(None, table)
+    np.testing.assert_allclose(fit.proportional_hazards(None, table), fit.proportional_hazards())
     two_clusters = cox("Surv(years, dead) ~ age + sex", table, design=jm.Survey("w", cluster="pair"))
     assert list(two_clusters.proportional_hazards().p_value.isna()) == [False, False, True]
 

@@ -143,6 +143,14 @@ def test_transitions_match_a_matrix_exponential(clock):
     np.testing.assert_allclose(part(truth.effect("trt", "late", TIMES), "late", "risk"), expected, atol=2e-4)
 
 
+def test_the_rough_grid_moves_no_interval(fits, monkeypatch):
+    rough = fits["ml"].effect("trt", times=4)
+    monkeypatch.setattr("jointmodels.analysis.prediction.risks.ROUGH", 1)
+    fine = fits["ml"].effect("trt", times=4)
+    assert not rough.equals(fine)
+    np.testing.assert_allclose(rough[["estimate", "sd"]], fine[["estimate", "sd"]], rtol=2e-3)
+
+
 def patients(rng, own, through, x):
     """Each one's line, and their time of death from the inverse of a Gompertz cumulative hazard."""
     level, slope = rng.normal(-0.4 * through, 0.8, len(x)), rng.normal(0.2 - 0.2 * through, 0.2, len(x))

@@ -12,9 +12,10 @@ from numpy.random import Generator
 from jointmodels.analysis.checks.effects import posterior_effects, subject_weights
 from jointmodels.analysis.checks.events import exact_episodes
 from jointmodels.analysis.checks.replicates import EventReplicates, MarkerReplicates
-from jointmodels.analysis.checks.residuals import generator
+from jointmodels.analysis.checks.residuals import STREAM
 from jointmodels.analysis.checks.statistics import Fates, Statistic, marker_statistics, mean_count, within_correlation
 from jointmodels.analysis.simulation.courses import Courses, Occurrences
+from jointmodels.analysis.simulation.simulate import generator
 from jointmodels.analysis.simulation.truth import truth_at
 from jointmodels.analysis.summary import check_level
 from jointmodels.design.design import Design
@@ -136,7 +137,7 @@ def predictive_check(
     require_choice("setting of effects=:", effects, ("new", "own"))
     if whole_number("replicates", n, LEAST_REPLICATES) > MOST_REPLICATES:
         raise ModelError(f"replicates must be at most {MOST_REPLICATES:,}, not {n!r}.")
-    names, (marker_rng, event_rng), checks = _chosen(design, outcomes), generator(seed).spawn(2), []
+    names, (marker_rng, event_rng), checks = _chosen(design, outcomes), generator(seed, STREAM).spawn(2), []
     if markers := [name for name in names if name in design.structure.markers]:
         replicates = MarkerReplicates(design, findings, workers, effects == "own", marker_rng)
         checks.append(_marker_check(design, markers, replicates))

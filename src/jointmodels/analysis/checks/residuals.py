@@ -9,6 +9,7 @@ import pandas as pd
 from jointmodels.analysis.checks.effects import posterior_effects
 from jointmodels.analysis.checks.events import cox_snell_residuals, martingale_residuals, schoenfeld_residuals
 from jointmodels.analysis.checks.quantiles import normal_scores, quantile_residuals
+from jointmodels.analysis.simulation.simulate import generator
 from jointmodels.analysis.simulation.truth import truth_at
 from jointmodels.analysis.subjects import fitted
 from jointmodels.design.design import Design
@@ -16,23 +17,18 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers
 from jointmodels.errors import ModelError, require_choice
 from jointmodels.inference.result import Findings
-from jointmodels.spec.arguments import whole_number
 
 _OF_MARKERS = ("quantile", "response")  # the first of each is the default
 _OF_EVENTS = ("martingale", "cox_snell", "quantile", "schoenfeld")
 KINDS = _OF_MARKERS + _OF_EVENTS
-
-
-def generator(seed: Any) -> np.random.Generator:
-    # A stream of its own, so that data simulated with the same seed are not drawn over again.
-    return np.random.default_rng(np.random.SeedSequence(whole_number("seed", seed, 0), spawn_key=(0xC4EC,)))
+STREAM = 0xC4EC  # of random numbers, so that data simulated with the same seed are not drawn over again
 
 
 class _Residuals:
     """Each outcome's columns. What outcomes share is computed once, and only if it is needed."""
 
     def __init__(self, design: Design, findings: Findings, workers: Workers, seed: Any) -> None:
-        self.design, self.findings, self.workers, self.rng = design, findings, workers, generator(seed)
+        self.design, self.findings, self.workers, self.rng = design, findings, workers, generator(seed, STREAM)
         self.truth = truth_at(design, findings.estimates.centre)
 
     @cached_property

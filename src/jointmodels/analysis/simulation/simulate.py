@@ -20,9 +20,9 @@ from jointmodels.spec.arguments import whole_number
 from jointmodels.spec.structure import Structure
 
 
-def generator(seed: Any) -> Generator:
+def generator(seed: Any, stream: int = 0x51A) -> Generator:
     # A stream of its own, so that covariates drawn with default_rng(seed) are not the random effects over again.
-    return np.random.default_rng(np.random.SeedSequence(whole_number("seed", seed, 0), spawn_key=(0x51A,)))
+    return np.random.default_rng(np.random.SeedSequence(whole_number("seed", seed, 0), spawn_key=(stream,)))
 
 
 def _visit_table(study: Study, truth: Truth, effects: Floats, end: Floats, rng: Generator) -> pd.DataFrame | None:
