@@ -387,3 +387,27 @@ def test_hazard_curve_has_a_curve_for_each_interaction():
     for suffix, ratio in zip(("", ":drug[placebo]"), curves["estimate"], strict=True):
         linear, square = (estimates[f"poly(value(bili), 2)[{power}]{suffix}"] for power in (1, 2))
         assert np.log(ratio) == pytest.approx(linear + 3 * square)
+
+
+@pytest.mark.parametrize("family", ["gamma", "lognormal"])
+def test_a_hazard_that_follows_a_skewed_mean_does_not_overflow(family):
+    """Its log is an exponential of the random effects, so it is immense at far nodes."""
+    marker = jm.Longitudinal("bili ~ year + (1 + year | id)", family=family)
+    model = jm.Model(marker, jm.Event("Surv(years, status == 'dead') ~ age + mean(bili)"), id="id", time="year")
+    found = model.fit(*jm.datasets.pbc()).summary()
+    exact = model.fit(*jm.datasets.pbc(), method="mcmc", chains=2, draws=300).summary()
+    assert ((found["estimate"] - exact["estimate"]).abs() < 0.25 * exact["sd"]).all()
+
+
+def test_a_score_a_rounding_error_inside_its_bound_leaves_room_to_censor():
+    visits = jm.datasets.pbc()[0].assign(score=lambda table: table["albumin"].clip(upper=4.5) / 4.5)
+    visits.loc[0, "score"] = np.nextafter(1, 0)
+    model = jm.Model(jm.Longitudinal("score ~ year + (1 | id)", family="beta"), id="id", time="year")
+    assert model.fit(visits, method="ml").converged
+
+
+def test_a_zero_under_a_gamma_model_is_named_by_its_row():
+    visits = jm.datasets.pbc()[0]
+    visits.loc[7, "ast"] = 0
+    with pytest.raises(jm.DataError, match=r"ast is 0, for id 2 \(row 7 of visits\)"):
+        jm.Model(jm.Longitudinal("ast ~ year", family="gamma"), id="id", time="year").fit(visits)

@@ -263,3 +263,19 @@ def test_under_informative_sampling_only_weighted_intervals_cover():
     coverage = BENCHMARK["study"](n, methods=["auto"])["coverage"]
     assert coverage["weighted auto"].min() >= stats.binom.ppf(0.001, n, 0.95) / n
     assert coverage["unweighted ml"][[("y", "Intercept"), ("death", "x")]].max() < 0.3
+
+
+def test_nothing_of_a_subject_without_weight_reaches_the_estimates():
+    _, visits, subjects = joint_fit()
+    first = subjects["id"].iloc[0]
+    subjects = subjects.assign(**{DESIGN.weights: subjects[DESIGN.weights].where(subjects["id"] != first, 0)})
+    tame, wild = (
+        JOINT.fit(each, subjects, design=DESIGN, threads=1).summary()
+        for each in (visits, visits.assign(y=visits["y"].where(visits["id"] != first, 9999)))
+    )
+    assert_frame_equal(tame, wild, check_exact=True)
+
+
+def test_usual_exposure_follows_the_design_into_tables():
+    fit, visits, subjects = joint_fit()
+    assert_frame_equal(fit.usual_exposure(visits=visits, subjects=subjects), fit.usual_exposure())

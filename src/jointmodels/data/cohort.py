@@ -15,7 +15,7 @@ from jointmodels.data.records import Cohort, Floats, FollowUp, History, Measurem
 from jointmodels.data.responses import marker_response, new_response
 from jointmodels.data.selection import Learnt, Selection
 from jointmodels.data.sources import Sources, collapse, gather, pad_markers
-from jointmodels.data.survey import survey_sample
+from jointmodels.data.survey import drop_weightless, survey_sample
 from jointmodels.data.tables import Table
 from jointmodels.errors import DataError, ModelError, counted, require_choice
 from jointmodels.spec.outcomes import Longitudinal
@@ -220,6 +220,8 @@ def assemble_cohort(
     if learnt:
         pad_markers(structure, sources)
     assembler = Assembler(structure, sources, rules, learnt)
+    if survey:
+        drop_weightless(survey, assembler)
     marker_visits = {name: assembler.marker_columns(marker) for name, marker in structure.markers.items()}
     event_columns = {name: event_rows(assembler, event) for name, event in structure.events.items()}
     assembler.require_trajectories(marker_visits)

@@ -56,12 +56,21 @@ def checked_df(sample: Sample) -> int:
     return df
 
 
+def drop_weightless(survey: Survey, selection: Selection) -> None:
+    """Or their values would set the knots, and the scale of the priors."""
+    if (weightless := _weights(selection.sources, survey.weights) == 0).any():
+        if np.count_nonzero(~weightless) < 2:
+            raise DataError(f"design: fewer than two subjects have a {survey.weights!r} above zero.")
+        selection.kept &= ~weightless
+        selection.notes.append(f"Dropped {counted(int(weightless.sum()), 'subject')} with a {survey.weights} of 0.")
+
+
 def survey_sample(survey: Survey, selection: Selection) -> Sample:
     """Subjects who were dropped, or weigh nothing, still count toward their stratum's clusters, as in a domain."""
     sources, kept, n = selection.sources, selection.kept, selection.n
     weights = _weights(sources, survey.weights)[kept]
-    if np.count_nonzero(weights) < 2:
-        raise DataError(f"design: fewer than two subjects have a {survey.weights!r} above zero.")
+    if not weights.any():
+        raise DataError(f"design: every {survey.weights!r} is zero.")
     strata = _column(sources, survey.strata) if survey.strata else np.zeros(n)
     within = _codes(_column(sources, survey.cluster)) if survey.cluster else np.arange(n)
     cluster = _codes(_codes(strata) * n + within)

@@ -128,7 +128,7 @@ class Penalised:
             _basis(low + (high - low) * fractions, self.breaks, self.degree)[:, segment : segment + order]
             for segment, (low, high) in enumerate(pairwise(self.breaks))
         ]
-        return np.linalg.solve(np.vander(fractions, increasing=True), np.array(values)).mT
+        return np.asarray(np.linalg.solve(np.vander(fractions, increasing=True), np.array(values)).mT)
 
 
 def _penalised(request: Request) -> Penalised:

@@ -17,9 +17,11 @@ from jointmodels.spec.arguments import refuse_unknown
 class Exposures(FitBase):
     """The cohort is the fitted one, or that in the tables `visits`, `subjects` and `states`."""
 
-    def _usual(self, tables: tuple[Any, ...], outcome: Any, time: float | None, level: float) -> list[Usual]:
+    def _usual(
+        self, tables: tuple[Any, ...], outcome: Any, time: float | None, level: float, by: str = "cohort"
+    ) -> list[Usual]:
         check_level(level)
-        design = self._design_for(*tables)
+        design = self._weighted_design_for(*tables) if by == "cohort" else self._design_for(*tables)
         findings = self._result if design is self._design else self._findings  # a planned cohort has no measurements
         return usual_values(design, findings.estimates.centre, outcome, time)
 
@@ -43,7 +45,7 @@ class Exposures(FitBase):
         """
         refuse_unknown(self.usual_exposure, "usual_exposure()", unknown)
         require_choice("setting of by=:", by, ("cohort", "subject"))
-        usuals = self._usual((visits, subjects, states), outcome, time, level)
+        usuals = self._usual((visits, subjects, states), outcome, time, level, by)
         if by == "cohort":
             return pd.concat(percentile_table(each, self._findings.estimates, percentiles, level) for each in usuals)
         if percentiles is not None:

@@ -50,6 +50,8 @@ def _priors(design: Design, choices: PriorChoices, workers: Workers) -> Priors:
 def _posterior(design: Design, priors: Priors, mode: Mode, settings: Settings) -> Result:
     laplace = approximate(mode)
     faults, excess = laplace.faults, laplace.excess()
+    # No result shows a correlation that the data never bear on.
+    excess[[coordinate.role == "unseen correlation" for coordinate in design.ledger.coordinates]] = 0.0
     passed = bool(mode.is_peak and excess.max() <= 1)
     test = {"laplace_passed": passed} | {f"laplace_{name}": float(fault.max()) for name, fault in faults.items()}
 
