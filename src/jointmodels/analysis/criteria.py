@@ -11,18 +11,13 @@ from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError
 from jointmodels.inference.estimates import Posterior
-from jointmodels.inference.marginal import (
-    affordable_draws,
-    averaging_draws,
-    is_tight,
-    log_evidence,
-    subject_log_likelihoods,
-)
-from jointmodels.inference.mode import log_likelihood
+from jointmodels.inference.marginal import affordable_draws, log_evidence, subject_log_likelihoods, tight_draws
+from jointmodels.inference.mode import Mode, log_likelihood
 from jointmodels.inference.result import Result
 
 _CONDITIONAL = ["dic", "p_dic", "waic", "p_waic"]
 _UNRELIABLE_K = 0.7
+_TIGHT_EVIDENCE = 128  # draws
 _INFLUENTIAL = 0.5  # the SD of one subject's log-likelihood
 
 
@@ -45,28 +40,30 @@ class Criteria:
         return pd.concat([overall, self.observations.groupby("outcome", sort=False)[_CONDITIONAL].sum()])
 
 
-def _left_out(result: Result) -> Floats:
+def _left_out(mode: Mode, many: Floats, few: Floats | None) -> Floats:
     """Each subject's LOO, its effective parameters and Pareto k."""
-    mode, posterior = result.mode, result.estimates
-    assert isinstance(posterior, Posterior)
-    left_out, n_draws, influential = np.empty((len(mode.target.likelihood.places), 3)), affordable_draws(mode), None
-    if is_tight(mode):  # a subject's log-likelihood is then normal over the posterior, unless they move the fit
+    left_out, influential = np.empty((len(mode.target.likelihood.places), 3)), None
+    if few is not None:  # a subject's log-likelihood is then normal over the posterior, unless they move the fit
         mean, sd = np.empty((2, len(left_out)))
-        for some, values in subject_log_likelihoods(mode, averaging_draws(result)):
+        for some, values in subject_log_likelihoods(mode, few):
             mean[some], sd[some] = values.mean(axis=1), values.std(axis=1)
-        left_out = leave_out_normal(mean, np.fmin(sd, _INFLUENTIAL), n_draws)
+        left_out[:] = leave_out_normal(mean, np.fmin(sd, _INFLUENTIAL), len(many))
         influential = np.flatnonzero(~(sd < _INFLUENTIAL))
-    for some, values in subject_log_likelihoods(mode, posterior.few_draws(n_draws), influential):
+    for some, values in subject_log_likelihoods(mode, many, influential):
         is_due = np.full(len(some), True) if influential is None else np.isin(some, influential)
         left_out[some[is_due]] = leave_out(values[is_due])
     return left_out
 
 
 def _bayesian(design: Design, result: Result) -> Criteria:
-    ids, observations = design.cohort.ids, observation_criteria(design, result)
+    mode, posterior, n_draws = result.mode, result.estimates, affordable_draws(result.mode)
+    assert isinstance(posterior, Posterior)
+    many, few = posterior.few_draws(n_draws), tight_draws(mode, posterior)
+    ids, observations = design.cohort.ids, observation_criteria(design, result, many if few is None else few)
     subjects = observations.groupby("subject")[_CONDITIONAL].sum().reindex(range(len(ids)), fill_value=0.0)
-    subjects[["loo", "p_loo", "pareto_k"]] = _left_out(result)
-    overall = dict(zip(("log_evidence", "log_evidence_error"), log_evidence(result), strict=True))
+    subjects[["loo", "p_loo", "pareto_k"]] = _left_out(mode, many, few)
+    evidence, error = log_evidence(result, n_draws if few is None else _TIGHT_EVIDENCE)
+    overall = {"log_evidence": evidence, "log_evidence_error": error}
     overall |= subjects.sum().to_dict() | {"pareto_k": subjects["pareto_k"].max()}
     overall["unreliable_subjects"] = int((subjects["pareto_k"] > _UNRELIABLE_K).sum())
     observations.insert(0, "id", ids[observations.pop("subject")])

@@ -11,7 +11,6 @@ from jointmodels.engine import pointwise
 from jointmodels.engine.lanes import WIDTH, Floats, Integers, lane_zeros
 from jointmodels.engine.likelihood import expand_parameters, to_lanes
 from jointmodels.engine.nodes import Rule
-from jointmodels.inference.marginal import averaging_draws
 from jointmodels.inference.result import Result
 
 
@@ -38,10 +37,10 @@ def _observations(parts: list[Part]) -> Iterator[tuple[int, Part, Integers]]:
             yield number, part, np.zeros(1, dtype=np.int64) if part.measurements is None else part.ranks
 
 
-def observation_criteria(design: Design, result: Result) -> pd.DataFrame:
+def observation_criteria(design: Design, result: Result, thetas: Floats) -> pd.DataFrame:
     """A row for each measurement, and for each subject's follow-up for each event. `subject` numbers the ids."""
     target, parts = result.mode.target, design.parts(result.mode.time_level)
-    likelihood, thetas = target.likelihood, averaging_draws(result)
+    likelihood = target.likelihood
     rule, is_summed = likelihood.rule(target.level), np.array([part.measurements is None for part in parts], np.int64)
     tallies = lane_zeros(int(likelihood.observation_counts.sum()), 4)
     likelihood.workers.progress.stage("Averaging the random effects", len(thetas))

@@ -23,7 +23,7 @@ def _fitted_tail(excess: Floats) -> tuple[Floats, Floats]:
 
 def _left_out(values: Floats) -> Floats:
     n = values.shape[1]
-    n_tail = int(min(3 * n**0.5, n / 5))
+    n_tail = int(np.ceil(min(3 * n**0.5, n / 5)))
     # The ramp breaks the ties of draws that a sampler repeated.
     values = np.sort(values + np.linspace(0, 1e-10, n))[:, ::-1]
     least = values[:, -1]

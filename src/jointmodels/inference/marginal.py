@@ -12,10 +12,11 @@ from jointmodels.inference.mode import Mode
 from jointmodels.inference.result import Result
 
 _BLOCKS_AT_ONCE = 256
-_DRAWS, _TIGHT_DRAWS = (400, 1000), 128
+_DRAWS = (400, 1000)
 _COST = 4e8  # in rows of a block times nodes; more draws than the least are used only within it
 _BRIDGE_ITERATIONS = 100
 _SUBJECTS_PER_PARAMETER, _SPARE_PAIRS = 50, 8
+_MOST_MISSED = 0.3
 
 
 def affordable_draws(mode: Mode) -> int:
@@ -23,11 +24,6 @@ def affordable_draws(mode: Mode) -> int:
     return 2 * int(
         np.clip(_COST / (likelihood.block_costs.sum() * likelihood.rule(mode.target.level).size), *_DRAWS) // 2
     )
-
-
-def is_tight(mode: Mode) -> bool:
-    """Whether there are so many subjects that each one's likelihood is all but quadratic over the posterior."""
-    return len(mode.target.likelihood.places) >= _SUBJECTS_PER_PARAMETER * (len(mode.model.theta) + _SPARE_PAIRS)
 
 
 def _matched_draws(posterior: Posterior, n_pairs: int) -> Floats:
@@ -39,12 +35,16 @@ def _matched_draws(posterior: Posterior, n_pairs: int) -> Floats:
     return np.vstack([centre + steps, centre - steps])
 
 
-def averaging_draws(result: Result) -> Floats:
-    """For posterior means of what each subject contributes."""
-    assert isinstance(result.estimates, Posterior)
-    if is_tight(result.mode):
-        return _matched_draws(result.estimates, len(result.mode.model.theta) + _SPARE_PAIRS)
-    return result.estimates.few_draws(affordable_draws(result.mode))
+def tight_draws(mode: Mode, posterior: Posterior) -> Floats | None:
+    """A few that serve for many, if the cohort is large and its log-likelihood all but quadratic over the posterior."""
+    target, n_pairs = mode.target, len(mode.model.theta) + _SPARE_PAIRS
+    if len(target.likelihood.places) < _SUBJECTS_PER_PARAMETER * n_pairs:
+        return None
+    thetas = np.vstack([posterior.centre, _matched_draws(posterior, n_pairs)])
+    values, gradients = target.likelihood.evaluate(thetas, target.frames, target.likelihood.rule(target.level))
+    # The trapezoid rule, which is exact for a quadratic.
+    missed = values - values[0] - ((gradients + gradients[0]) * (thetas - thetas[0])).sum(axis=1) / 2
+    return thetas[1:] if np.sqrt(np.mean(missed**2)) < _MOST_MISSED else None
 
 
 def _at_each_draw(mode: Mode, likelihood: Likelihood, frames: Floats, thetas: Floats) -> Floats:
@@ -99,10 +99,9 @@ def _relative_variance(log_values: Floats) -> float:
     return float(values.var() / values.mean() ** 2 / len(values))
 
 
-def log_evidence(result: Result) -> tuple[float, float]:
+def log_evidence(result: Result, n: int) -> tuple[float, float]:
     """With its Monte Carlo error: importance sampling from the Laplace posterior, bridged to any exact draws."""
-    mixture, posterior, n = result.mixture, result.estimates, affordable_draws(result.mode)
-    n = _TIGHT_DRAWS if is_tight(result.mode) else n
+    mixture, posterior = result.mixture, result.estimates
     assert mixture is not None and isinstance(posterior, Posterior)
 
     def log_ratio(thetas: Floats, log_sds: Floats) -> Floats:
