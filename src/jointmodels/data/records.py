@@ -119,6 +119,10 @@ class Cohort:
     origin: float = 0.0
     survey: Sample | None = None
 
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self.ids)) if self.survey is None else self.survey.weights
+
     def among(self, subjects: Indices) -> "Cohort":
         """These subjects alone, who are in order."""
         markers = {name: _among(rows, subjects) for name, rows in self.markers.items()}

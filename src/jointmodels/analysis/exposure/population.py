@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from jointmodels.data.columns import Indices
-from jointmodels.data.records import Cohort
 from jointmodels.design.design import Design
 from jointmodels.design.matrices import dense_matrix
 from jointmodels.design.pieces import Piece
@@ -22,10 +21,6 @@ _MOST_MEANS, _MOST_SDS = 200, 20
 def normal_nodes(mean: Floats, sd: Floats) -> Floats:
     """Along a new last axis, to be averaged with NODE_WEIGHTS."""
     return np.asarray(mean[..., None] + sd[..., None] * _NODES)
-
-
-def subject_weights(cohort: Cohort) -> Floats:
-    return np.ones(len(cohort.ids)) if cohort.survey is None else cohort.survey.weights
 
 
 class Normals(NamedTuple):
@@ -66,7 +61,7 @@ class Population:
     def __init__(self, design: Design, pieces: list[Piece], subject: Indices, centre: Floats) -> None:
         self.design = design
         self.fixed, self.random = ([piece for piece in pieces if piece.is_random == side] for side in (False, True))
-        weights = subject_weights(design.cohort)[subject]
+        weights = design.cohort.weights[subject]
         x, z = (dense_matrix([p.covariate for p in each], subject)[weights > 0] for each in (self.fixed, self.random))
         weights = weights[weights > 0] / weights.sum()
         _, (coefficients,), (covariance,) = self._parameters(centre[None])

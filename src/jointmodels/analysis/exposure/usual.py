@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jointmodels.analysis.exposure.population import NODE_WEIGHTS, Normals, Population, normal_nodes, subject_weights
+from jointmodels.analysis.exposure.population import NODE_WEIGHTS, Normals, Population, normal_nodes
 from jointmodels.data.records import History
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
@@ -90,7 +90,7 @@ class Usual:
     @property
     def observed(self) -> dict[str, tuple[Floats, Floats]]:
         """Values and weights. A subject's weight is shared among their measurements."""
-        weights, used, measured = subject_weights(self.design.cohort), self._units > 0, self.counts > 0
+        weights, used, measured = self.design.cohort.weights, self._units > 0, self.counts > 0
         if not weights[measured].any():
             raise DataError(f"{self.marker.name}: nobody in this cohort has a measurement of {self.marker.response}.")
         subject = self.rows.subject[used]

@@ -83,11 +83,18 @@ class Averager:
         values = self.report(replace(self.means, pairs=pairs)(Draws.of(self.design, pilot), pool.subjects, rule))
         return _stand_ins((values[1:] - values[0]).reshape(len(pilot) - 1, len(pool.subjects), -1), pool)
 
+    def _briefest(self, few: Members, rule: Rule) -> Rule:
+        """The brief logit is too rough for a rare outcome."""
+        rules = rule, rule._replace(is_brief=True)
+        full, brief = (self._average(self.centre[None], few, each) for each in rules)
+        return rules[np.allclose(brief, full, rtol=_RULE_ERROR, atol=1e-3 * np.abs(full[..., -1, :]).max())]
+
     def __call__(self, thetas: Floats) -> Floats:
         """Of shape (draws, pairs, comparisons, quantities, categories)."""
         rule, missed = self._rule()
-        few = self._few(thetas, rule)
+        at_centre, few = self._average(self.centre[None], self.members, rule), self._few(thetas, rule)
+        if len(thetas) > _FEW_DRAWS:
+            rule = self._briefest(few, rule)
         values = self._average(np.vstack([self.centre, thetas]), few, rule)
-        at_centre = values[:1] if few is self.members else self._average(self.centre[None], self.members, rule)
         values += at_centre - values[:1] + missed
         return values[1:]

@@ -131,8 +131,7 @@ class _Source:
                     f"A saved fit holds no subjects to average over. Give {first_few(unset, 20)} in profile=, or a "
                     "table of subjects=."
                 )
-            self.ids = self.cohort.ids
-            self.weights = np.ones(len(self.ids)) if self.cohort.survey is None else self.cohort.survey.weights
+            self.ids, self.weights = self.cohort.ids, self.cohort.weights
 
     def constant(self, predictor: Predictor, name: str, value: Any) -> Column:
         column = _as_fitted(predictor, name, to_column(pd.Series([value]), name, False))
@@ -192,6 +191,5 @@ def population(
     chosen, weights = _distinct([column for own in columns.values() for column in own.values()], source.weights)
     markers = {name: _renumbered(own, chosen, len(source.ids)) for name, own in columns.items()}
     cohort = Cohort(source.ids[chosen], markers, {}, origin=design.synopsis.origin)
-    return _Profiles(design.predictors, cohort, design.trajectories.time_level), Members(
-        np.arange(len(chosen)), weights
-    )
+    members = Members(np.arange(len(chosen)), weights)
+    return _Profiles(design.predictors, cohort, design.trajectories.time_level), members

@@ -1,5 +1,7 @@
 """The outcome's expected response, when the random effects are a mixture of normals."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import factorial, gammainccinv, gammaincinv, ndtr, softmax
 
@@ -71,11 +73,12 @@ class Responder:
         if self.has_score:
             return self._with_error(etas[0], variables[-1], covariance)[None]
         variance = np.maximum(covariance[-1, -1], 0.0)
+        inverse_link = partial(mean_inverse_link, marker.link, variance=variance, is_brief=self.rule.is_brief)
         if marker.family.name == "ordinal":
-            below = np.array([mean_inverse_link(marker.link, cut - etas[0], variance) for cut in forms.parameters])
+            below = np.array([inverse_link(cut - etas[0]) for cut in forms.parameters])
             return np.diff(below, axis=0, prepend=0.0, append=1.0)
         low, width = marker.response_range
-        return low + width * mean_inverse_link(marker.link, etas[0] + forms.shift, variance)[None]
+        return low + width * inverse_link(etas[0] + forms.shift)[None]
 
     def expected(self, mixture: Mixture) -> Floats:
         """Of shape (categories, batch, times); an outcome without levels has one category."""

@@ -18,6 +18,7 @@ class Rule(NamedTuple):
     panels: int
     panel_nodes: int
     components: int  # the most normals that stand for that posterior
+    is_brief: bool = False  # whether three normals stand for the logit
 
 
 ROUGH = Rule(((0.4, 5.0), (0.7, 4.5), (1.0, 4.2)), 8, probes=17, panels=12, panel_nodes=3, components=4)
@@ -60,15 +61,17 @@ _MIXTURES = {
         (1.70907411149e-05, -8.954710552, 2.817128433),
     ),
 }
+_BRIEF = _MIXTURES | {"logit": ((0.255789, 0.0, 1.104459), (0.583136, 0.0, 1.735002), (0.161075, 0.0, 2.75014))}  # 5e-5
 
 
-def mean_inverse_link(link: str, mean: Floats, variance: Floats) -> Floats:
+def mean_inverse_link(link: str, mean: Floats, variance: Floats, is_brief: bool = False) -> Floats:
     """Its expectation for a normal predictor, equally accurate at any variance."""
     if link == "identity":
         return mean
     if link == "log":
         return np.exp(mean + variance / 2)
-    return np.asarray(sum(w * ndtr((mean - centre) / np.sqrt(variance + sd * sd)) for w, centre, sd in _MIXTURES[link]))
+    mixture = (_BRIEF if is_brief else _MIXTURES)[link]
+    return np.asarray(sum(w * ndtr((mean - centre) / np.sqrt(variance + sd * sd)) for w, centre, sd in mixture))
 
 
 @cache
