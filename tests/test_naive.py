@@ -282,3 +282,14 @@ def test_attenuation_refuses_what_is_not_comparable(fits):
     ]:
         with pytest.raises(ModelError, match=message):
             jm.attenuation(*arguments)
+
+
+def test_predicting_from_a_naive_fit_says_which_column_it_needs():
+    marker, event = (
+        jm.Longitudinal("albumin ~ 1 + (1 | id)"),
+        jm.Event("Surv(years, status == 'dead') ~ value(albumin)"),
+    )
+    tables = jm.datasets.pbc()
+    fit = jm.naive(jm.Model(marker, event, id="id", time="year"), *tables, method="ml")
+    with pytest.raises(jm.DataError, match=r"no column 'value\(albumin\)'.*To a naive fit"):
+        fit.predict(*tables, 3, [5])

@@ -106,7 +106,8 @@ class _Screen:
         structure, options, rules, errors = self.model._structure, self.options, data_rules(self.options), []
         for marker in self.homes:
             try:
-                cohort = assemble_cohort(structure, self._visits(marker), self.subjects, rules, options.get("states"))
+                tables = self._visits(marker), self.subjects
+                cohort = assemble_cohort(structure, *tables, rules, options.get("states"), options.get("design"))
                 design = make_design(structure, cohort)
             except (DataError, ModelError) as error:
                 errors.append(error)

@@ -1,6 +1,7 @@
 """Finding a column among the tables."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,9 @@ from jointmodels.errors import DataError, suggestion
 from jointmodels.spec.outcomes import Event, Longitudinal
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import column_names
+
+_STAND_IN = re.compile(r"(poly\()?(value|mean|baseline|intercept)\(")
+_FOR_NAIVE = "To a naive fit, each subject's observed value is a covariate: give it in a column of that name."
 
 
 def collapse(column: Column, subject: NDArray[np.intp], n: int) -> tuple[Column, NDArray[np.bool_]]:
@@ -73,7 +77,8 @@ class Sources:
     def _absent(self, outcome: str, name: str, tables: list[Table]) -> DataError:
         columns = [column for table in tables for column in table.frame.columns]
         where = " or ".join(dict.fromkeys(table.name for table in tables))
-        return DataError(f"{outcome}: there is no column {name!r} in {where}. {suggestion(name, columns)}")
+        advice = _FOR_NAIVE if _STAND_IN.match(name) else suggestion(name, columns)
+        return DataError(f"{outcome}: there is no column {name!r} in {where}. {advice}")
 
     def _refuse_copies(self, outcome: str, name: str, tables: tuple[Table, Table], subjects: Any) -> None:
         if len(subjects):
