@@ -55,6 +55,7 @@ def test_demo(capsys):
     out = capsys.readouterr().out
     assert "312 subjects" in out
     assert "death: 140 events" in out
+    assert "failed its test" not in out  # sampling would take several times as long
 
 
 @pytest.mark.parametrize(("arguments", "method"), [([], "ml"), (["--method", "laplace"], "laplace")])

@@ -29,8 +29,7 @@ def _demo(_: argparse.Namespace) -> int:
     model = jm.Model(
         jm.Longitudinal("log(bili) ~ year + (1 + year | id)"),
         jm.Longitudinal("albumin ~ year + (1 + year | id)"),
-        jm.Event("Surv(years, status == 'dead') ~ age + value(bili) + value(albumin)", name="death"),
-        jm.Event("Surv(years, status == 'transplant') ~ value(bili)", baseline="weibull", name="transplant"),
+        jm.Event("Surv(years, status == 'dead') ~ drug + age + value(bili) + value(albumin)", name="death"),
         id="id",
         time="year",
     )

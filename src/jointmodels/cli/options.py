@@ -104,7 +104,7 @@ def make_parser() -> argparse.ArgumentParser:
     def command(name: str, purpose: str, epilog: str | None = None) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose, epilog=epilog, **style)
 
-    command("demo", "Fit two markers and two competing events to the bundled cohort.")
+    command("demo", "Fit two markers and the risk of death to the bundled cohort.")
     _add_fit(command("fit", "Fit the model in a TOML file.", _FIT_HELP))
     _add_predict(command("predict", "Predict for new subjects from a saved fit.", _PREDICT_HELP))
     return parser
