@@ -140,9 +140,15 @@ class Assembler(Selection):
             self.drop_rows(marker, visits, name)
         timed = ~is_missing(visits.columns[clock])
         visits.time = np.full(len(timed), np.nan)
-        visits.time[timed] = self.evaluator(marker, {clock: visits.columns[clock]}, table.subject, timed).numbers(
-            Name(clock)
-        )
+        evaluator = self.evaluator(marker, {clock: visits.columns[clock]}, table.subject, timed)
+        visits.time[timed] = evaluator.numbers(Name(clock))
+
+    def check_units(self, visits: dict[str, _Visits], events: dict[str, FollowUp]) -> None:
+        times = {name: each.time[each.used] for name, each in visits.items()}
+        if self.learnt:
+            checks.check_new_units(self.structure, times, self.learnt.synopsis)
+        else:
+            checks.check_units(self.structure, times, events)
 
     def limit_to_follow_up(self, marker: Longitudinal, visits: _Visits, ends: Floats) -> None:
         late = visits.used & later(visits.time, ends[visits.table.subject])
@@ -173,7 +179,7 @@ class Assembler(Selection):
                 by_subject[name] = values[self.kept]
         left_columns = marker.response_columns + ([marker.trials] if isinstance(marker.trials, str) else [])
         order = _row_order(table.subject, visits.time, [visits.columns[name] for name in (*changing, *left_columns)])
-        rows = order[visits.used[order]]
+        rows = order if visits.used.all() else order[visits.used[order]]
         evaluator = self.evaluator(marker, visits.columns, table.subject, rows)
         evaluator = replace(evaluator, locate=lambda chosen: table.rows(np.sort(rows[chosen])))
         checks.check_labels(marker, evaluator, self.sources)
@@ -237,11 +243,8 @@ def assemble_cohort(
     events = {name: assembler.with_time_at_risk(name, episodes) for name, episodes in events.items()}
     for name, marker in structure.markers.items():
         assembler.select_rows(marker, marker_visits[name])
-    visit_times = {name: v.time[v.used] for name, v in marker_visits.items()}
-    if rules.check_units and learnt:
-        checks.check_new_units(structure, visit_times, learnt.synopsis)
-    elif rules.check_units:
-        checks.check_units(structure, visit_times, events)
+    if rules.check_units:
+        assembler.check_units(marker_visits, events)
     markers = {}
     for name, marker in structure.markers.items():
         assembler.limit_to_follow_up(marker, marker_visits[name], ends)

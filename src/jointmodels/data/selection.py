@@ -35,6 +35,9 @@ class Selection:
         return sorted(set(outcome.right.columns) - {self.structure.time})
 
     def evaluator(self, outcome: Outcome, columns: dict[str, Column], subject: Any, rows: Any) -> Evaluator:
+        is_every_row = isinstance(rows, np.ndarray) and len(rows) == len(subject)
+        if is_every_row and (rows if rows.dtype == bool else rows[1:] > rows[:-1]).all():
+            rows = slice(None)  # which copies nothing
         chosen = {name: column[rows] for name, column in columns.items()}
         frozen = dict(self.learnt.frozen[outcome.name]) if self.learnt else {}
         return Evaluator(outcome.name, chosen, subject[rows], self.sources.ids, frozen, self.learnt is not None)

@@ -13,7 +13,7 @@ from jointmodels.inference.result import Result
 
 _BLOCKS_AT_ONCE = 256
 _DRAWS = (400, 1000)
-_COST = 4e8  # in rows of a block times nodes; more draws than the least are used only within it
+_COST = 5e7  # in rows of a block times nodes; more draws than the least are used only within it
 _BRIDGE_ITERATIONS = 100
 _SUBJECTS_PER_PARAMETER, _SPARE_PAIRS = 50, 8
 _MOST_MISSED = 0.3
