@@ -47,7 +47,7 @@ def compare(name, model, tables, seeds):
 
 
 def main():
-    default = [*(name for name, case in CASES.items() if case.by_default), *HARD_CASES]
+    default = [*CASES, *HARD_CASES]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=default)
     parser.add_argument("--data", help="the folder of cohorts")

@@ -20,7 +20,6 @@ class Case:
     markers: list[Longitudinal]
     events: dict[str, str]  # formulas by name
     errors: str = "auto"
-    by_default: bool = True
 
     def model(self, baseline: str = "spline") -> jm.Model:
         events = [Event(formula, baseline=baseline, name=name) for name, formula in self.events.items()]
@@ -97,7 +96,7 @@ CASES = {
         {"death": "Surv(years, dead) ~ age + male + value(hdl)"},
     ),
     "diet": Case("diet", "year", 15.0, _INTAKES, _MORTALITY, errors="independent"),
-    "nhanes": Case("nhanes", "year", 30.0, _INTAKES, _MORTALITY, by_default=False),
+    "nhanes": Case("nhanes", "year", 30.0, _INTAKES, _MORTALITY),
     "dmd_mixed": Case(
         "dmd_mixed", "age", 2.0, [_PROTEIN, Longitudinal("score ~ age + (1 + age | id)", family="beta")], {}
     ),

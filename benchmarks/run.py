@@ -161,7 +161,7 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.peers and not arguments.data:
         parser.error("--peers needs --data")
     arguments.cases = arguments.cases or [
-        name for name, case in CASES.items() if case.by_default and (arguments.data or case.cohort == "pbc")
+        name for name, case in CASES.items() if arguments.data or case.cohort == "pbc"
     ]
     return arguments
 

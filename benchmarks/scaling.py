@@ -1,8 +1,9 @@
 """Time and peak memory of the default fit of the trial design as the cohort grows, and the gain from a second thread.
 
-python benchmarks/scaling.py [numbers of subjects ...]
+python benchmarks/scaling.py [--figure scaling.png] [numbers of subjects ...]
 """
 
+import argparse
 import resource
 import sys
 import time
@@ -39,10 +40,11 @@ def measure(n, threads):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(
         f"{n:>9,} subjects, {threads} threads: {seconds:7.2f} s, {peak / 1e9:5.2f} GB for the whole process; "
-        f"{fit.method}{'' if fit.converged else ', NOT CONVERGED'}; association {row['estimate']:.4f} ({row['sd']:.4f})",
+        f"{fit.method}{'' if fit.converged else ', NOT CONVERGED'}; "
+        f"association {row['estimate']:.4f} ({row['sd']:.4f})",
         flush=True,
     )
-    return seconds
+    return seconds, peak / 1e9
 
 
 def in_new_process(n, threads):
@@ -50,10 +52,30 @@ def in_new_process(n, threads):
         return pool.submit(measure, n, threads).result()
 
 
+def draw(measured, path):
+    from matplotlib.figure import Figure
+
+    figure, sizes = Figure((7, 2.8), layout="constrained"), list(measured)
+    labels = "Seconds to fit", "Peak memory of the process, GB"
+    for ax, values, label in zip(figure.subplots(1, 2), zip(*measured.values(), strict=True), labels, strict=True):
+        ax.loglog(sizes, values, "o-", color="#0072B2")
+        ax.set(xlabel="Subjects", ylabel=label, ylim=(min(values) / 3, 3 * max(values)))
+        ax.loglog(sizes, np.multiply(sizes, values[-1] / sizes[-1]), ":", color="grey", label="In proportion")
+    figure.axes[0].legend(frameon=False)
+    figure.savefig(path, dpi=110)
+
+
 def main():
-    seconds = {n: in_new_process(n, 2) for n in list(map(int, sys.argv[1:])) or SIZES}
-    if THREADS_SIZE in seconds:
-        print(f"Two threads are {in_new_process(THREADS_SIZE, 1) / seconds[THREADS_SIZE]:.2f} times as fast as one.")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("sizes", nargs="*", type=int, default=SIZES)
+    parser.add_argument("--figure", help="draw the curves in this file")
+    arguments = parser.parse_args()
+    measured = {n: in_new_process(n, 2) for n in arguments.sizes}
+    if THREADS_SIZE in measured:
+        ratio = in_new_process(THREADS_SIZE, 1)[0] / measured[THREADS_SIZE][0]
+        print(f"Two threads are {ratio:.2f} times as fast as one.")
+    if arguments.figure:
+        draw(measured, arguments.figure)
 
 
 if __name__ == "__main__":

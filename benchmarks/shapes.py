@@ -105,7 +105,10 @@ def main():
         started = time.perf_counter()
         fit = chosen.fit(visits, subjects, states=next(iter(states), None), progress=False)
         seconds, size = time.perf_counter() - started, f"{subjects['id'].nunique():,} subjects"
-        print(f"{name:<40}{size:>15}  {fit.method:<9}{seconds:>7.2f} s{'' if fit.converged else '  NOT CONVERGED'}", flush=True)
+        print(
+            f"{name:<40}{size:>15}  {fit.method:<9}{seconds:>7.2f} s{'' if fit.converged else '  NOT CONVERGED'}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -261,6 +261,7 @@ def test_predict_without_events():
         ([*PREDICT, "--out", "fit.jm"], "one of the input files"),
         ([*PREDICT, "--out-states", "states.csv"], "no states predictions"),
         ([*PREDICT, "--landmark", "9"], "--at-risk-from"),
+        ([*PREDICT, "--out", "risks.xlsx"], "written as CSV"),
         ([*PREDICT, "nan"], "finite"),
         ([*PREDICT[:4], "--times", "5"], "drug"),
     ],

@@ -553,3 +553,20 @@ def test_rows_sort_as_they_would_on_every_key(scale):
     expected = np.lexsort([value, time, subject])
     np.testing.assert_array_equal(_row_order(subject, time, [value]), expected)
     np.testing.assert_array_equal(_row_order(subject[expected], time[expected], [value[expected]]), np.arange(500))
+
+
+def test_advice_can_be_pasted_into_a_formula():
+    table = pd.DataFrame({"id": range(6), "Days in study": np.arange(1.0, 7), "Last status": ["dead", "alive"] * 3})
+    with pytest.raises(jm.DataError) as refusal:
+        jm.Model(jm.Event("Surv(`Days in study`, `Last status`) ~ 1"), id="id", time="t").fit(None, table)
+    left = str(refusal.value).partition("as in ")[2].removesuffix(".")
+    fit = jm.Model(jm.Event(f"{left} ~ 1", "exponential"), id="id", time="t").fit(None, table, method="ml")
+    assert fit.summary()["estimate"].iloc[0] == pytest.approx(np.log(3 / 21), abs=1e-4)
+
+
+def test_swapped_tables_and_unquoted_labels_are_named_as_such():
+    visits, subjects = jm.datasets.pbc()
+    with pytest.raises(jm.DataError, match="wrong order"):
+        jm.Model(jm.Longitudinal("bili ~ year"), id="id", time="year").fit(subjects, visits)
+    with pytest.raises(jm.DataError, match="a label goes in quotes: 'dead'"):
+        jm.Model(jm.Event("Surv(years, status == dead) ~ age"), id="id", time="year").fit(None, subjects)

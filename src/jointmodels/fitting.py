@@ -11,7 +11,7 @@ from jointmodels.engine.workers import Workers, available_cores
 from jointmodels.errors import ConvergenceWarning, ModelError, require_choice
 from jointmodels.fit import Fit
 from jointmodels.inference.methods import METHODS, Settings, estimate
-from jointmodels.inference.warm_start import carried_over
+from jointmodels.inference.warm_start import Start
 from jointmodels.spec.arguments import whole_number
 from jointmodels.spec.priors import PriorChoices
 from jointmodels.spec.survey import Survey
@@ -28,7 +28,7 @@ class Fitting:
     threads: int | None
     progress: bool | None
     design: Survey | None
-    start: Fit | None
+    start: Fit | Start | None
     chains: int | None
     draws: int | None
     missing: str
@@ -46,7 +46,7 @@ class Fitting:
                 "method='mcmc' cannot follow a survey design: a weighted likelihood is not the probability of the "
                 "data, so the spread of its draws would be wrong. Use method='auto' or 'ml'."
             )
-        if not isinstance(self.start, Fit | None):
+        if not isinstance(self.start, Fit | Start | None):
             raise ModelError(f"start must be an earlier fit, not {type(self.start).__name__}.")
         if not isinstance(self.progress, bool | None):
             raise ModelError(f"progress must be True, False or None, not {self.progress!r}.")
@@ -62,9 +62,9 @@ class Fitting:
         rules = DataRules(self.missing, self.after_event, self.check_units)
         with working(workers, self.progress):
             design = prepare(rules, workers)
-            if (earlier := self.start) is not None:
-                start = carried_over(earlier._design, earlier._findings.estimates.centre, design)
-                settings = replace(settings, start=start)
+            if self.start is not None:
+                start = self.start._start if isinstance(self.start, Fit) else self.start
+                settings = replace(settings, start=start.carried_to(design))
             result = estimate(design, priors, settings, workers)
         if result.problems:
             warnings.warn(f"The fit did not converge: {'; '.join(result.problems)}.", ConvergenceWarning, stacklevel=3)

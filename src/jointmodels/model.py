@@ -23,8 +23,9 @@ class Model:
     """Longitudinal outcomes and events, joined by random effects and association terms.
 
     `id` and `time` name columns. `correlate` says whose random effects share a covariance: "auto", True
-    (all), False (each outcome alone), or lists of outcome names. `priors` is "inla", or a mapping from
-    parameters to `jm.priors` objects.
+    (all), False (each outcome alone), or lists of outcome names. `errors="independent"` leaves the errors
+    of outcomes at one visit uncorrelated. `origin` is where areas, lags and the correction for delayed entry start.
+    `priors` is "inla", or a mapping from parameters to `jm.priors` objects.
     """
 
     def __init__(

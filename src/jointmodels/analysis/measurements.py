@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jointmodels.analysis.checks.effects import subject_weights
 from jointmodels.design.design import Design
 from jointmodels.errors import DataError, first_few, require_choice
 from jointmodels.spec.arguments import whole_number
@@ -37,7 +36,7 @@ def measurement_table(design: Design, names: list[str], by: str | None, ids: Any
     by_subject = {
         "group": _groups(design, by),
         "is_shown": _shown(design, ids, lines),
-        "weight": subject_weights(design),
+        "weight": design.cohort.weights,
     }
     tables = []
     for name in names:

@@ -9,7 +9,6 @@ from inspect import signature
 from typing import Any
 
 from jointmodels.batch.runner import Finished
-from jointmodels.batch.starts import Start, start_of
 from jointmodels.data.cohort import DataRules
 from jointmodels.data.tables import make_table
 from jointmodels.errors import ConvergenceWarning, DataError, ModelError, require_choice
@@ -40,8 +39,7 @@ def check_options(caller: Callable[..., Any], model: Model, options: Mapping[str
 def portable(options: Mapping[str, Any]) -> dict[str, Any]:
     """Without the bulk of an earlier fit."""
     return {
-        name: Start(**start_of(value)) if isinstance(value, Fit) and name == "start" else value
-        for name, value in options.items()
+        name: value._start if isinstance(value, Fit) and name == "start" else value for name, value in options.items()
     }
 
 

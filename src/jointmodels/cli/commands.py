@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import jointmodels as jm
-from jointmodels.cli.files import check_outputs, given_tables, write_each
+from jointmodels.cli.files import check_csv, check_outputs, given_tables, write_each
 from jointmodels.cli.messages import convergence_code, say
 from jointmodels.display.report.destination import check_destination
 from jointmodels.display.tables import write_csv
@@ -48,6 +48,7 @@ def _fit(arguments: argparse.Namespace) -> int:
     options |= {key: value for key in ("method", "seed", "threads") if (value := getattr(arguments, key)) is not None}
     outputs = [arguments.save, arguments.summary, arguments.report]
     check_outputs(outputs, [arguments.model, options.get("start"), *files])
+    check_csv(arguments.summary)
     if arguments.report:
         check_destination(arguments.report)
     if "start" in options:
@@ -82,7 +83,9 @@ def _wanted(fit: jm.Fit, arguments: argparse.Namespace) -> list[tuple[Path | Non
 
 def _predict(arguments: argparse.Namespace) -> int:
     tables, files = given_tables(arguments)
-    check_outputs([arguments.out, arguments.out_states, arguments.out_longitudinal], [arguments.fit, *files])
+    outputs = [arguments.out, arguments.out_states, arguments.out_longitudinal]
+    check_csv(*outputs)
+    check_outputs(outputs, [arguments.fit, *files])
     fit = jm.load(arguments.fit, arguments.threads)
     wanted, options = _wanted(fit, arguments), {key: getattr(arguments, key) for key in _PREDICT_OPTIONS}
     options["ids"] = "all" if arguments.ids == ["all"] else arguments.ids

@@ -11,6 +11,8 @@ from jointmodels.cli.messages import REFUSED, describe_error, say
 from jointmodels.cli.options import user_path
 from jointmodels.data.files import split_sheet
 
+_NOT_CSV = (".xlsx", ".xlsm", ".xls", ".ods", ".tsv", ".parquet", ".dta", ".sav", ".xpt", ".sas7bdat", ".gz", ".zip")
+
 
 def _is_same(first: Path, second: Path) -> bool:
     if first.exists() and second.exists():
@@ -34,6 +36,12 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None])
             if _is_same(path, other):
                 raise jm.DataError(f"Will not write {path}: it is {role}.")
         taken[path] = "given for two outputs"
+
+
+def check_csv(*paths: Path | None) -> None:
+    for path in filter(None, paths):
+        if path.suffix.lower() in _NOT_CSV:
+            raise jm.DataError(f"Cannot write {path}: tables are written as CSV, so name it {path.stem}.csv.")
 
 
 def write_each(*outputs: tuple[Path | None, Callable[[Path], None]]) -> int:

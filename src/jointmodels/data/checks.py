@@ -15,7 +15,7 @@ from jointmodels.data.synopsis import Synopsis
 from jointmodels.errors import DataError
 from jointmodels.spec.outcomes import Outcome
 from jointmodels.spec.structure import Structure
-from jointmodels.spec.syntax import Name
+from jointmodels.spec.syntax import Name, as_typed
 
 # Months against years is 12, and days against weeks 7.
 _UNIT_RATIO = 5.0
@@ -31,7 +31,7 @@ def check_labels(outcome: Outcome, evaluator: Evaluator, sources: Sources) -> No
         column, tables = evaluator.columns[factor.name], sources.holders(factor.name)
         if not is_labels(column) or is_truth(column) or tables[0].is_categorical(factor.name):
             continue
-        column, advice = column.remove_unused_categories(), f"If these are categories, write C({factor})."
+        column, advice = column.remove_unused_categories(), f"If these are categories, write C({as_typed(factor)})."
         for table in tables:  # every row, since text on an unused one also turns numbers into labels
             whole = table.column(factor.name)
             if is_labels(whole) and (stray := stray_text(whole)) is not None:

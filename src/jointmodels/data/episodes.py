@@ -13,7 +13,7 @@ from jointmodels.data.records import Floats, FollowUp
 from jointmodels.errors import DataError, counted, first_few, suggestion
 from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
-from jointmodels.spec.syntax import Name, Node, column_names
+from jointmodels.spec.syntax import Name, Node, as_typed, column_names
 
 STATE = "state"
 Flags = NDArray[np.bool_]
@@ -60,10 +60,10 @@ def _status(event: Event, evaluator: Evaluator) -> Flags:
     if not is_truth(status) and not np.isin(numbers, (0, 1)).all():
         codes = sorted(set(np.asarray(status) if is_text.any() else numbers))
         shown = [repr(code) if is_text.any() else label_text(code) for code in codes]
-        times = ", ".join(str(time) for role, time in event.left.items() if role != "event")
+        times = ", ".join(as_typed(time) for role, time in event.left.items() if role != "event")
         raise DataError(
             f"{event.name}: the status {node} must be 0/1 or true/false, but holds {first_few(shown)}. "
-            f"Say which value is the event, as in Surv({times}, {node} == {shown[-1]})."
+            f"Say which value is the event, as in Surv({times}, {as_typed(node)} == {shown[-1]})."
         )
     return np.asarray(numbers == 1)
 
@@ -128,7 +128,8 @@ def _refuse_overlaps(event: Event, evaluator: Evaluator, spans: _Spans) -> None:
             raise evaluator.fail(
                 f"{name!r} changes within one episode of {event.response}",
                 spans.rows[changed],
-                f"Model it as a Longitudinal outcome and use value({name}), or give each value a start-stop row.",
+                f"Model it as a Longitudinal outcome and use value({as_typed(name)}), or give each value a "
+                "start-stop row.",
             )
     raise evaluator.fail(f"the start-stop rows of {event.response} overlap", spans.rows[overlaps])
 

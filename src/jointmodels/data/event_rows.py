@@ -12,7 +12,7 @@ from jointmodels.data.records import FollowUp
 from jointmodels.data.selection import Selection
 from jointmodels.data.sources import collapse
 from jointmodels.spec.outcomes import Event
-from jointmodels.spec.syntax import column_names
+from jointmodels.spec.syntax import as_typed, column_names
 
 _ONE_FOLLOW_UP = "An event has one follow-up time and one status for each subject, or start-stop rows."
 
@@ -61,7 +61,7 @@ def event_rows(selection: Selection, event: Event) -> EventRows:
         if name not in rows.columns or not collapse(rows.columns[name], rows.subject, selection.n)[1].any():
             advice = (
                 "An event's covariates take one value for each subject. Model it as a Longitudinal outcome and "
-                f"use value({name}), or give start-stop rows."
+                f"use value({as_typed(name)}), or give start-stop rows."
             )
             rows.by_subject[name] = sources.per_subject(event.name, name, advice)
             rows.columns.setdefault(name, rows.by_subject[name][rows.subject])

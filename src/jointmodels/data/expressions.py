@@ -28,7 +28,7 @@ from jointmodels.data.columns import (
 from jointmodels.data.typos import refuse_typos
 from jointmodels.errors import DataError, ModelError, first_few, suggestion
 from jointmodels.spec.functions import ELEMENTWISE, bind, constant_value
-from jointmodels.spec.syntax import COMPARISONS, Call, Constant, Name, Node, column_names, is_call
+from jointmodels.spec.syntax import COMPARISONS, Call, Constant, Name, Node, as_typed, column_names, is_call
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ELEMENTWISE},
@@ -161,7 +161,7 @@ class Evaluator:
         if variants and not is_call(node, "C", "factor"):
             raise DataError(
                 f"{self.outcome}: {node} has both {label!r} and {variants[0]!r}. Use one spelling or, if they "
-                f"really differ, write C({node})."
+                f"really differ, write C({as_typed(node)})."
             )
 
     def _labels(self, node: Node, options: dict[str, Any]) -> Column:

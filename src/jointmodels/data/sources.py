@@ -19,6 +19,7 @@ from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import column_names
 
 _STAND_IN = re.compile(r"(poly\()?(value|mean|baseline|intercept)\(")
+_ROWS_FOR_LABELS = 200
 _FOR_NAIVE = "To a naive fit, each subject's observed value is a covariate: give it in a column of that name."
 
 
@@ -78,6 +79,10 @@ class Sources:
         columns = [column for table in tables for column in table.frame.columns]
         where = " or ".join(dict.fromkeys(table.name for table in tables))
         advice = _FOR_NAIVE if _STAND_IN.match(name) else suggestion(name, columns)
+        if any(name in table for table in self.subjects if all(table is not other for other in tables)):
+            advice = "It is in the table of subjects. Were the two tables given in the wrong order?"
+        elif any((table.frame.head(_ROWS_FOR_LABELS).astype(str) == name).any(axis=None) for table in tables):
+            advice = f"It is a label in the data, and a label goes in quotes: {name!r}."
         return DataError(f"{outcome}: there is no column {name!r} in {where}. {advice}")
 
     def _refuse_copies(self, outcome: str, name: str, tables: tuple[Table, Table], subjects: Any) -> None:

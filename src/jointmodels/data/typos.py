@@ -12,7 +12,7 @@ import numpy as np
 
 from jointmodels.data.columns import Column, Indices, is_labels
 from jointmodels.errors import DataError
-from jointmodels.spec.syntax import Node, is_call
+from jointmodels.spec.syntax import Node, as_typed, is_call
 
 _RARE_COUNT, _RARE_SHARE = 2, 0.05  # of subjects, beside those with the label
 _SHORTEST_WORD = 4
@@ -56,5 +56,5 @@ def refuse_typos(node: Node, label: str, column: Column, subject: Indices, fail:
     for level in (level for level in column.categories.tolist() if isinstance(level, str) and is_typo(level, label)):
         rare, common = count(level), count(label)
         if 0 < rare < common and rare <= max(_RARE_COUNT, _RARE_SHARE * common):
-            advice = f"Correct it or, if they really differ, write C({node})."
+            advice = f"Correct it or, if they really differ, write C({as_typed(node)})."
             raise fail(f"{node} is {level!r}, which looks like a slip for {label!r}", column == level, advice)

@@ -118,7 +118,7 @@ class Penalised:
     def positions(self, time: Floats) -> Floats:
         """This and `table` give the same function as `pieces`, in the form of `engine.bands`."""
         segment = _segment(time, self.breaks)
-        return 1 + segment + np.clip((time - self.breaks[segment]) / np.diff(self.breaks)[segment], 0.0, 1 - 1e-13)
+        return 1.0 + segment + np.clip((time - self.breaks[segment]) / np.diff(self.breaks)[segment], 0.0, 1 - 1e-13)
 
     @cached_property
     def table(self) -> Floats:

@@ -90,8 +90,7 @@ class Design:
         ]
 
     def _packed(self, time_level: int) -> Packed:
-        weights = self.cohort.survey.weights if self.cohort.survey else np.ones(len(self.cohort.ids))
-        return pack(self.parts(time_level), weights, len(self.covariance.names))
+        return pack(self.parts(time_level), self.cohort.weights, len(self.covariance.names))
 
     def likelihood(self, workers: Workers, time_level: int = 0) -> Likelihood:
         packed, n = None, len(self.cohort.ids)

@@ -14,6 +14,7 @@ from jointmodels.display.progress import working
 from jointmodels.engine.workers import Workers
 from jointmodels.errors import ModelError
 from jointmodels.inference.result import Findings, Result
+from jointmodels.inference.warm_start import Start
 from jointmodels.spec.priors import PriorChoices
 
 
@@ -37,6 +38,10 @@ class FitBase:
         predictors = self._design.predictors
         frozen = {name: predictor.encoder.frozen for name, predictor in predictors.items()}
         return Learnt(frozen, {name: predictor.levels for name, predictor in predictors.items()}, self._design.synopsis)
+
+    @property
+    def _start(self) -> Start:
+        return Start.of(self._design, self._findings.estimates.centre)
 
     def _design_for(self, visits: Any, subjects: Any, states: Any = None) -> Design:
         """The fit's own design; or its design on these tables, which hold the event columns as they would for a fit."""
@@ -72,6 +77,7 @@ class FitBase:
 
     @property
     def converged(self) -> bool:
+        """Whether every check passed. `diagnostics["problems"]` lists those that did not."""
         return not self._findings.problems
 
     @property

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 import numpy as np
 import pandas as pd
 
-from jointmodels.analysis.checks.effects import subject_weights
 from jointmodels.analysis.checks.terms import regressors
 from jointmodels.analysis.densities import marginal_table, values_by_row
 from jointmodels.analysis.measurements import measurement_table
@@ -85,7 +84,7 @@ class Plots:
         if self._design.cohort.survey is None or any(options.get(n) is not None for n in _TABLES):
             return table.assign(weight=1.0)
         places = pd.Index(self._design.cohort.ids).get_indexer(table["id"])
-        return table.assign(weight=subject_weights(self._design)[places])
+        return table.assign(weight=self._design.cohort.weights[places])
 
     def trajectories(
         self,

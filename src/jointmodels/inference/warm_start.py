@@ -1,6 +1,8 @@
 """Starting from an earlier fit. θ is standardised, so a coordinate means much the same in any similar cohort."""
 
 from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,17 +10,30 @@ from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
 
 
-def _keys(design: Design) -> list[tuple[object, ...]]:
+def _names(design: Design) -> list[Sequence[str]]:
+    return [coordinate[:3] for coordinate in design.ledger.coordinates]
+
+
+def _keys(names: list[Sequence[str]]) -> list[tuple[object, ...]]:
     """A smooth's coordinates share a name, and correspond only if they are as many."""
-    names = [coordinate[:3] for coordinate in design.ledger.coordinates]
-    totals, seen, keys = Counter(names), Counter[tuple[str, str, str]](), []
-    for name in names:
+    totals, seen, keys = Counter(map(tuple, names)), Counter[tuple[str, ...]](), list[tuple[object, ...]]()
+    for name in map(tuple, names):
         keys.append((*name, seen[name], totals[name]))
         seen[name] += 1
-    return list(keys)
+    return keys
 
 
-def carried_over(earlier: Design, theta: Floats, design: Design) -> Floats:
-    """Coordinates that the earlier model lacks keep their usual start."""
-    known = dict(zip(_keys(earlier), theta, strict=True))
-    return np.array([known.get(key, start) for key, start in zip(_keys(design), design.start, strict=True)])
+class Start(NamedTuple):
+    """Small enough to travel to a worker, and to be kept in a checkpoint."""
+
+    names: list[Sequence[str]]
+    theta: Floats
+
+    @classmethod
+    def of(cls, design: Design, theta: Floats) -> "Start":
+        return cls(_names(design), theta)
+
+    def carried_to(self, design: Design) -> Floats:
+        """Coordinates that the earlier model lacks keep their usual start."""
+        known = dict(zip(_keys(self.names), self.theta, strict=True))
+        return np.array([known.get(key, start) for key, start in zip(_keys(_names(design)), design.start, strict=True)])

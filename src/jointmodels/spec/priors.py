@@ -51,6 +51,8 @@ class StudentT(Prior):
 
 @dataclass(frozen=True)
 class HalfT(Prior):
+    """For a positive parameter: Student's t, folded at zero."""
+
     df: float = 3.0
     scale: float = 1.0
 

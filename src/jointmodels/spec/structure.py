@@ -13,7 +13,7 @@ from jointmodels.errors import ModelError, require_choice, suggestion
 from jointmodels.spec.arguments import checked_name, is_number
 from jointmodels.spec.associations import Association
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
-from jointmodels.spec.syntax import column_names
+from jointmodels.spec.syntax import as_typed, column_names
 from jointmodels.spec.terms import Term, distinct_terms, term_label
 
 _CALCULUS = ("slope", "acceleration", "area", "average")
@@ -116,7 +116,7 @@ def _check_outcome(structure: Structure, outcome: Outcome, marker_names: list[st
         if group.group != structure.id:
             raise ModelError(
                 f"{outcome.name}: random effects must be grouped by the model's id, {structure.id!r}, not by "
-                f"{group.group!r}. To adjust for it, add the fixed effect C({group.group})."
+                f"{group.group!r}. To adjust for it, add the fixed effect C({as_typed(group.group)})."
             )
     for association in outcome.right.associations:
         frailty = structure.events.get(association.source)

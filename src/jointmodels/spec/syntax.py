@@ -227,5 +227,18 @@ def column_names(*nodes: Node) -> list[str]:
     return list(dict.fromkeys(part.name for node in nodes for part in walk(node) if isinstance(part, Name)))
 
 
+def _backticked(node: Node) -> Node:
+    if isinstance(node, Call):
+        return Call(node.function, tuple(map(_backticked, node.arguments)), node.keywords)
+    if isinstance(node, Name) and (node.name in _TRUTH or not re.fullmatch(r"[^\W\d][\w.]*", node.name)):
+        return Name(f"`{node.name}`")
+    return node
+
+
+def as_typed(node: Node | str) -> str:
+    """For advice that will be copied into a formula. Labels of results have no backticks."""
+    return str(_backticked(Name(node) if isinstance(node, str) else node))
+
+
 def is_call(node: Node, *functions: str) -> bool:
     return isinstance(node, Call) and node.function in functions

@@ -78,5 +78,5 @@ def fates_from(structure: Structure, cohort: Cohort, event: Event, landmark: flo
     is_case = _happened_by(cohort, event, subject, time)
     rivals = [other for other in structure.events.values() if _rules_out(structure, other, event)]
     is_settled = np.any([is_case, *(_happened_by(cohort, other, subject, time) for other in rivals)], axis=0)
-    mass = np.ones(len(subject)) if cohort.survey is None else cohort.survey.weights[subject]
+    mass = cohort.weights[subject]
     return subject, Fates(time, is_case, ~is_settled, mass)

@@ -21,11 +21,6 @@ _WARM_UP = 30
 _MEMORIES = (0.0, 0.7)
 
 
-def subject_weights(design: Design) -> Floats:
-    cohort = design.cohort
-    return np.ones(len(cohort.ids)) if cohort.survey is None else cohort.survey.weights
-
-
 class EffectSampler:
     """A Metropolis chain for each subject. It runs in their frame, where the posterior is near standard normal."""
 

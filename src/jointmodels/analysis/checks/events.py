@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from jointmodels.analysis.checks.effects import subject_weights
 from jointmodels.analysis.checks.extension import Addition, extended
 from jointmodels.analysis.checks.risk_sets import PartialLikelihood, RiskSets, clock_times, strata_rows
 from jointmodels.analysis.checks.terms import Regressor, regressor_values, regressors
@@ -81,7 +80,7 @@ def _sliced_likelihoods(
 ) -> Iterator[tuple[Indices, PartialLikelihood]]:
     """Each with the episodes that are its cases."""
     episodes = design.cohort.events[event.name]
-    (start, stop), weights = clock_times(episodes), subject_weights(design)[episodes.subject]
+    (start, stop), weights = clock_times(episodes), design.cohort.weights[episodes.subject]
     coefficients = np.array([column.coefficient(truth.naturals) for column in columns])
     for stratum in strata_rows(design, event):
         for times in _slices(design, event, np.unique(stop[stratum][episodes.happened[stratum]])):
@@ -103,7 +102,7 @@ def schoenfeld_residuals(design: Design, truth: Truth, event: Event, effects: Fl
         information += likelihood.information()
     spread = np.sqrt(np.maximum(np.diag(information), np.finfo(float).tiny))
     inverse = np.linalg.pinv(information / spread / spread[:, None], rtol=1e-10, hermitian=True)
-    n_events = subject_weights(design)[episodes.subject[is_case]].sum()
+    n_events = design.cohort.weights[episodes.subject[is_case]].sum()
     scaled = n_events * (raw[is_case] / spread) @ inverse / spread + [c.coefficient(truth.naturals) for c in columns]
     rows = np.tile(np.flatnonzero(is_case), len(columns))
     return {

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from jointmodels.analysis.checks.effects import posterior_effects, subject_weights
+from jointmodels.analysis.checks.effects import posterior_effects
 from jointmodels.analysis.checks.events import exact_episodes
 from jointmodels.analysis.checks.replicates import EventReplicates, MarkerReplicates
 from jointmodels.analysis.checks.residuals import STREAM
@@ -45,7 +45,7 @@ def _of(names: tuple[str, ...], compute: Callable[..., Any], data: dict[str, Flo
 
 
 def _marker_check(design: Design, names: list[str], replicates: MarkerReplicates) -> _Check:
-    markers, rows, weights = design.structure.markers, design.cohort.markers, subject_weights(design)
+    markers, rows, weights = design.structure.markers, design.cohort.markers, design.cohort.weights
     statistics = [
         (name, each._replace(compute=partial(_of, (name,), each.compute)))
         for name in names
@@ -75,7 +75,7 @@ def _count(design: Design, event: Event, entry: Floats, times: Floats, data: dic
         if structure.is_terminal(other) or (other is event and event.kind == "nonterminal"):
             np.minimum.at(exit, *courses.events[name])
     fates = Fates(entry, np.minimum(courses.end, exit), exit <= courses.end, *courses.events[event.name])
-    return mean_count(fates, subject_weights(design), times)
+    return mean_count(fates, design.cohort.weights, times)
 
 
 def _observed_events(design: Design, findings: Findings, workers: Workers, rng: Generator) -> dict[str, Occurrences]:

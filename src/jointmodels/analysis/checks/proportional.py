@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
-from jointmodels.analysis.checks.effects import subject_weights
 from jointmodels.analysis.checks.scores import Scores, marginal_scores, partial_scores
 from jointmodels.analysis.checks.terms import regressors
 from jointmodels.analysis.checks.transforms import TRANSFORMS, transformed_times
@@ -56,7 +55,7 @@ def _test(design: Design, total: Floats, covariance: Floats) -> tuple[float, int
 def _tests(design: Design, event: Event, scores: Scores) -> pd.DataFrame:
     terms, unit = np.array([column.term for column in regressors(design, event)]), np.sqrt(scores.scale)
     unit = np.where(unit > 1e-6, unit, np.inf)
-    total = subject_weights(design) @ scores.by_subject / unit
+    total = design.cohort.weights @ scores.by_subject / unit
     covariance = _covariance(design, scores) / np.outer(unit, unit)
     chosen = [(term, terms == term) for term in dict.fromkeys(terms.tolist())] + [(OVERALL, terms == terms)]
     index = pd.MultiIndex.from_tuples([(event.name, term) for term, _ in chosen], names=["outcome", "term"])

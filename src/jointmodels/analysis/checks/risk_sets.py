@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jointmodels.analysis.checks.effects import subject_weights
 from jointmodels.data.columns import Indices
 from jointmodels.data.records import FollowUp
 from jointmodels.design.design import Design
@@ -27,7 +26,7 @@ def clock_times(episodes: FollowUp) -> tuple[Floats, Floats]:
 def strata_rows(design: Design, event: Event) -> Iterator[Indices]:
     """The episodes of each stratum, apart from those of subjects with no weight."""
     predictor, points = design.predictors[event.name], design.trajectories.observed_points(event)
-    columns, counts = Columns(predictor.encoder, points), subject_weights(design)[points.subject] > 0
+    columns, counts = Columns(predictor.encoder, points), design.cohort.weights[points.subject] > 0
     for stratum in predictor.strata:
         yield np.flatnonzero(counts & (columns(stratum.indicator).dense(points.subject) > 0))
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointmodels.analysis.checks.effects import subject_weights
 from jointmodels.analysis.checks.extension import Addition, extended
 from jointmodels.analysis.checks.risk_sets import PartialLikelihood, RiskSets, clock_times, strata_rows, sums_by
 from jointmodels.analysis.checks.terms import regressor_values, regressors
@@ -66,7 +65,7 @@ def partial_scores(design: Design, findings: Findings, event: Event, transform: 
     """From Cox's partial likelihood at its own peak, for columns that are known and constant within episodes."""
     episodes, columns, n = design.cohort.events[event.name], regressors(design, event), len(design.cohort.ids)
     truth, (start, stop) = truth_at(design, findings.estimates.centre), clock_times(episodes)
-    points, weights = design.trajectories.observed_points(event), subject_weights(design)[episodes.subject]
+    points, weights = design.trajectories.observed_points(event), design.cohort.weights[episodes.subject]
     x, offset = regressor_values(truth, event, columns, points, np.empty((n, 0)))
     spread = np.where(x.std(axis=0) > 0, x.std(axis=0), 1.0)
     groups = [rows for rows in strata_rows(design, event) if episodes.happened[rows].any()]

@@ -74,7 +74,7 @@ class Population:
             for name in (name for name, column in own.items() if is_missing(column).any()):
                 who = name_ids(cohort.ids, np.flatnonzero(is_missing(own[name])))
                 raise DataError(f"{outcome}: the fit has no value of {name!r} for {who}. {_ONE_ROW}")
-        return cls(cohort.ids, cohort.survey.weights if cohort.survey else np.ones(len(cohort.ids)), columns)
+        return cls(cohort.ids, cohort.weights, columns)
 
     @classmethod
     def read(cls, structure: Structure, subjects: Any, survey: Survey | None, drops_missing: bool) -> "Population":
