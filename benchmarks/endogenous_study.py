@@ -1,6 +1,6 @@
 """Bias and coverage of marginal associations, in a simulated study of muscular dystrophy.
 
-    python benchmarks/endogenous_study.py --checkpoints FOLDER [--replicates 200] [--workers 2]
+    python benchmarks/endogenous_study.py --checkpoints FOLDER [--replicates 200] [--method ml] [--workers 2]
 
 The design is that of "Multivariate longitudinal modeling of cross-sectional and lagged associations between a
 continuous time-varying endogenous covariate and a non-Gaussian outcome", as its authors' scripts have it. A repeated
@@ -89,7 +89,8 @@ def run(kind, n, options):
         level=LEVEL,
         seed=n + (kind == "scaled"),
         workers=options.workers,
-        checkpoint=options.checkpoints and options.checkpoints / f"endogenous_{kind}_{n}.checkpoint",
+        method=options.method,
+        checkpoint=options.checkpoints and options.checkpoints / f"endogenous_{kind}_{n}_{options.method}.checkpoint",
     )
     print(f"\nJoint {kind} model, {n} subjects\n{study}\n\nMethods: {study.replicates.method.value_counts().to_dict()}")
     if len(study.failures) == options.replicates:
@@ -100,6 +101,7 @@ def run(kind, n, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--replicates", type=int, default=LEAST_REPLICATES)
+    parser.add_argument("--method", default="auto")
     parser.add_argument("--workers", type=int)
     parser.add_argument("--checkpoints", type=Path, help="a folder in which finished fits are kept")
     options = parser.parse_args()

@@ -72,8 +72,8 @@ def main():
     arguments = parser.parse_args()
     measured = {n: in_new_process(n, 2) for n in arguments.sizes}
     if THREADS_SIZE in measured:
-        ratio = in_new_process(THREADS_SIZE, 1)[0] / measured[THREADS_SIZE][0]
-        print(f"Two threads are {ratio:.2f} times as fast as one.")
+        ratios = [in_new_process(THREADS_SIZE, 1)[0] / in_new_process(THREADS_SIZE, 2)[0] for _ in range(5)]
+        print(f"Two threads are {np.median(ratios):.2f} times as fast as one ({min(ratios):.2f} to {max(ratios):.2f}).")
     if arguments.figure:
         draw(measured, arguments.figure)
 

@@ -31,6 +31,7 @@ __all__ = [
     "Problem",
     "count_evaluations",
     "limit_sampling",
+    "make_sampling_seem_slow",
     "shrink_batches",
     "shrink_pilot",
     "shrink_probe",
@@ -138,6 +139,10 @@ class JointDensity:
         state[nuts.CURRENT, self._used] = position
         self._chain._transition(0.0)
         return self._chain._record[nuts.LOG_DENSITY], state[nuts.CURRENT + 1, self._used]
+
+
+def make_sampling_seem_slow(monkeypatch):
+    monkeypatch.setattr(sampling, "_QUICK_COST", 1e5)
 
 
 def limit_sampling(monkeypatch, steps):

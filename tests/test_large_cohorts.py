@@ -6,7 +6,15 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from internals import Problem, count_evaluations, shrink_batches, shrink_pilot, shrink_probe, use_dense_baselines
+from internals import (
+    Problem,
+    count_evaluations,
+    make_sampling_seem_slow,
+    shrink_batches,
+    shrink_pilot,
+    shrink_probe,
+    use_dense_baselines,
+)
 from pandas.testing import assert_frame_equal
 from scipy import stats
 
@@ -252,3 +260,16 @@ def test_a_warm_start_saves_work(monkeypatch):
 def test_a_start_must_be_a_fit():
     with pytest.raises(jm.ModelError, match="start must be an earlier fit, not dict"):
         joint().fit(cohort()[0], start={("y", "t"): 0.2})
+
+
+def test_a_singular_covariance_is_reported_instead_of_sampled_at_length(monkeypatch):
+    rng, ids = np.random.default_rng(0), np.repeat(np.arange(300), 4)
+    shared = rng.normal(size=300)[ids]
+    visits = pd.DataFrame({"id": ids, "t": np.arange(1200) % 4} | {y: rng.normal(shared, 0.3) for y in "ab"})
+    markers = [jm.Longitudinal(f"{y} ~ t + (1 | id)") for y in "ab"]
+    model = jm.Model(*markers, id="id", time="t", errors="independent")
+    assert model.fit(visits).method == "mcmc"
+    make_sampling_seem_slow(monkeypatch)
+    with pytest.warns(jm.ConvergenceWarning, match="nearly singular"):
+        fit = model.fit(visits)
+    assert (fit.method, fit.converged, fit.diagnostics["singular"]) == ("laplace", False, True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from jointmodels.data.columns import Indices
 from jointmodels.design.packing import Packed, with_scratch
-from jointmodels.engine.lanes import WIDTH, lane_zeros
+from jointmodels.engine.lanes import WIDTH, Floats, lane_zeros
 from jointmodels.engine.layout import Layout, PartField
 from jointmodels.engine.workers import Workers
 
@@ -41,6 +41,12 @@ def _covariates(layouts: list[Layout]) -> dict[str, Any]:
     return {"sources": sources, "covariates": covariates}
 
 
+def _copy(source: Floats, target: Floats, workers: Workers) -> None:
+    """On every thread, since the first write to new memory is slow."""
+    pairs = zip(*(np.array_split(each, workers.threads) for each in (target, source)), strict=True)
+    workers.each(lambda pair: np.copyto(*pair), list(pairs))
+
+
 def stitched(n_subjects: int, pack: Callable[[Indices], Packed], workers: Workers) -> Packed | None:
     """None if the batches' parts differ, as when one batch has no late entrant. Interleaving makes that rare."""
     count = -(-n_subjects // BATCH)
@@ -54,7 +60,7 @@ def stitched(n_subjects: int, pack: Callable[[Indices], Packed], workers: Worker
         if (needed := used + len(layout.rows)) > len(rows):
             earlier, rows = rows[:used], lane_zeros(int(_SPARE * needed * count / (len(kept) + 1)))
             rows[:used] = earlier
-        rows[used:needed] = layout.rows
+        _copy(layout.rows, rows[used:needed], workers)
         layout.extents[:, :, 0] += used
         places[subjects], constants[subjects] = packed.places + n_blocks * WIDTH, packed.subject_constants
         used, n_blocks = needed, n_blocks + len(layout.extents)

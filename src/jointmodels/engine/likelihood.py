@@ -22,7 +22,7 @@ from jointmodels.engine.workers import Workers
 # the number of threads, so that sums are taken in one order.
 _LEAST_TASK = 30_000
 _MOST_TASK = 3_000_000
-_TASKS_TO_BALANCE = 16
+_TASKS_TO_BALANCE = 32
 _NOTHING = np.zeros((0, 0, WIDTH))
 
 
@@ -121,10 +121,10 @@ class Likelihood:
         """The subjects' frames at θ. The search begins at the modes in `start`."""
         layout, q = self.layout, self.layout.n_effects
         frames = lane_zeros(len(layout.extents), layout.frame_length)
-        if start is not None:
-            frames[:, :q] = start[:, :q]
 
         def run(span: tuple[int, int]) -> None:
+            if start is not None:
+                frames[slice(*span), :q] = start[slice(*span), :q]
             find_frames(layout, self.parameters, self.lengths, self.scratch(), theta, *span, frames)
 
         self.workers.each(run, self._spans(6 * (layout.most_random_columns + 2)))

@@ -10,7 +10,7 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers
 from jointmodels.errors import ModelError
 from jointmodels.inference.estimates import Wald
-from jointmodels.inference.laplace import approximate, laplace_result
+from jointmodels.inference.laplace import Laplace, approximate, laplace_result
 from jointmodels.inference.likelihood_fit import maximise_likelihood
 from jointmodels.inference.mode import Mode, find_mode
 from jointmodels.inference.quadratic import LOG_SD_GRID, Smooth
@@ -23,7 +23,7 @@ from jointmodels.inference.result import (
     mode_problems,
     name_worst,
 )
-from jointmodels.inference.sampling import sample
+from jointmodels.inference.sampling import is_quick_to_sample, sample
 from jointmodels.inference.survey_fit import design_based
 from jointmodels.spec.priors import PriorChoices
 
@@ -47,6 +47,11 @@ def _priors(design: Design, choices: PriorChoices, workers: Workers) -> Priors:
     return resolve_priors(design, choices, np.linalg.norm(roots[0], axis=1))
 
 
+def _is_worth_sampling(design: Design, priors: Priors, mode: Mode, laplace: Laplace) -> bool:
+    """A singular covariance calls for another model, so its user should not wait long to hear of it."""
+    return not is_singular(design, mode.model.theta) or is_quick_to_sample(design, priors, mode, laplace.mixture)
+
+
 def _posterior(design: Design, priors: Priors, mode: Mode, settings: Settings) -> Result:
     laplace = approximate(mode)
     faults, excess = laplace.faults, laplace.excess()
@@ -58,7 +63,7 @@ def _posterior(design: Design, priors: Priors, mode: Mode, settings: Settings) -
     if settings.method == "mcmc":
         draws = settings.draws or _DRAWS
         result = sample(design, priors, mode, laplace.mixture, settings.seed, settings.chains or _CHAINS, draws)
-    elif settings.method == "auto" and not passed:
+    elif settings.method == "auto" and not passed and _is_worth_sampling(design, priors, mode, laplace):
         result = sample(design, priors, mode, laplace.mixture, settings.seed, _CHAINS, None)
         result = replace(result, account=f"The Laplace approximation failed its test, so {result.account}")
     else:
@@ -67,7 +72,15 @@ def _posterior(design: Design, priors: Priors, mode: Mode, settings: Settings) -
             bound = max(faults["stretch"].max(), faults["roughness"].max() ** 2, 0.01)
             verdict = f"passed its test: means and SDs are right to about {bound:.2f} SD"
         else:
-            verdict = f"failed its test for {name_worst(design, excess, 1.0) or 'the mode'}: use method='auto'"
+            verdict = f"failed its test for {name_worst(design, excess, 1.0) or 'the mode'}"
+            if settings.method == "auto":
+                problem = (
+                    "the Laplace approximation failed its test, and the random effects' covariance is nearly singular, "
+                    "which makes sampling slow. Simplify the model, or wait for method='mcmc'"
+                )
+                result = replace(result, problems=[*result.problems, problem])
+            else:
+                verdict += ": use method='auto'"
         result = replace(result, account=f"Laplace approximation, which {verdict}; {result.account}")
     return replace(result, diagnostics=result.diagnostics | test)
 

@@ -30,6 +30,7 @@ _TOLERABLY_DIVERGENT = 0.01
 _FIRST_DRAWS, _MOST_DRAWS = 250, 10_000
 _MOST_COST = 2e9  # of a chain that runs until it is accurate, in rows of a block: about a minute
 _LEAST_MOST_STEPS = 50_000
+_QUICK_COST, _TRIAL = 7e8, 30  # of a chain, and in iterations
 
 
 class Standard(NamedTuple):
@@ -139,6 +140,18 @@ class _Run:
 
 def _gradient_cost(likelihood: Likelihood) -> float:
     return 3 * float(likelihood.block_costs.sum()) + 5 * likelihood.parameters.size
+
+
+def is_quick_to_sample(design: Design, priors: Priors, mode: Mode, mixture: Mixture) -> bool:
+    """Judged by the first few iterations of one chain, which stop as soon as they fall behind."""
+    steps = _QUICK_COST / _gradient_cost(mode.target.likelihood) * _TRIAL / (_WARM_UP + _FIRST_DRAWS)
+    if steps > _TRIAL * 2**nuts.MOST_DEPTH:
+        return True
+    (chain,) = _Run(design, priors, mode, mixture, mode.model.theta, [np.random.default_rng(0)]).chains
+    chain.restart(_TRIAL, _ACCEPTANCE[0])
+    while chain.iterations_to(0) and chain.steps_taken < steps:
+        chain.iterate()
+    return not chain.iterations_to(0)
 
 
 def sample(
