@@ -12,9 +12,9 @@ from jointmodels.errors import ConvergenceWarning, ModelError, require_choice
 from jointmodels.fit import Fit
 from jointmodels.inference.methods import METHODS, Settings, estimate
 from jointmodels.inference.warm_start import Start
-from jointmodels.spec.arguments import whole_number
+from jointmodels.spec.arguments import check_progress, whole_number
 from jointmodels.spec.priors import PriorChoices
-from jointmodels.spec.survey import Survey
+from jointmodels.spec.survey import Survey, check_survey
 
 _LEAST_DRAWS = 20
 
@@ -39,8 +39,7 @@ class Fitting:
         require_choice("method", self.method, METHODS)
         if self.method != "mcmc" and (self.chains is not None or self.draws is not None):
             raise ModelError(f"chains= and draws= are for method='mcmc', not {self.method!r}.")
-        if not isinstance(self.design, Survey | None):
-            raise ModelError(f"design must be such as jm.Survey(weights='weight'), not {self.design!r}.")
+        check_survey(self.design)
         if self.design and self.method == "mcmc":
             raise ModelError(
                 "method='mcmc' cannot follow a survey design: a weighted likelihood is not the probability of the "
@@ -48,8 +47,7 @@ class Fitting:
             )
         if not isinstance(self.start, Fit | Start | None):
             raise ModelError(f"start must be an earlier fit, not {type(self.start).__name__}.")
-        if not isinstance(self.progress, bool | None):
-            raise ModelError(f"progress must be True, False or None, not {self.progress!r}.")
+        check_progress(self.progress)
 
     def run(self, prepare: Callable[[DataRules, Workers], Design], priors: PriorChoices) -> Fit:
         settings = Settings(

@@ -22,7 +22,7 @@ from jointmodels.batch.tasks import Key, Report, Task, Work, converged, decode, 
 from jointmodels.display.progress import reporting
 from jointmodels.engine.workers import available_cores
 from jointmodels.errors import ModelError
-from jointmodels.spec.arguments import whole_number
+from jointmodels.spec.arguments import check_progress, whole_number
 
 __all__ = ["Finished", "Runner", "converged", "task_seed"]
 
@@ -77,8 +77,7 @@ class Runner:
         whole_number("seed", self.seed, 0)
         if self.workers is not None:
             whole_number("workers", self.workers, 1)
-        if not isinstance(self.progress, bool | None):
-            raise ModelError(f"progress must be True, False or None, not {self.progress!r}.")
+        check_progress(self.progress)
         if self.client is None:
             return
         distributed = sys.modules.get("distributed")  # whoever has a client has imported it

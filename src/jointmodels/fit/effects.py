@@ -11,13 +11,12 @@ from jointmodels.analysis.hazards import require_events
 from jointmodels.errors import ModelError
 from jointmodels.fit.base import FitBase
 from jointmodels.spec.arguments import checked_name, refuse_unknown
-from jointmodels.spec.survey import Survey
+from jointmodels.spec.survey import Survey, check_survey
 
 
 class Effects(FitBase):
     def _population(self, subjects: Any, design: Any, missing: str | None) -> Population:
-        if not isinstance(design, Survey | None):
-            raise ModelError(f"design must be such as jm.Survey(weights='weight'), not {design!r}.")
+        check_survey(design)
         if subjects is not None:
             rules = self._rules if missing is None else replace(self._rules, missing=missing)
             return Population.read(self._design.structure, subjects, design, rules.missing == "drop")

@@ -65,8 +65,7 @@ def _corrected(mode: Mode, model: Quadratic, thetas: Floats, missed: Floats, lon
 
 
 def _affordable_pairs(mode: Mode, budget: float) -> float:
-    likelihood = mode.target.likelihood
-    return float(budget / (2 * likelihood.block_costs.sum() * likelihood.rule(mode.target.level).size))
+    return budget / (2 * mode.target.cost)
 
 
 def _most_pairs(mode: Mode, budget: float) -> int:

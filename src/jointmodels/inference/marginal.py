@@ -20,10 +20,7 @@ _MOST_MISSED = 0.3
 
 
 def affordable_draws(mode: Mode) -> int:
-    likelihood = mode.target.likelihood
-    return 2 * int(
-        np.clip(_COST / (likelihood.block_costs.sum() * likelihood.rule(mode.target.level).size), *_DRAWS) // 2
-    )
+    return 2 * int(np.clip(_COST / mode.target.cost, *_DRAWS) // 2)
 
 
 def _matched_draws(posterior: Posterior, n_pairs: int) -> Floats:

@@ -38,6 +38,11 @@ class Target:
     def at(cls, likelihood: Likelihood, prior: PriorTerms, theta: Floats, level: int = 0) -> "Target":
         return cls(likelihood, prior, likelihood.frames(theta), theta, level, np.zeros(len(theta)))
 
+    @property
+    def cost(self) -> float:
+        """Of one evaluation, in rows of a block times nodes."""
+        return float(self.likelihood.block_costs.sum() * self.likelihood.rule(self.level).size)
+
     def reframed(self, theta: Floats) -> "Target":
         return replace(self, frames=self.likelihood.frames(theta, self.frames), origin=theta)
 

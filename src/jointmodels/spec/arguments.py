@@ -40,3 +40,8 @@ def whole_number(name: str, value: Any, least: int) -> int:
 
 def is_number(value: object) -> bool:
     return isinstance(value, Real) and isfinite(value)
+
+
+def check_progress(progress: object) -> None:
+    if not isinstance(progress, bool | None):
+        raise ModelError(f"progress must be True, False or None, not {progress!r}.")

@@ -34,3 +34,8 @@ class Survey:
 
     def __repr__(self) -> str:
         return f"Survey({', '.join(f'{key}={value!r}' for key, value in vars(self).items() if value is not None)})"
+
+
+def check_survey(design: object) -> None:
+    if not isinstance(design, Survey | None):
+        raise ModelError(f"design must be such as jm.Survey(weights='weight'), not {design!r}.")

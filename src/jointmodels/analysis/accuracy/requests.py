@@ -21,7 +21,7 @@ from jointmodels.data.tables import Table, match_ids
 from jointmodels.errors import DataError, ModelError, first_few, require_choice
 from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
-from jointmodels.spec.survey import Survey
+from jointmodels.spec.survey import check_survey
 
 
 class Windows(NamedTuple):
@@ -76,8 +76,7 @@ def places_among(ids: NDArray[Any], others: Any, role: str) -> Indices:
 
 def survey_of(design: Any, structure: Structure, sources: Sources, ids: NDArray[Any]) -> Sample | None:
     """For these of the tables' subjects."""
-    if not isinstance(design, Survey | None):
-        raise ModelError(f"design must be such as jm.Survey(weights='weight'), not {design!r}.")
+    check_survey(design)
     if design is None:
         return None
     selection = Selection(structure, sources, drops_missing=False)
