@@ -342,7 +342,7 @@ def test_another_file_is_refused(content, cause):
 @pytest.mark.parametrize(
     ("text", "header", "cause"),
     [
-        ("{}", {"format": 2, "package": "7.1"}, r"version 2, from jointmodels 7\.1.*up to format version 1"),
+        ("{}", {"format": 3, "package": "7.1"}, r"version 3, from jointmodels 7\.1.*up to format version 2"),
         ("{}", {"text": 2**24 + 1}, "too large"),
         ("{}", {"numbers": 2**40}, "too large"),
         ("[" * 100_000, {}, "cannot be read"),

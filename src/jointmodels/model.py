@@ -37,10 +37,12 @@ class Model:
         errors: str = "auto",
         origin: float | None = None,
         priors: Any = None,
+        zero: str | None = None,
+        unit: str | None = None,
         **unknown: Any,
     ) -> None:
         refuse_unknown(Model, "Model", unknown)
-        self._structure = make_structure(outcomes, id, time, correlate, origin, errors)
+        self._structure = make_structure(outcomes, id, time, correlate, origin, errors, zero, unit)
         self._priors = choose_priors(priors, [outcome.name for outcome in outcomes])
 
     def fit(

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointmodels.data.columns import is_labels, is_truth, quoted_values, spelling_key, stray_text
-from jointmodels.data.episodes import later
 from jointmodels.data.expressions import Evaluator, name_ids
 from jointmodels.data.records import Floats, FollowUp, Measurements
 from jointmodels.data.sources import Sources
 from jointmodels.data.synopsis import Synopsis
+from jointmodels.data.times import later
 from jointmodels.errors import DataError
 from jointmodels.spec.outcomes import Outcome
 from jointmodels.spec.structure import Structure

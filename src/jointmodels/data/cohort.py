@@ -8,7 +8,7 @@ import pandas as pd
 
 from jointmodels.data import checks
 from jointmodels.data.columns import Column, Indices, is_labels, is_missing, is_truth, label_text, sort_key
-from jointmodels.data.episodes import Flags, later, without_empty_episodes
+from jointmodels.data.episodes import Flags, without_empty_episodes
 from jointmodels.data.event_rows import event_rows, follow_up
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Cohort, Floats, FollowUp, History, Measurements
@@ -17,6 +17,7 @@ from jointmodels.data.selection import Learnt, Selection
 from jointmodels.data.sources import Sources, collapse, gather, pad_markers
 from jointmodels.data.survey import drop_weightless, survey_sample
 from jointmodels.data.tables import Table
+from jointmodels.data.times import later
 from jointmodels.errors import DataError, ModelError, counted, require_choice
 from jointmodels.spec.outcomes import Longitudinal
 from jointmodels.spec.structure import Structure

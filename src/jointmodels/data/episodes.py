@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from jointmodels.data.columns import Column, Indices, as_numbers, differ, is_labels, is_missing, is_truth, label_text
 from jointmodels.data.expressions import Evaluator
 from jointmodels.data.records import Floats, FollowUp
+from jointmodels.data.times import later
 from jointmodels.errors import DataError, counted, first_few, suggestion
 from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
@@ -37,11 +38,6 @@ def _spans(start: Floats, stop: Floats, happened: Flags, upper: Floats | None = 
     n = len(start)
     upper = np.full(n, np.nan) if upper is None else upper
     return _Spans(np.arange(n), start, stop, happened, upper, np.zeros(n), np.ones(n, dtype=bool))
-
-
-def later(first: Floats, second: Floats) -> Flags:
-    """Beyond the rounding of a time that was converted or saved."""
-    return np.asarray(first > second * (1 + 1e-6))
 
 
 def _times(evaluator: Evaluator, node: Node | None) -> Floats:

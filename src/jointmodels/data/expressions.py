@@ -195,7 +195,7 @@ class Evaluator:
             if options.get("raw"):
                 return np.column_stack([x**power for power in range(1, degree + 1)])
             return splines.orthogonal_polynomials(x, frozen(lambda: splines.polynomial_recurrence(label, x, degree)))
-        breaks = frozen(lambda: splines.choose_breaks(label, x, options, natural=node.function == "ns"))
+        breaks = frozen(lambda: splines.choose_breaks(label, x, self.subject, options, natural=node.function == "ns"))
         intercept = options.get("intercept", False)
         if node.function == "ns":
             return splines.natural_splines(x, breaks, intercept)

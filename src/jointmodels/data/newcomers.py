@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from jointmodels.data import checks
 from jointmodels.data.cohort import Assembler, DataRules
 from jointmodels.data.columns import Column, Indices, is_missing
-from jointmodels.data.episodes import Flags, later
+from jointmodels.data.episodes import Flags
 from jointmodels.data.expressions import Evaluator, name_ids
 from jointmodels.data.landmarks import choose_subjects, read_times
 from jointmodels.data.pasts import known_by, read_past, read_path, split_past, states_at, transition_past
@@ -18,6 +18,7 @@ from jointmodels.data.records import Cohort, Floats, FollowUp
 from jointmodels.data.selection import Learnt, Selection
 from jointmodels.data.sources import Sources, collapse, gather, pad_markers
 from jointmodels.data.tables import Table
+from jointmodels.data.times import later
 from jointmodels.errors import DataError, counted
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import Name

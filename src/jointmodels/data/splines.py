@@ -22,7 +22,7 @@ def b_splines(x: Array, breaks: Any, degree: int = 3, derivative: int = 0) -> Ar
     return np.asarray(BSpline(knots, np.eye(len(knots) - degree - 1), degree)(x, derivative))
 
 
-def choose_breaks(label: str, x: Array, options: dict[str, Any], natural: bool) -> list[float]:
+def choose_breaks(label: str, x: Array, subject: Array, options: dict[str, Any], natural: bool) -> list[float]:
     boundary = sorted(options.get("Boundary.knots", [x.min(), x.max()]))
     if len(boundary) != 2:
         raise ModelError(f"In {label}: Boundary.knots must be two numbers.")

@@ -66,6 +66,7 @@ class Predictor:
     spread: float = 1.0
     level: int | None = None  # the coordinate of θ that is the mean predictor, in spreads from the centre
     levels: list[str] = field(default_factory=list)  # of an ordinal or categorical outcome, or a binomial's labels
+    typical: dict[str, float] = field(default_factory=dict)  # by label, the values at which ratios are stated
     typical_time: float = 1.0  # the SD of a marker's visit times
     edges: tuple[float, float] = (0.0, 1.0)  # on 0 to 1, a beta score at a bound is censored at these
 

@@ -13,8 +13,8 @@ from jointmodels.analysis.prediction.grids import follow_up_span
 from jointmodels.analysis.prediction.readings import KINDS
 from jointmodels.analysis.prediction.sampling import Draws
 from jointmodels.analysis.summary import check_level
-from jointmodels.data.episodes import later
 from jointmodels.data.newcomers import read_newcomers
+from jointmodels.data.times import later
 from jointmodels.display.plots import predictions
 from jointmodels.errors import DataError, counted, require_choice
 from jointmodels.fit.base import FitBase

@@ -12,6 +12,7 @@ from typing import Any
 from jointmodels.errors import ModelError, require_choice, suggestion
 from jointmodels.spec.arguments import checked_name, is_number
 from jointmodels.spec.associations import Association
+from jointmodels.spec.calendar import check_calendar
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
 from jointmodels.spec.syntax import as_typed, column_names
 from jointmodels.spec.terms import Term, distinct_terms, term_label
@@ -27,6 +28,8 @@ class Structure:
     blocks: tuple[tuple[str, ...], ...]  # the outcomes whose random effects share a covariance
     origin: float | None = None
     errors: str = "auto"
+    zero: str | None = None  # the column of dates that other dates count from
+    unit: str | None = None  # what dates and durations are counted in
 
     @cached_property
     def markers(self) -> dict[str, Longitudinal]:
@@ -216,8 +219,16 @@ def _blocks(outcomes: Sequence[Outcome], correlate: Any) -> list[list[str]]:
 
 
 def make_structure(
-    outcomes: Sequence[Any], id: object, time: object, correlate: Any, origin: Any = None, errors: str = "auto"
+    outcomes: Sequence[Any],
+    id: object,
+    time: object,
+    correlate: Any,
+    origin: Any = None,
+    errors: str = "auto",
+    zero: Any = None,
+    unit: Any = None,
 ) -> Structure:
+    check_calendar(zero, unit)
     require_choice("setting of errors=:", errors, ("auto", "independent"))
     if origin is not None and not is_number(origin):
         raise ModelError(f"origin must be a number on the model's clock, not {origin!r}.")
@@ -233,7 +244,16 @@ def make_structure(
     blocks = tuple(map(tuple, _blocks(outcomes, correlate)))
     id, time = checked_name("id", id), checked_name("time", time)
     outcomes = [_with_time_margins(outcome, time) if isinstance(outcome, Event) else outcome for outcome in outcomes]
-    structure = Structure(tuple(outcomes), id, time, blocks, None if origin is None else float(origin), errors)
+    structure = Structure(
+        tuple(outcomes),
+        id,
+        time,
+        blocks,
+        None if origin is None else float(origin),
+        errors,
+        zero and checked_name("zero", zero),
+        unit,
+    )
     if structure.id == structure.time:
         raise ModelError(f"id and time must be different columns, but both are {id!r}.")
     for outcome in outcomes:

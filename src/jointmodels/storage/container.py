@@ -10,8 +10,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from jointmodels.storage.entries import Entry, Invalid
+from jointmodels.storage.migrations import migrate
 
-FORMAT = 1
+FORMAT = 2
 MOST_BYTES = 2**30
 MOST_TEXT_BYTES = 2**24
 _SIGNATURE = b"\x89jointmodels fit\x00\n"  # not text, so that nothing converts its line ends
@@ -93,4 +94,6 @@ def from_file(file: BinaryIO) -> Entry:
     file.seek(start)
     document = _parsed(file.read(text_bytes), "text")
     numbers = np.frombuffer(file.read(number_bytes), _NUMBER, number_bytes // _NUMBER.itemsize)
-    return Entry(document, numbers.astype(float))
+    entry = Entry(document, numbers.astype(float))
+    migrate(entry, header["format"].whole())
+    return entry

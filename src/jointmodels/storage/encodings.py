@@ -69,7 +69,10 @@ def read_encoding(entry: Entry, predictor: Predictor) -> None:
     encoder.frozen = dict.fromkeys(entry["comparisons"].texts(), True)
     encoder.frozen |= {key: unit.text() for key, unit in entry["units"].members().items()}
     encoder.frozen |= {text: _read_basis(entry["bases"][text], call) for text, call in _learnt_bases(predictor).items()}
-    for factor, saved in zip(factors, entry["factors"].named("expression", list(map(str, factors))), strict=True):
+    by_expression = {saved["expression"].text(): saved for saved in entry["factors"].each(len(factors))}
+    for factor in factors:
+        entry["factors"].require(str(factor) in by_expression, f"describe {factor}")
+        saved = by_expression[str(factor)]
         if not saved["levels"].is_null or is_call(factor, "C", "factor", "strata") or factor == predictor.category:
             encoder.levels[factor] = _read_levels(saved["levels"])
         encoder.labels[factor] = saved["columns"].texts(_width(factor, encoder))

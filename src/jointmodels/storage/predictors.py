@@ -59,6 +59,7 @@ def write_predictor(predictor: Predictor) -> dict[str, Any]:
         "associations": [_write_association(encoder, linked) for linked in predictor.linked],
         "centre": predictor.centre,
         "spread": predictor.spread,
+        "typical": predictor.typical,
         "level_coordinate": predictor.level,
     }
     if isinstance(predictor.outcome, Event):
@@ -131,6 +132,7 @@ def _read_outcome(entry: Entry, structure: Structure, outcome: Outcome, n_theta:
     predictor.random = _columns(entry["random"], predictor.encoder, *(each.terms for each in predictor.right.random))
     predictor.effects = [column["effect"].whole() for column in entry["random"].each()]
     predictor.centre, predictor.spread = entry["centre"].number(), entry["spread"].positive()
+    predictor.typical = {label: value.number() for label, value in entry["typical"].members().items()}
     predictor.level = None if entry["level_coordinate"].is_null else entry["level_coordinate"].whole(n_theta)
     if isinstance(outcome, Event):
         predictor.strata = _read_strata(entry["baselines"], predictor, outcome, n_naturals)

@@ -51,6 +51,8 @@ def write_structure(structure: Structure) -> dict[str, Any]:
         "correlate": structure.blocks,
         "origin": structure.origin,
         "errors": structure.errors,
+        "zero": structure.zero,
+        "unit": structure.unit,
     }
 
 
@@ -62,6 +64,8 @@ def read_structure(entry: Entry) -> Structure:
         [block.texts() for block in entry["correlate"].each()],
         None if entry["origin"].is_null else entry["origin"].number(),
         entry["errors"].text(),
+        entry["zero"].value,
+        entry["unit"].value,
     )
 
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from jointmodels.data.episodes import Flags, later
+from jointmodels.data.episodes import Flags
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Cohort, Floats, FollowUp, History
+from jointmodels.data.times import later
 from jointmodels.errors import DataError, counted
 from jointmodels.spec.associations import Association
 from jointmodels.spec.structure import Structure

@@ -6,9 +6,9 @@ import numpy as np
 
 from jointmodels.analysis.accuracy.censoring import Fates
 from jointmodels.data.columns import Indices
-from jointmodels.data.episodes import later
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Cohort, Floats, FollowUp
+from jointmodels.data.times import later
 from jointmodels.errors import DataError, ModelError, require_choice
 from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure

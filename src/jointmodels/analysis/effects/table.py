@@ -17,7 +17,7 @@ from jointmodels.analysis.prediction.forecast import checked_times
 from jointmodels.analysis.prediction.grids import follow_up_span
 from jointmodels.analysis.prediction.risks import EVENT_FREE, event_names
 from jointmodels.analysis.summary import LOGIT, check_level
-from jointmodels.data.episodes import later
+from jointmodels.data.times import later
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError, require_choice

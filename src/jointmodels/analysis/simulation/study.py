@@ -10,11 +10,12 @@ import pandas as pd
 
 from jointmodels.analysis.summary import checked_numbers
 from jointmodels.data.columns import Column, Indices, is_missing, label_text
-from jointmodels.data.episodes import STATE, later
+from jointmodels.data.episodes import STATE
 from jointmodels.data.expressions import Evaluator, name_ids
 from jointmodels.data.records import Cohort, FollowUp, History, Measurements
 from jointmodels.data.sources import Sources, collapse
 from jointmodels.data.tables import Table, make_table, match_ids
+from jointmodels.data.times import later
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError, ModelError, require_choice
 from jointmodels.spec.arguments import is_number

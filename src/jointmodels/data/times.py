@@ -1,0 +1,30 @@
+"""Comparing times. Two that differ only by rounding are one time, everywhere in the library."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# A time that was converted, or saved with seven digits, is off by less than this share of itself.
+_RELATIVE = 1e-6
+# A difference of two equal times may miss zero by this much.
+_ABSOLUTE = 1e-12
+
+
+def just_after(time: Any) -> Any:
+    """The latest time that still counts as this one."""
+    return time * (1 + _RELATIVE * np.sign(time)) + _ABSOLUTE
+
+
+def just_before(time: Any) -> Any:
+    """The earliest time that still counts as this one."""
+    return -just_after(-time)
+
+
+def later(first: Any, second: Any) -> NDArray[np.bool_]:
+    """Whether the first time is after the second by more than rounding. It is false if either is NaN."""
+    return np.asarray(first > just_after(second))
+
+
+def same_time(first: Any, second: Any) -> NDArray[np.bool_]:
+    return np.asarray((first <= just_after(second)) & (second <= just_after(first)))
