@@ -24,8 +24,13 @@ class Model:
 
     `id` and `time` name columns. `correlate` says whose random effects share a covariance: "auto", True
     (all), False (each outcome alone), or lists of outcome names. `errors="independent"` leaves the errors
-    of outcomes at one visit uncorrelated. `origin` is where areas, lags and the correction for delayed entry start.
-    `priors` is "inla", or a mapping from parameters to `jm.priors` objects.
+    of outcomes at one visit uncorrelated. `priors` is "inla", or a mapping from parameters to `jm.priors` objects.
+
+    By default each subject's model starts at their own entry, and where entries differ, the markers get a term in
+    the time of entry. `origin="entry"` leaves that term out. A number, or "earliest", is a start common to everyone,
+    with a correction for selection between it and each entry.
+
+    Dates used as times count from the subjects' column `zero`, in a `unit` of "days", "weeks", "months" or "years".
     """
 
     def __init__(
@@ -35,7 +40,7 @@ class Model:
         time: str | None = None,
         correlate: str | bool | list[list[str]] = "auto",
         errors: str = "auto",
-        origin: float | None = None,
+        origin: float | str | None = None,
         priors: Any = None,
         zero: str | None = None,
         unit: str | None = None,

@@ -67,7 +67,7 @@ class Experiment:
 
     def stated(self, plan: Plan) -> tuple[Study, Design, Truth]:
         structure = self.model._structure
-        study = plan_study(structure, *plan, stated_levels(structure, self.values), structure.origin)
+        study = plan_study(structure, *plan, stated_levels(structure, self.values))
         return study, *stated_design(study, self.values, self.baselines)
 
     def derived_truths(self, plan: Plan) -> dict[str, pd.Series]:

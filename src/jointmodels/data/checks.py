@@ -4,21 +4,19 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from jointmodels.data.columns import is_labels, is_truth, quoted_values, spelling_key, stray_text
+from jointmodels.data.columns import Column, is_labels, is_truth, quoted_values, sort_key, spelling_key, stray_text
 from jointmodels.data.expressions import Evaluator, name_ids
 from jointmodels.data.records import Floats, FollowUp, Measurements
 from jointmodels.data.sources import Sources
-from jointmodels.data.synopsis import Synopsis
 from jointmodels.data.times import later
 from jointmodels.errors import DataError
-from jointmodels.spec.outcomes import Outcome
+from jointmodels.spec.outcomes import Event, Outcome
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import Name, as_typed
 
-# Months against years is 12, and days against weeks 7.
-_UNIT_RATIO = 5.0
 _LEAST_ROWS_OF_A_COPY = 20
 _GLANCE = 1000  # rows, which usually show that two outcomes differ
 
@@ -80,40 +78,13 @@ def terminal_times(structure: Structure, events: dict[str, FollowUp], ids: NDArr
     return np.asarray(np.min([np.full(len(ids), np.inf), *ends.values()], axis=0))
 
 
-def check_units(structure: Structure, visit_times: dict[str, Floats], events: dict[str, FollowUp]) -> None:
-    last_visit = {name: float(times.max()) for name, times in visit_times.items() if len(times)}
-    if not events or not last_visit:
-        return
-    advice = "Are they in different units? If not, pass check_units=False."
-    longest = max(float(event.end.max()) for event in events.values())
-    for name, last in last_visit.items():
-        if last > _UNIT_RATIO * longest:
-            raise DataError(
-                f"{name}: visits run to {structure.time} {last:g}, but follow-up only to {longest:g}. {advice}"
-            )
-    for event in structure.events.values():
-        end = float(events[event.name].end.max())
-        moving = [structure.markers[a.source] for a in event.right.associations if not a.is_constant]
-        for marker in (found for source in moving for found in (source, *structure.followed(source))):
-            times = visit_times[marker.name]
-            if structure.time in marker.right.columns and len(times) and np.ptp(times) > 0:
-                first, last = min(float(times.min()), 0.0), last_visit[marker.name]
-                if end - first > _UNIT_RATIO * (last - first):
-                    raise DataError(
-                        f"{event.name}: follow-up ({event.left.get('stop', event.response)}) runs to {end:g}, "
-                        f"but {marker.name}'s visits end at "
-                        f"{structure.time} {last:g}, so its trend would be extrapolated far past them. {advice}"
-                    )
-
-
-def check_new_units(structure: Structure, visit_times: dict[str, Floats], fitted: Synopsis) -> None:
-    longest = max(extent.times[1] for extent in fitted.extents.values())
-    for name, times in visit_times.items():
-        if longest > 0 and (last := np.nanmax(times, initial=0.0)) > _UNIT_RATIO * longest:
-            raise DataError(
-                f"{name}: visits run to {structure.time} {last:g}, but the fitted data only to {longest:g}. "
-                "Are they in different units? If not, pass check_units=False."
-            )
+def check_timescale(event: Event, episodes: FollowUp, ids: NDArray[Any]) -> None:
+    if event.timescale in episodes.by_row and (changes := np.diff(episodes.zero)[np.diff(episodes.subject) == 0]).any():
+        who = name_ids(ids, episodes.subject[1:][np.diff(episodes.subject) == 0][changes != 0])
+        raise DataError(f"{event.name}: the timescale {event.timescale!r} changes for {who}. Give its value at time 0.")
+    if (is_negative := later(episodes.zero, episodes.start)).any():
+        who = name_ids(ids, episodes.subject[is_negative])
+        raise DataError(f"{event.name}: the baseline's clock, {event.timescale} plus time, is negative for {who}.")
 
 
 def _sort_alike(x: Floats, y: Floats) -> bool:
@@ -121,6 +92,14 @@ def _sort_alike(x: Floats, y: Floats) -> bool:
     order = np.argsort(x)
     x_steps, y_steps = np.sign(np.diff(x[order])), np.sign(np.diff(y[order]))
     return bool((x_steps == y_steps).all() or (x_steps == -y_steps).all())
+
+
+def determines(first: Column, second: Column) -> bool:
+    """Whether two columns that vary are one variable: the same groups under other labels, or in the same order."""
+    x, y = sort_key(first).astype(float), sort_key(second).astype(float)
+    if is_labels(first) or is_labels(second):
+        x, y = (pd.factorize(each)[0].astype(float) for each in (x, y))
+    return bool(np.ptp(x) and _sort_alike(x, y))
 
 
 def _are_copies(first: Measurements, second: Measurements) -> bool:

@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jointmodels.data import checks
+from jointmodels.data import checks, doubled, entry, units
 from jointmodels.data.columns import Column, Indices, is_labels, is_missing, is_truth, label_text, sort_key
+from jointmodels.data.courses import course_at_visits, covariate_course
 from jointmodels.data.episodes import Flags, without_empty_episodes
 from jointmodels.data.event_rows import event_rows, follow_up
-from jointmodels.data.expressions import name_ids
+from jointmodels.data.expressions import Evaluator, name_ids
 from jointmodels.data.records import Cohort, Floats, FollowUp, History, Measurements
 from jointmodels.data.responses import marker_response, new_response
 from jointmodels.data.selection import Learnt, Selection
 from jointmodels.data.sources import Sources, collapse, gather, pad_markers
 from jointmodels.data.survey import drop_weightless, survey_sample
 from jointmodels.data.tables import Table
+from jointmodels.data.time_copies import copy_key, copy_refusal, in_terms_of_time
 from jointmodels.data.times import later
 from jointmodels.errors import DataError, ModelError, counted, require_choice
 from jointmodels.spec.outcomes import Longitudinal
@@ -32,10 +34,12 @@ class DataRules:
     missing: str = "error"
     after_event: str = "error"
     check_units: bool = True
+    duplicates: str = "error"
 
     def __post_init__(self) -> None:
         require_choice("setting of missing=:", self.missing, ("error", "drop"))
         require_choice("setting of after_event=:", self.after_event, ("error", "drop", "keep"))
+        require_choice("setting of duplicates=:", self.duplicates, ("error", "drop", "keep"))
         if not isinstance(self.check_units, bool):
             raise ModelError(f"check_units must be True or False, not {self.check_units!r}.")
 
@@ -68,6 +72,7 @@ class _Visits:
     table: Table
     columns: dict[str, Column]
     used: Flags
+    courses: dict[str, History]  # of covariates that change between an event's start-stop rows
     time: Floats = field(init=False)
 
 
@@ -91,13 +96,20 @@ class Assembler(Selection):
 
     def marker_columns(self, marker: Longitudinal) -> _Visits:
         table = self.sources.table_of(marker)
-        names = [*marker.response_columns, self.structure.time, *self.covariates(marker)]
-        names += [marker.trials] if isinstance(marker.trials, str) else []
-        columns = {name: self.sources.per_visit(marker.name, name, table) for name in names}
-        return _Visits(table, columns, table.has_values(marker.response_columns))
+        names = [*marker.response_columns, self.structure.time, *self.covariates(marker), *marker.trial_columns]
+        columns, courses = {}, {}
+        for name in names:
+            if name in self.covariates(marker) and (course := covariate_course(self.structure, self.sources, name)):
+                courses[name] = course
+                columns[name] = course_at_visits(self.structure, self.sources, name, course, table)
+            else:
+                columns[name] = self.sources.per_visit(marker.name, name, table)
+        return _Visits(table, columns, table.has_values(marker.response_columns), courses)
 
     def subject_values(self, marker: Longitudinal, visits: _Visits, name: str) -> tuple[Column, bool]:
         """A covariate's value for each subject, and whether it changes between visits."""
+        if course := visits.courses.get(name):
+            return collapse(course.values, course.subject, self.n)[0], True
         if name not in visits.table or any(name in table for table in self.sources.subjects):
             return self.sources.per_subject(marker.name, name, ""), False
         values, conflicts = collapse(visits.columns[name], visits.table.subject, self.n)
@@ -123,17 +135,6 @@ class Assembler(Selection):
         least = _INSTANT * self.learnt.synopsis.extents[name].elapsed[1] if self.learnt else None
         return without_empty_episodes(name, episodes, self.notes, least)
 
-    def origin(self, events: dict[str, FollowUp]) -> float:
-        earliest = min((float(episodes.start.min()) for episodes in events.values()), default=0.0)
-        origin = earliest if self.structure.origin is None else self.structure.origin
-        associations = [each for outcome in self.structure.outcomes for each in outcome.right.associations]
-        late = np.concatenate([[], *(episodes.subject[episodes.late_entries(origin)] for episodes in events.values())])
-        if len(late):
-            self.notes.append(f"Delayed entry: {counted(len(np.unique(late)), 'subject')} entered after the origin.")
-        if len(late) or any(each.lag or each.kind in ("area", "average", "baseline") for each in associations):
-            self.notes.append(f"The time origin is {self.structure.time} {origin:g}.")
-        return origin
-
     def select_rows(self, marker: Longitudinal, visits: _Visits) -> None:
         table, clock = visits.table, self.structure.time
         visits.used &= self.kept[table.subject]
@@ -147,9 +148,10 @@ class Assembler(Selection):
     def check_units(self, visits: dict[str, _Visits], events: dict[str, FollowUp]) -> None:
         times = {name: each.time[each.used] for name, each in visits.items()}
         if self.learnt:
-            checks.check_new_units(self.structure, times, self.learnt.synopsis)
+            units.check_new_units(self.structure, times, self.learnt.synopsis)
         else:
-            checks.check_units(self.structure, times, events)
+            units.check_units(self.structure, times, events)
+            units.check_attained_ages(self.structure, events)
 
     def limit_to_follow_up(self, marker: Longitudinal, visits: _Visits, ends: Floats) -> None:
         late = visits.used & later(visits.time, ends[visits.table.subject])
@@ -178,12 +180,14 @@ class Assembler(Selection):
                 changing.append(name)
             else:
                 by_subject[name] = values[self.kept]
-        left_columns = marker.response_columns + ([marker.trials] if isinstance(marker.trials, str) else [])
+        left_columns = marker.response_columns + marker.trial_columns
         order = _row_order(table.subject, visits.time, [visits.columns[name] for name in (*changing, *left_columns)])
         rows = order if visits.used.all() else order[visits.used[order]]
         evaluator = self.evaluator(marker, visits.columns, table.subject, rows)
         evaluator = replace(evaluator, locate=lambda chosen: table.rows(np.sort(rows[chosen])))
         checks.check_labels(marker, evaluator, self.sources)
+        if self.rules.check_units and not self.learnt:
+            units.check_limits(marker, evaluator)
         is_ordered = getattr(table.frame[marker.response_columns[0]].dtype, "ordered", False)
         response, trials, levels, labels, notes = (
             new_response(marker, evaluator, self.learnt.levels[marker.name])
@@ -194,12 +198,16 @@ class Assembler(Selection):
         histories = {}
         if marker.name in self.structure.needed_between_visits or self.learnt:
             for name in (name for name in changing if name not in marker.hold):
+                if course := visits.courses.get(name):
+                    at = np.flatnonzero(self.kept[course.subject])
+                    histories[name] = History(renumbered[course.subject[at]], course.time[at], course.values[at])
+                    continue
                 known = ~is_missing(visits.columns[name]) & ~np.isnan(visits.time) & self.kept[table.subject]
                 at = order[known[order]]
                 histories[name] = History(renumbered[table.subject[at]], visits.time[at], visits.columns[name][at])
-        if histories:
+        if carried := [name for name in histories if name not in visits.courses]:
             self.notes.append(
-                f"{marker.name}: between visits, the last value of {', '.join(histories)} is carried forward, "
+                f"{marker.name}: between visits, the last value of {', '.join(carried)} is carried forward, "
                 "and the first backward."
             )
         self.notes += notes
@@ -208,9 +216,37 @@ class Assembler(Selection):
             by_row |= {name: _admitting(by_row[name], held) for name, held in marker.hold.items()}
         subject, time = renumbered[evaluator.subject], visits.time[rows]
         visit = rows * len(self.sources.visits) + [each is table for each in self.sources.visits].index(True)
-        return Measurements(
+        measured = Measurements(
             subject, time, response, trials, levels, by_row, by_subject, histories, visit, labels, evaluator.frozen
         )
+        if not self.learnt:
+            self.find_time_copies(marker, measured)
+        return self.without_doubles(marker, measured, evaluator)
+
+    def find_time_copies(self, marker: Longitudinal, rows: Measurements) -> None:
+        """The fit is right unless it needs the marker between visits. What needs it there later is refused then."""
+        clock = self.structure.time
+        for name in (name for name in rows.by_row if name not in marker.hold):
+            if expression := in_terms_of_time(name, rows, clock):
+                if marker.name in self.structure.needed_between_visits:
+                    raise DataError(copy_refusal(marker.name, name, expression, clock))
+                rows.frozen[copy_key(name)] = expression
+
+    def without_doubles(self, marker: Longitudinal, rows: Measurements, evaluator: Evaluator) -> Measurements:
+        if self.rules.duplicates == "keep" or not (is_copy := doubled.copies(rows)).any():
+            return rows
+        count = counted(int(is_copy.sum()), "measurement")
+        if self.rules.duplicates == "drop":
+            self.notes.append(f"Dropped {count} of {marker.name} that repeated another exactly.")
+            return rows.select(~is_copy)
+        if doubled.are_doubled(rows, is_copy):
+            raise evaluator.fail(
+                f"{count} repeat another exactly, at the same {self.structure.time}, and would count twice",
+                is_copy,
+                "A join or a second append does this. Pass duplicates='drop' to count each once, or "
+                "duplicates='keep' if they are separate measurements.",
+            )
+        return rows
 
 
 def assemble_cohort(
@@ -241,6 +277,7 @@ def assemble_cohort(
     events = {name: follow_up(assembler, event, event_columns[name]) for name, event in structure.events.items()}
     ends = np.full(len(sources.ids), np.inf)
     ends[assembler.kept] = checks.terminal_times(structure, events, ids)
+    with_empty_episodes = events
     events = {name: assembler.with_time_at_risk(name, episodes) for name, episodes in events.items()}
     for name, marker in structure.markers.items():
         assembler.select_rows(marker, marker_visits[name])
@@ -250,9 +287,18 @@ def assemble_cohort(
     for name, marker in structure.markers.items():
         assembler.limit_to_follow_up(marker, marker_visits[name], ends)
         markers[name] = assembler.measurements(marker, marker_visits[name])
+    # A subject with no time at risk has an entry all the same.
+    cohort = Cohort(ids, markers, with_empty_episodes, first_state=entry.first_states(structure, events, len(ids)))
     if learnt:
-        return Cohort(ids, markers, events, list(dict.fromkeys(assembler.notes)), learnt.synopsis.origin)
+        origin = entry.entry_times(structure, cohort) if learnt.synopsis.origin is None else learnt.synopsis.origin
+        if rules.check_units:
+            units.check_new_ranges(structure, markers | events, ids, learnt.synopsis)
+        return replace(cohort, events=events, notes=list(dict.fromkeys(assembler.notes)), origin=origin)
     checks.check_copies(markers)
-    origin = assembler.origin(events)
+    if rules.check_units:
+        entry.check_entry_is_given(structure, cohort)
+    cohort = replace(cohort, origin=entry.choose_origin(structure, cohort))
+    entry.check_correctable(structure, cohort)
+    assembler.notes += entry.origin_notes(structure, cohort)
     sample = survey_sample(survey, assembler) if survey else None
-    return Cohort(ids, markers, events, list(dict.fromkeys(assembler.notes)), origin, sample)
+    return replace(cohort, events=events, notes=list(dict.fromkeys(assembler.notes)), survey=sample)

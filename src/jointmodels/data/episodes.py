@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from jointmodels.data.columns import Column, Indices, as_numbers, differ, is_labels, is_missing, is_truth, label_text
 from jointmodels.data.expressions import Evaluator
 from jointmodels.data.records import Floats, FollowUp
-from jointmodels.data.times import later
+from jointmodels.data.times import later, same_time
 from jointmodels.errors import DataError, counted, first_few, suggestion
 from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import Name, Node, as_typed, column_names
 
 STATE = "state"
+_MOST_STATUS_LABELS = 20  # More than this are numbers or free text, and may be single subjects' values.
 Flags = NDArray[np.bool_]
 
 
@@ -44,9 +45,9 @@ def _times(evaluator: Evaluator, node: Node | None) -> Floats:
     if node is None:
         return np.zeros(len(evaluator.subject))
     time = evaluator.numbers(node)
-    if (time < 0).any():
-        raise evaluator.fail(f"the follow-up {node} is negative", time < 0)
-    return time
+    if (is_negative := later(0.0, time)).any():
+        raise evaluator.fail(f"the follow-up {node} is negative", is_negative)
+    return np.where(later(time, 0.0), time, 0.0)
 
 
 def _status(event: Event, evaluator: Evaluator) -> Flags:
@@ -83,14 +84,15 @@ def _interval_spans(event: Event, evaluator: Evaluator) -> _Spans:
     right = _open_ended(evaluator, event.left["right"], np.inf)
     if (unknown := np.isnan(left) & np.isnan(right)).any():
         raise evaluator.fail(f"neither end of {event.response} is a finite time", unknown)
-    if (reversed_ := left > right).any():
+    if (reversed_ := later(left, right)).any():
         raise evaluator.fail(
             f"the interval is reversed: {event.left['left']} is after {event.left['right']}", reversed_
         )
     left = np.where(left > 0, left, entry)
-    if (early := (left < entry) | (right < entry)).any():
+    if (early := later(entry, left) | later(entry, right)).any():
         raise evaluator.fail(f"the interval begins before the entry, {event.left['entry']}", early)
-    return _spans(entry, left, ~np.isnan(right), np.where(right > left, right, np.nan))
+    left = np.where(later(left, entry), left, entry)
+    return _spans(entry, left, ~np.isnan(right), np.where(later(right, left), right, np.nan))
 
 
 def _follows(subject: Indices) -> Flags:
@@ -130,6 +132,13 @@ def _refuse_overlaps(event: Event, evaluator: Evaluator, spans: _Spans) -> None:
     raise evaluator.fail(f"the start-stop rows of {event.response} overlap", spans.rows[overlaps])
 
 
+def _without_slivers(spans: _Spans, follows: Flags) -> _Spans:
+    """A row that starts where the last one stopped, but for rounding, starts exactly there."""
+    before = np.roll(spans.stop, 1)
+    start = np.where(follows & same_time(spans.start, before), before, spans.start)
+    return replace(spans, start=start, stop=np.where(spans.stop > spans.start, spans.stop, start))
+
+
 def reset_zeros(subject: Indices, start: Floats, happened: Flags) -> Floats:
     """For sorted episodes, the start of the first one after the last event; or zero before any."""
     restarts = _follows(subject) & np.roll(happened, 1)
@@ -139,13 +148,15 @@ def reset_zeros(subject: Indices, start: Floats, happened: Flags) -> Floats:
 
 def _start_stop_spans(event: Event, evaluator: Evaluator, notes: list[str]) -> _Spans:
     start, stop = _times(evaluator, event.left.get("start")), _times(evaluator, event.left["stop"])
-    if (reversed_ := start > stop).any():
+    if (reversed_ := later(start, stop)).any():
         raise evaluator.fail(
             f"the interval is reversed: {event.left['start']} is after {event.left['stop']}", reversed_
         )
+    stop = np.where(later(stop, start), stop, start)
     spans = _in_order(evaluator, _spans(start, stop, _status(event, evaluator)))
     follows = _follows(evaluator.subject[spans.rows])
     _refuse_overlaps(event, evaluator, spans)
+    spans = _without_slivers(spans, follows)
     if event.kind == "recurrent":
         zero = reset_zeros(evaluator.subject[spans.rows], spans.start, spans.happened)
         return replace(spans, zero=zero) if event.clock == "reset" else spans
@@ -174,7 +185,7 @@ def _transition_spans(structure: Structure, event: Event, evaluator: Evaluator) 
         raise evaluator.fail(f"no transition has the state {state!r}", states == state, suggestion(state, known))
     rows = _in_order(evaluator, _spans(time, time, np.zeros(len(time), dtype=bool))).rows
     time, states, follows = time[rows], states[rows], _follows(evaluator.subject[rows])
-    if (tied := follows & (time == np.roll(time, 1))).any():
+    if (tied := follows & same_time(time, np.roll(time, 1))).any():
         raise evaluator.fail(f"two different rows of states have the same {structure.time}", rows[tied])
     before = np.roll(states, 1)
     changes = follows & (states != before)
@@ -234,6 +245,19 @@ def _check_informative(event: Event, spans: _Spans) -> None:
         )
 
 
+def _censoring_note(event: Event, evaluator: Evaluator, spans: _Spans) -> list[str]:
+    """A label that was meant as the event, but is spelt otherwise, shows up among those taken as censoring."""
+    status = event.left.get("event")
+    if status is None or isinstance(status, Name) or len(names := column_names(status)) != 1:
+        return []
+    is_last = ~np.roll(_follows(evaluator.subject[spans.rows]), -1)
+    counts = pd.Series(evaluator.columns[names[0]][spans.rows[is_last & ~spans.happened]]).value_counts()
+    if not len(counts := counts[counts > 0]) or len(counts) > _MOST_STATUS_LABELS:
+        return []
+    listed = ", ".join(f"{label_text(label)!r} ({count:,})" for label, count in counts.items())
+    return [f"{event.name}: {names[0]} taken as censoring: {listed}."]
+
+
 def make_follow_up(
     structure: Structure, event: Event, evaluator: Evaluator, changing: list[str], notes: list[str]
 ) -> FollowUp:
@@ -241,12 +265,12 @@ def make_follow_up(
     spans = read_spans(structure, event, evaluator, notes)
     if not evaluator.is_new:
         _check_informative(event, spans)
+        notes += _censoring_note(event, evaluator, spans)
     by_row = {name: evaluator.columns[name][spans.rows] for name in changing}
     subject = evaluator.subject[spans.rows]
     can_truncate = spans.from_origin & ~_follows(subject) & (bool(event.states) or event.kind == "terminal")
-    return joined(
-        FollowUp(subject, spans.start, spans.stop, spans.happened, spans.upper, spans.zero, can_truncate, by_row, {})
-    )
+    times = spans.start, spans.stop, spans.happened, spans.upper, spans.zero
+    return joined(FollowUp(subject, *times, can_truncate, by_row, {}, evaluator.frozen))
 
 
 def without_empty_episodes(name: str, follow_up: FollowUp, notes: list[str], least: float | None = None) -> FollowUp:

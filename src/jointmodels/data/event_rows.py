@@ -12,7 +12,7 @@ from jointmodels.data.records import FollowUp
 from jointmodels.data.selection import Selection
 from jointmodels.data.sources import collapse
 from jointmodels.spec.outcomes import Event
-from jointmodels.spec.syntax import as_typed, column_names
+from jointmodels.spec.syntax import Name, as_typed, column_names
 
 _ONE_FOLLOW_UP = "An event has one follow-up time and one status for each subject, or start-stop rows."
 
@@ -77,4 +77,9 @@ def follow_up(selection: Selection, event: Event, rows: EventRows) -> FollowUp:
     by_subject = {name: values[kept] for name, values in rows.by_subject.items() if not is_missing(values[kept]).any()}
     changing = [name for name in selection.covariates(event) if name not in by_subject]
     episodes = make_follow_up(selection.structure, event, evaluator, changing, selection.notes)
-    return replace(episodes, subject=(np.cumsum(kept) - 1)[episodes.subject], by_subject=by_subject)
+    if event.timescale:
+        evaluator.numbers(Name(event.timescale))  # This refuses text.
+    episodes = replace(episodes, subject=(np.cumsum(kept) - 1)[episodes.subject], by_subject=by_subject)
+    episodes = episodes.on_timescale(event.timescale)
+    checks.check_timescale(event, episodes, selection.sources.ids[kept])
+    return episodes

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jointmodels.data import checks
+from jointmodels.data import units
 from jointmodels.data.cohort import Assembler, DataRules
 from jointmodels.data.columns import Column, Indices, is_missing
+from jointmodels.data.courses import times_in
+from jointmodels.data.entry import earliest, entry_events
 from jointmodels.data.episodes import Flags
-from jointmodels.data.expressions import Evaluator, name_ids
+from jointmodels.data.expressions import name_ids
 from jointmodels.data.landmarks import choose_subjects, read_times
 from jointmodels.data.pasts import known_by, read_past, read_path, split_past, states_at, transition_past
 from jointmodels.data.records import Cohort, Floats, FollowUp
@@ -65,14 +67,6 @@ def _restricted(sources: Sources, chosen: Flags, rows: dict[int, Flags]) -> Sour
     return Sources(sources.ids[chosen], visits, subjects, by_event, sources.time, states)
 
 
-def _visit_times(sources: Sources, table: Table) -> Floats:
-    column, times = table.column(sources.time), np.full(len(table.frame), np.nan)
-    timed = ~is_missing(column)
-    evaluator = Evaluator(table.name, {sources.time: column[timed]}, table.subject[timed], sources.ids, {})
-    times[timed] = evaluator.numbers(Name(sources.time))
-    return times
-
-
 class _Reader:
     """What the tables say at any landmark."""
 
@@ -80,38 +74,53 @@ class _Reader:
         self.structure, self.sources, self.rules, self.learnt = structure, sources, rules, learnt
         absent, has_visits = pad_markers(structure, sources), any(len(table.frame) for table in sources.visits)
         self.notes = [f"{name} is not in the visits." for name in absent if has_visits]
-        n, events = len(sources.ids), structure.events.values()
+        events = structure.events.values()
         self.selection = Selection(structure, sources, rules.missing == "drop", learnt)
         tables = {name: sources.table_of(marker) for name, marker in structure.markers.items()}
-        self.times = {id(table): _visit_times(sources, table) for table in tables.values()}
+        self.times = {id(table): times_in(sources, table, Name(structure.time)) for table in tables.values()}
         self.measured = {
             name: (table.subject[rows], self.times[id(table)][rows])
             for name, table in tables.items()
             for rows in [table.has_values(structure.markers[name].response_columns)]
         }
         if rules.check_units:
-            checks.check_new_units(structure, {name: t for name, (_, t) in self.measured.items()}, learnt.synopsis)
+            units.check_new_units(structure, {name: t for name, (_, t) in self.measured.items()}, learnt.synopsis)
 
-        can_enter_late = all(event.states or "start" in event.left or "entry" in event.left for event in events)
-        usual_entry = max(learnt.synopsis.origin, 0.0) * can_enter_late if events else learnt.synopsis.origin
         self.pasts = {event.name: read_past(self.selection, event) for event in events if not event.states}
-        entries = [past.entry(n) for past in self.pasts.values()]
+        n, usual_entry = len(sources.ids), self._usual_entry()
+        entries = [self.pasts[event.name].entry(n) for event in entry_events(structure) if not event.states]
         ends = [past.first_event(n) for past in self.pasts.values() if past.event.kind == "terminal"]
         self.path = path = read_path(self.selection, usual_entry) if structure.transitions else None
         if path:
             known = {state for pair in structure.transitions for state in pair}
             is_final = np.isin(path.state, list(known - {source for source, _ in structure.transitions}))
-            entries.append(path.time[np.diff(path.subject, prepend=-1) > 0])
-            ends.append(-collapse(-path.time[is_final], path.subject[is_final], n)[0])
+            ends.append(earliest(path.subject[is_final], path.time[is_final], n))
+            if sources.states is not None:
+                entries.append(earliest(sources.states.subject, path.row_time, n))
         entry = np.fmin.reduce([np.full(n, np.nan), *entries])
-        self.entry = np.where(np.isnan(entry), usual_entry, entry)
-        self.has_entry, self.end = ~np.isnan(entry), np.fmin.reduce([np.full(n, np.inf), *ends])
+        self.has_entry = ~np.isnan(entry)
+        self.entry = np.where(self.has_entry, entry, usual_entry)
+        self.end = np.fmin.reduce([np.full(n, np.inf), *ends])
+
+    def _usual_entry(self) -> Floats:
+        """Where the tables give none: the common origin, or else each subject's first visit, or else NaN."""
+        n, origin, events = len(self.sources.ids), self.learnt.synopsis.origin, self.structure.events.values()
+        if origin is None:
+            first = np.fmin.reduce([np.full(n, np.nan), *(earliest(*rows, n) for rows in self.measured.values())])
+            return np.asarray(np.maximum(first, 0.0) if events else first)
+        can_enter_late = all(event.entry(self.structure.time) for event in events)
+        return np.full(n, max(origin, 0.0) * can_enter_late if events else origin)
 
     def last_visits(self) -> Floats:
         last = np.full(len(self.entry), np.nan)
         for subject, time in self.measured.values():
             counts = ~later(time, self.end[subject]) | (self.rules.after_event != "drop")
             last = np.fmax(last, collapse(time[counts], subject[counts], len(last))[0])
+        if (is_unplaced := np.isnan(last) & np.isnan(self.entry)).any():
+            raise DataError(
+                f"Nothing says when risk starts for {name_ids(self.sources.ids, np.flatnonzero(is_unplaced))}, who "
+                "have no visit and no entry. Give their entry, as in the fit, or pass landmark=."
+            )
         return np.where(np.isnan(last), self.entry, np.fmax(last, self.entry if self.structure.events else -np.inf))
 
     def _known_sources(self, landmark: Floats, cut: Floats) -> Sources:
@@ -135,20 +144,24 @@ class _Reader:
         assembler = Assembler(structure, self._known_sources(landmark, cut), self.rules, self.learnt)
         visits = {name: assembler.marker_columns(marker) for name, marker in structure.markers.items()}
         for name, marker in structure.markers.items():
-            own, time = visits[name], _visit_times(assembler.sources, visits[name].table)
-            own.used &= ~(time > landmark[own.table.subject])
+            own, time = visits[name], times_in(assembler.sources, visits[name].table, Name(structure.time))
+            own.used &= ~later(time, landmark[own.table.subject])
             own.time = time
             assembler.limit_to_follow_up(marker, own, self.end)
-        self._leave_out(assembler, self.end <= cut, f"had a terminal event by {when}")
-        self._leave_out(assembler, self.has_entry & (self.entry > np.maximum(start, landmark)), f"enter after {when}")
+        self._leave_out(assembler, ~later(self.end, cut), f"had a terminal event by {when}")
+        self._leave_out(
+            assembler, self.has_entry & later(self.entry, np.maximum(start, landmark)), f"enter after {when}"
+        )
         if not assembler.kept.any():
             raise DataError(f"Nobody is at risk at the landmark. {' '.join(assembler.notes)}")
 
         pasts, state = dict(self.pasts), np.full(len(cut), None)
+        # One who is not known to have entered by the landmark enters there.
+        entry = np.where(self.has_entry, self.entry, np.fmin(self.entry, cut if structure.events else landmark))
         if self.path:
             state, transitions = states_at(self.path, cut), [e for e in structure.events.values() if e.states]
             pasts |= {event.name: transition_past(self.selection, event, self.path, cut) for event in transitions}
-        split = {name: split_past(assembler, pasts[name], cut, start, self.entry, state) for name in structure.events}
+        split = {name: split_past(assembler, pasts[name], cut, start, entry, state) for name in structure.events}
         assembler.require_trajectories(visits)
         if not (kept := assembler.kept).any():
             raise DataError(f"No subject is left. {' '.join(assembler.notes)}")
@@ -158,7 +171,11 @@ class _Reader:
         ids, who = self.sources.ids, np.flatnonzero(kept)
         known, ahead = (_among({name: pair[k] for name, pair in split.items()}, ids, who) for k in (0, 1))
         known = {name: assembler.with_time_at_risk(name, episodes) for name, episodes in known.items()}
-        cohort = Cohort(ids[kept], markers, known, self.notes + assembler.notes, self.learnt.synopsis.origin)
+        origin = entry[kept] if self.learnt.synopsis.origin is None else self.learnt.synopsis.origin
+        first_state = states_at(self.path, np.zeros(len(cut)))[kept] if self.path else None
+        cohort = Cohort(ids[kept], markers, known, self.notes + assembler.notes, origin, first_state=first_state)
+        if self.rules.check_units:
+            units.check_new_ranges(structure, markers | ahead, cohort.ids, self.learnt.synopsis)
         return Newcomers(cohort, ahead, landmark[kept], start[kept], state[kept])
 
 
@@ -177,7 +194,7 @@ def read_newcomers(
     reader = _Reader(structure, sources := _restricted(sources, chosen, {}), rules, learnt)
     reader.notes += notes + doubts
     start = None if at_risk_from is None else read_times("at_risk_from", at_risk_from, sources, False)[0]
-    if start is not None and (start < 0).any():
+    if start is not None and later(0.0, start).any():
         raise DataError("at_risk_from cannot be negative, since no hazard is defined before time 0.")
     landmarks = [reader.last_visits()] if landmark is None else read_times("landmark", landmark, sources, True)
     groups = [reader.at(each, start) for each in landmarks]

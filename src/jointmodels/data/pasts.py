@@ -7,16 +7,19 @@ import numpy as np
 import pandas as pd
 
 from jointmodels.data.columns import Column, Indices, is_missing
+from jointmodels.data.entry import earliest
 from jointmodels.data.episodes import STATE, Flags, joined, read_spans, reset_zeros, state_labels
 from jointmodels.data.expressions import Evaluator
 from jointmodels.data.records import Floats, FollowUp, History
 from jointmodels.data.selection import Selection
 from jointmodels.data.sources import Sources, collapse
 from jointmodels.data.tables import Table
+from jointmodels.data.times import later
 from jointmodels.spec.outcomes import Event
 from jointmodels.spec.syntax import Name, column_names
 
 _ONE_VALUE = "An event's columns take one value for each subject, or start-stop rows."
+_NEVER = 1e99  # Later than any landmark, and still finite.
 
 
 def _episodes(subject: Indices, start: Floats, stop: Floats, happened: Flags, upper: Floats | None = None) -> FollowUp:
@@ -38,14 +41,9 @@ def _with_open_ends(episodes: FollowUp, subject: Indices, start: Floats) -> Foll
     return replace(both, time=np.where(np.isinf(both.time), following, both.time))
 
 
-def _least(subject: Indices, values: Floats, n: int) -> Floats:
-    """Each subject's smallest value, or NaN."""
-    return np.asarray(-collapse(-values, subject, n)[0])
-
-
 def known_by(table: Table, time: Floats, cut: Floats) -> Flags:
     """The rows up to each subject's cut; or their first, which carries backward."""
-    return np.asarray(~(time > np.fmax(cut, _least(table.subject, time, len(cut)))[table.subject]))
+    return ~later(time, np.fmax(cut, earliest(table.subject, time, len(cut)))[table.subject])
 
 
 @dataclass(frozen=True)
@@ -59,12 +57,12 @@ class Past:
     row_start: Floats  # of that table's rows
 
     def entry(self, n: int) -> Floats:
-        return _least(self.episodes.subject, self.episodes.start, n)
+        return earliest(self.episodes.subject, self.episodes.start, n)
 
     def first_event(self, n: int) -> Floats:
         """When it was first known to have happened, or infinity."""
         had = self.episodes.select(self.episodes.happened)
-        return np.fmin(_least(had.subject, had.end, n), np.inf)
+        return np.fmin(earliest(had.subject, had.end, n), np.inf)
 
 
 def _is_meant(sources: Sources, event: Event) -> bool:
@@ -92,7 +90,7 @@ def read_past(selection: Selection, event: Event) -> Past:
     subject = np.arange(selection.n) if table is None else table.subject
     is_told = _is_meant(sources, event) and all(sources.holders(name) for name in event.response_columns)
     is_told &= table is not None or "start" not in event.left
-    entry = event.left.get("start", event.left.get("entry"))
+    entry = event.entry(sources.time)
     needed = column_names(entry) if entry else []
     has_entry = bool(needed) and all(map(sources.holders, needed)) and (table is not None or "entry" in event.left)
     columns = {
@@ -131,7 +129,8 @@ class Path(NamedTuple):
     row_time: Floats  # of the table's own rows
 
 
-def read_path(selection: Selection, entry: float) -> Path:
+def read_path(selection: Selection, entry: Floats) -> Path:
+    """A subject who has no rows begins at their `entry`; or if that is NaN, at any landmark."""
     table, structure = selection.sources.states, selection.structure
     subject, time, state = np.empty(0, dtype=np.intp), np.empty(0), np.empty(0, dtype=object)
     if table is not None and len(table.frame):
@@ -142,7 +141,7 @@ def read_path(selection: Selection, entry: float) -> Path:
                 raise evaluator.fail(f"{name!r} is missing", is_missing(column))
         time, state = evaluator.numbers(Name(structure.time)), state_labels(columns[STATE])
     others = np.setdiff1d(np.arange(selection.n), subject)
-    added = others, np.full(len(others), entry), np.full(len(others), structure.first_state, dtype=object)
+    added = others, np.nan_to_num(entry[others], nan=_NEVER), np.full(len(others), structure.first_state, dtype=object)
     rows = [np.concatenate(pair) for pair in zip((subject, time, state), added, strict=True)]
     order = np.lexsort([rows[1], rows[0]])
     return Path(rows[0][order], rows[1][order], rows[2][order], time)
@@ -155,7 +154,7 @@ def states_at(path: Path, cut: Floats) -> Column:
 def transition_past(selection: Selection, event: Event, path: Path, cut: Floats) -> Past:
     """Each subject stays for ever in their state at `cut`."""
     n, is_first = selection.n, np.diff(path.subject, prepend=-1) > 0
-    rows = (path.time <= cut[path.subject]) | is_first
+    rows = ~later(path.time, cut[path.subject]) | is_first
     time = np.minimum(path.time, cut[path.subject])[rows]
     last = collapse(time, path.subject[rows], n)[0]
     columns = {
@@ -174,12 +173,12 @@ def transition_past(selection: Selection, event: Event, path: Path, cut: Floats)
 def _carried_on(past: Past, cut: Floats, entry: Floats) -> FollowUp:
     """The episodes known at `cut`, of which each subject's last runs for ever unless the event cannot recur."""
     event, n = past.event, len(cut)
-    known = past.episodes.select(past.episodes.start <= cut[past.episodes.subject])
-    is_over = known.end <= cut[known.subject]
+    known = past.episodes.select(~later(past.episodes.start, cut[past.episodes.subject]))
+    is_over = ~later(known.end, cut[known.subject])
     stop, upper = np.where(is_over, known.time, np.inf), np.where(is_over, known.upper, np.nan)
     known = replace(known, time=stop, upper=upper, happened=known.happened & is_over)
     reached = known.last(known.time, n)
-    goes_on = (reached < np.inf) & ((event.kind == "recurrent") | (past.first_event(n) > cut))
+    goes_on = (reached < np.inf) & ((event.kind == "recurrent") | later(past.first_event(n), cut))
     since = np.where(reached < 0, np.minimum(entry, cut), reached)
     episodes = _with_open_ends(known, np.flatnonzero(goes_on), since[goes_on])
     if event.clock == "reset":
@@ -223,11 +222,11 @@ def split_past(
         until = cut if past.is_told else np.minimum(entry, cut)
 
     # Those who enter late have survived since the origin.
-    origin = max(selection.learnt.synopsis.origin, 0.0)
-    begin = np.where(episodes.can_truncate, np.minimum(episodes.start, origin), episodes.start)
+    origin = entry[episodes.subject] if selection.learnt.synopsis.origin is None else selection.learnt.synopsis.origin
+    begin = np.where(episodes.can_truncate, np.minimum(episodes.start, np.maximum(origin, 0.0)), episodes.start)
     stop = np.where(episodes.happened, episodes.time, np.minimum(episodes.time, until[episodes.subject]))
     known = replace(episodes, start=begin, time=stop, can_truncate=np.zeros(len(stop), dtype=bool))
-    known = known.select(known.happened | (stop > begin))
+    known = known.select(known.happened | later(stop, begin))
     who = np.flatnonzero(can_happen)
     ahead = _episodes(who, (until if event.clock == "reset" else start)[who], np.full(len(who), np.inf), who < 0)
 
@@ -236,7 +235,7 @@ def split_past(
 
     def with_covariates(some: FollowUp, times: Floats) -> FollowUp:
         by_row = {name: each.at(some.subject, times) for name, each in covariates.items() if name not in by_subject}
-        return replace(some, by_row=by_row, by_subject=by_subject)
+        return replace(some, by_row=by_row, by_subject=by_subject).on_timescale(event.timescale)
 
     known, ahead = known.select(selection.kept[known.subject]), replace(ahead, zero=zero[who])
     ahead = ahead.select(selection.kept[who])

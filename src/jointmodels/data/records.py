@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from jointmodels.data.columns import Column, Indices, differ
+from jointmodels.data.columns import Column, Indices, as_numbers, differ
+from jointmodels.data.times import just_after, just_before, later
 
 Floats = NDArray[np.floating[Any]]
 Record = TypeVar("Record", "History", "Measurements", "FollowUp")
+Rows = TypeVar("Rows", "Measurements", "FollowUp")
 
 
 @dataclass(frozen=True)
@@ -20,11 +22,18 @@ class History:
     time: Floats
     values: Column
 
+    def _last_by(self, subject: Indices, limit: Floats) -> Column:
+        # Complex numbers sort by their real part and then their imaginary part.
+        last = np.searchsorted(self.subject + 1j * self.time, subject + 1j * limit, side="right") - 1
+        return self.values[np.maximum(last, np.searchsorted(self.subject, subject))]
+
     def at(self, subject: Indices, time: Floats) -> Column:
         """The last value carried forward, and the first backward."""
-        # Complex numbers sort by their real part and then their imaginary part.
-        last = np.searchsorted(self.subject + 1j * self.time, subject + 1j * time, side="right") - 1
-        return self.values[np.maximum(last, np.searchsorted(self.subject, subject))]
+        return self._last_by(subject, just_after(time))
+
+    def before(self, subject: Indices, time: Floats) -> Column:
+        """The same, without a change at that very time."""
+        return self._last_by(subject, just_before(time))
 
     def changes(self) -> tuple[Indices, Floats]:
         changed = differ(self.values[1:], self.values[:-1]) & (self.subject[1:] == self.subject[:-1])
@@ -47,6 +56,9 @@ class Measurements:
     labels: list[str] = field(default_factory=list)  # of a binomial outcome's failure and success, if it is text
     frozen: dict[str, Any] = field(default_factory=dict)  # what its left side learnt, such as a scale()
 
+    def select(self, rows: Any) -> "Measurements":
+        return _select(self, rows)
+
 
 @dataclass(frozen=True)
 class FollowUp:
@@ -61,13 +73,22 @@ class FollowUp:
     can_truncate: NDArray[np.bool_]  # the subject is in the cohort only because it had not happened by `start`
     by_row: dict[str, Column]  # covariates that change between episodes
     by_subject: dict[str, Column]
+    frozen: dict[str, Any] = field(default_factory=dict)  # what its left side learnt, such as the labels of a status
 
     @property
     def end(self) -> Floats:
         return np.fmax(self.time, self.upper)
 
-    def late_entries(self, origin: float) -> Indices:
-        return np.flatnonzero(self.can_truncate & (self.start > max(origin, 0.0)))
+    def late_entries(self, origins: Floats) -> Indices:
+        """The first episodes of those who enter after their origin. `origins` has one for each subject."""
+        return np.flatnonzero(self.can_truncate & later(self.start, np.maximum(origins, 0.0)[self.subject]))
+
+    def on_timescale(self, column: str | None) -> "FollowUp":
+        """With the baseline's clock reading this column at time 0, if the event has such a column."""
+        if column is None:
+            return self
+        values = self.by_row[column] if column in self.by_row else self.by_subject[column][self.subject]
+        return replace(self, zero=-as_numbers(values)[0])
 
     def last(self, values: Floats, n_subjects: int) -> Floats:
         """Each subject's largest value, or -inf."""
@@ -76,10 +97,7 @@ class FollowUp:
         return largest
 
     def select(self, rows: Any) -> "FollowUp":
-        arrays: dict[str, Any] = {
-            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
-        }
-        return replace(self, **arrays, by_row={name: column[rows] for name, column in self.by_row.items()})
+        return _select(self, rows)
 
 
 @dataclass(frozen=True)
@@ -116,8 +134,18 @@ class Cohort:
     markers: dict[str, Measurements]
     events: dict[str, FollowUp]
     notes: list[str] = field(default_factory=list)
-    origin: float = 0.0
+    origin: float | Floats = 0.0  # where the model starts: one time for everyone, or each subject's own entry
     survey: Sample | None = None
+    first_state: Column = None  # each subject's state at entry, in a multi-state model
+
+    @property
+    def origins(self) -> Floats:
+        return np.broadcast_to(self.origin, len(self.ids))
+
+    def note(self, text: str) -> None:
+        """Add to what the printed fit says of the data."""
+        if text not in self.notes:
+            self.notes.append(text)
 
     @property
     def weights(self) -> Floats:
@@ -130,7 +158,16 @@ class Cohort:
         survey = self.survey and replace(
             self.survey, weights=self.survey.weights[subjects], cluster=self.survey.cluster[subjects]
         )
-        return replace(self, ids=self.ids[subjects], markers=markers, events=events, survey=survey)
+        origin = self.origin[subjects] if isinstance(self.origin, np.ndarray) else self.origin
+        first_state = None if self.first_state is None else self.first_state[subjects]
+        return Cohort(self.ids[subjects], markers, events, self.notes, origin, survey, first_state)
+
+
+def _select(record: Rows, rows: Any) -> Rows:
+    arrays: dict[str, Any] = {
+        name: value[rows] for name, value in vars(record).items() if isinstance(value, np.ndarray)
+    }
+    return replace(record, **arrays, by_row={name: column[rows] for name, column in record.by_row.items()})
 
 
 def _among(record: Record, subjects: Indices) -> Record:

@@ -10,7 +10,7 @@ from jointmodels.data.expressions import Evaluator
 from jointmodels.data.records import Floats
 from jointmodels.errors import DataError, counted, first_few
 from jointmodels.spec.outcomes import Longitudinal
-from jointmodels.spec.syntax import Call, Name
+from jointmodels.spec.syntax import Call
 
 MOST_LEVELS = 50
 
@@ -55,10 +55,8 @@ def _levels(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool) -> tup
     return np.array([levels.index(level) for level in seen], dtype=float)[labelled.codes], levels, notes
 
 
-def _trials(marker: Longitudinal, evaluator: Evaluator) -> Floats:
-    if not isinstance(marker.trials, str):
-        return np.full(len(evaluator.subject), float(marker.trials))
-    trials = evaluator.numbers(Name(marker.trials))
+def read_trials(marker: Longitudinal, evaluator: Evaluator) -> Floats:
+    trials = evaluator.numbers(marker.trials_node)
     if (bad := (trials < 0) | (trials != np.round(trials))).any():
         raise evaluator.fail(
             f"the trials {marker.trials} must be whole numbers, but are {quoted_values(trials, bad)}", bad
@@ -78,7 +76,7 @@ def _check_support(marker: Longitudinal, evaluator: Evaluator, response: Floats,
 
 def new_response(marker: Longitudinal, evaluator: Evaluator, fitted: list[str]) -> Response:
     """Of subjects who come after the fit, with its levels or binomial labels."""
-    trials = _trials(marker, evaluator)
+    trials = read_trials(marker, evaluator)
     if not len(evaluator.subject):
         response: Floats = np.empty(0)
     elif fitted:
@@ -91,7 +89,7 @@ def new_response(marker: Longitudinal, evaluator: Evaluator, fitted: list[str]) 
 
 
 def marker_response(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool) -> Response:
-    value, trials = evaluator.value(marker.response), _trials(marker, evaluator)
+    value, trials = evaluator.value(marker.response), read_trials(marker, evaluator)
     levels: list[str] = []
     labels: list[str] = []
     notes: list[str] = []

@@ -32,7 +32,7 @@ class Selection:
         self.notes: list[str] = []
 
     def covariates(self, outcome: Outcome) -> list[str]:
-        return sorted(set(outcome.right.columns) - {self.structure.time})
+        return sorted(set(outcome.covariates) - {self.structure.time})
 
     def evaluator(self, outcome: Outcome, columns: dict[str, Column], subject: Any, rows: Any) -> Evaluator:
         is_every_row = isinstance(rows, np.ndarray) and len(rows) == len(subject)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jointmodels.data.rounding import rounded_quantiles, rounded_span
 from jointmodels.errors import DataError, ModelError
 
 Array = NDArray[Any]
@@ -23,7 +24,7 @@ def b_splines(x: Array, breaks: Any, degree: int = 3, derivative: int = 0) -> Ar
 
 
 def choose_breaks(label: str, x: Array, subject: Array, options: dict[str, Any], natural: bool) -> list[float]:
-    boundary = sorted(options.get("Boundary.knots", [x.min(), x.max()]))
+    boundary = sorted(options.get("Boundary.knots") or rounded_span(x, subject))
     if len(boundary) != 2:
         raise ModelError(f"In {label}: Boundary.knots must be two numbers.")
     without_knots = (1 if natural else options.get("degree", 3)) + options.get("intercept", False)
@@ -35,8 +36,9 @@ def choose_breaks(label: str, x: Array, subject: Array, options: dict[str, Any],
         if "df" in options and n_knots != len(knots):
             raise ModelError(f"In {label}: df and knots disagree; give only one.")
     else:
-        inside = x[(x >= boundary[0]) & (x <= boundary[1])]
-        knots = list(np.quantile(inside if len(inside) else x, np.arange(1, n_knots + 1) / (n_knots + 1)))
+        inside = (x >= boundary[0]) & (x <= boundary[1])
+        inside |= not inside.any()
+        knots = rounded_quantiles(x[inside], subject[inside], np.arange(1, n_knots + 1) / (n_knots + 1))
         # Many visits at baseline put a quantile on the boundary. R moves it an eighth of the way to the next knot.
         for end in boundary:
             if others := [knot for knot in knots if knot != end]:

@@ -28,3 +28,10 @@ def later(first: Any, second: Any) -> NDArray[np.bool_]:
 
 def same_time(first: Any, second: Any) -> NDArray[np.bool_]:
     return np.asarray((first <= just_after(second)) & (second <= just_after(first)))
+
+
+def distinct_times(times: NDArray[Any]) -> NDArray[np.float64]:
+    """In order. Of several that are one time, the one with the fewest digits stands for all."""
+    ordered = np.unique(times)
+    groups = np.split(ordered, np.flatnonzero(later(ordered[1:], ordered[:-1])) + 1)
+    return np.array([min(group.tolist(), key=lambda time: len(repr(time))) for group in groups if len(group)])

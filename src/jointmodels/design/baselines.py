@@ -9,12 +9,16 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from jointmodels.data.records import FollowUp
+from jointmodels.data.rounding import rounded_quantiles
 from jointmodels.data.splines import b_splines
+from jointmodels.data.synopsis import span_at_risk
+from jointmodels.data.times import distinct_times, just_after, later
 from jointmodels.design.matrices import Covariate
 from jointmodels.design.parameters import Combination, Ledger, Link
 from jointmodels.design.pieces import Piece
 from jointmodels.design.quadrature import TimeRule
 from jointmodels.engine.lanes import Floats, Integers
+from jointmodels.errors import DataError
 from jointmodels.spec.outcomes import Event
 
 _EVENTS_A_SEGMENT = 10
@@ -84,8 +88,7 @@ def _weibull(request: Request) -> Weibull:
 
 def _segment(time: Floats, breaks: Floats) -> Integers:
     """Each includes its right end, as an episode does."""
-    # The margin keeps an event at a break on the same side in any unit of time.
-    return np.asarray(np.searchsorted(breaks[1:-1] * (1 + 1e-12), time))
+    return np.asarray(np.searchsorted(just_after(breaks[1:-1]), time))
 
 
 def _basis(time: Floats, breaks: Floats, degree: int) -> Floats:
@@ -131,16 +134,40 @@ class Penalised:
         return np.asarray(np.linalg.solve(np.vander(fractions, increasing=True), np.array(values)).mT)
 
 
+def _own_breaks(event: Event, knots: list[float], begin: float, end: float) -> Floats:
+    """The user may list the ends of follow-up among their knots."""
+    if (outside := later(np.array(knots), end)).any():
+        raise DataError(
+            f"{event.name}: the knot {np.array(knots)[outside][0]:g} is past the end of follow-up, which runs from "
+            f"about {begin:.4g} to {end:.4g} on the baseline's clock."
+        )
+    inside = [knot for knot in knots if later(knot, begin) and later(end, knot)]
+    if len(inside) < (least := 2 if event.baseline == "rw2" else 1):
+        raise DataError(
+            f"{event.name}: the {event.baseline} baseline needs at least {least} of its knots inside the follow-up, "
+            f"which runs from about {begin:.4g} to {end:.4g} on its clock."
+        )
+    return np.array([begin, *inside, end])
+
+
+def _breaks(event: Event, episodes: FollowUp, event_times: Floats) -> Floats:
+    """By default a spline has knots at quantiles of the event times, and a random walk has steps of equal length."""
+    begin, end = span_at_risk(episodes, episodes.zero)
+    if event.knots is not None:
+        return _own_breaks(event, event.knots, begin, end)
+    if event.baseline != "spline":
+        return np.linspace(begin, end, event.intervals + 1)
+    n_segments = int(np.clip(len(event_times) // _EVENTS_A_SEGMENT, *_SEGMENTS))
+    knots = rounded_quantiles(event_times, episodes.subject[episodes.happened], np.arange(1, n_segments) / n_segments)
+    return distinct_times(np.array([begin, *(knot for knot in knots if later(knot, begin) and later(end, knot)), end]))
+
+
 def _penalised(request: Request) -> Penalised:
-    """A spline has knots at quantiles of the event times. A random walk has steps of equal length."""
     event, episodes, ledger, suffix, _ = request
     event_times = ((episodes.time + episodes.end) / 2 - episodes.zero)[episodes.happened]
-    begin, end = (episodes.start - episodes.zero).min(), (episodes.end - episodes.zero).max()
-    degree, order, breaks = 0, 1 if event.baseline == "rw1" else 2, np.linspace(begin, end, event.intervals + 1)
-    if event.baseline == "spline":
-        n_segments = int(np.clip(len(event_times) // _EVENTS_A_SEGMENT, *_SEGMENTS))
-        knots = np.quantile(event_times, np.arange(1, n_segments) / n_segments)
-        degree, breaks = 3, np.unique([begin, *knots[knots < end * (1 - 1e-6)], end])
+    breaks = _breaks(event, episodes, event_times)
+    degree = 3 if event.baseline == "spline" else 0
+    order = 1 if event.baseline == "rw1" else 2
     size = len(breaks) - 1 + degree
     # The trend is what the penalty cannot see. The wiggles are independent under it, and are scaled
     # so that the smoothing SD is the typical departure of a coefficient from the trend.

@@ -4,9 +4,9 @@ import numpy as np
 
 from jointmodels.data.records import FollowUp, Measurements
 from jointmodels.design.baselines import BASELINES, Request
-from jointmodels.design.identification import whitening
+from jointmodels.design.identification import is_independent, whitening
 from jointmodels.design.marker_parts import beta_edges, unit_response
-from jointmodels.design.matrices import Columns, Covariate, Recipe
+from jointmodels.design.matrices import Columns, Covariate, Recipe, factors_of
 from jointmodels.design.parameters import Combination, Ledger, Link
 from jointmodels.design.pieces import Piece
 from jointmodels.design.predictors import Predictor, Stratum
@@ -56,23 +56,60 @@ def locate_marker(predictor: Predictor, marker: Longitudinal, rows: Measurements
     return working
 
 
+def _time_columns(event: Event, columns: Columns, recipes: list[Recipe]) -> dict[Recipe, bool]:
+    """The main effects of time that differ from each other, and whether each is free.
+
+    One that a Weibull's shape already stands for, log(time), is not. It then only centres its interactions.
+    """
+    if not recipes:
+        return {}
+    known, kept = [np.ones(len(columns.points.time))], {}
+    is_weibull = event.baseline == "weibull" and event.is_on_model_clock and columns.points.time.all()
+    own = [np.log(columns.points.time)] if is_weibull else []
+    for recipe, column in zip(recipes, columns.matrix(recipes).T, strict=True):
+        if is_independent(known, column):
+            kept[recipe] = is_independent(own + known, column)
+            own = own if kept[recipe] else []
+            known.append(column)
+    return kept
+
+
+def fixed_columns(structure: Structure, predictor: Predictor) -> tuple[list[Recipe], list[Recipe]]:
+    """An outcome's fixed columns, and apart from them a hazard's main effects of time."""
+    recipes = [recipe for each in predictor.encoder.recipes(predictor.right.fixed) for recipe in each]
+    if not isinstance(predictor.outcome, Event):
+        return recipes, []
+    of_time = [recipe for recipe in recipes if structure.is_time_alone(factors_of(recipe))]
+    return [recipe for recipe in recipes if recipe not in of_time], of_time
+
+
+def _is_hidden(structure: Structure, predictor: Predictor, recipe: Recipe) -> bool:
+    """Whether the summary leaves it out, as a part of an ordinal outcome's cuts or of a smooth baseline."""
+    outcome, term = predictor.outcome, factors_of(recipe)
+    if not isinstance(outcome, Event):
+        return predictor.has_cuts and not term
+    return not outcome.is_parametric and (
+        term in ((), tuple(outcome.right.strata)) or structure.is_in_baseline(outcome, term)
+    )
+
+
 def declare_fixed(
     structure: Structure, predictor: Predictor, columns: Columns, ledger: Ledger, target: Floats | None
 ) -> Floats:
     """Start from least squares on `target`. Returns the map from a column to the coefficients that mimic it."""
-    outcome, right = predictor.outcome, predictor.right
-    hidden: list[Recipe] = [()] * predictor.has_cuts
-    for term, recipes in zip(right.fixed, predictor.encoder.recipes(right.fixed), strict=True):
-        if not (isinstance(outcome, Event) and structure.is_time_alone(term)):
-            predictor.fixed += recipes
-        if isinstance(outcome, Event) and not outcome.is_parametric and term in ((), tuple(right.strata)):
-            hidden += recipes  # they are the levels of smooth baselines
+    outcome, (recipes, of_time) = predictor.outcome, fixed_columns(structure, predictor)
+    is_free = _time_columns(outcome, columns, of_time) if isinstance(outcome, Event) else {}
+    # Time comes first, so that the other terms are centred at each time, whether its own coefficients are free or not.
+    predictor.fixed = [*recipes[:1], *is_free, *recipes[1:]]
     matrix, labels = columns.matrix(predictor.fixed), list(map(predictor.encoder.label, predictor.fixed))
     basis = whitening(outcome.name, "term", matrix, labels)
     projection = (matrix @ basis).T / len(matrix)
     starts = np.zeros(len(labels)) if target is None else projection @ (target - predictor.centre) / predictor.spread
-    kinds = [None if recipe in hidden else "coefficient" for recipe in predictor.fixed]
-    predictor.coefficients, places = ledger.add_linear(outcome.name, labels, kinds, predictor.spread * basis, starts)
+    kinds = [None if _is_hidden(structure, predictor, recipe) else "coefficient" for recipe in predictor.fixed]
+    tied = [place for place, recipe in enumerate(predictor.fixed) if not is_free.get(recipe, True)]
+    predictor.coefficients, places = ledger.add_linear(
+        outcome.name, labels, kinds, predictor.spread * basis, starts, tied
+    )
     predictor.level = places[0] if predictor.fixed[:1] == [()] else None
     for natural, share in zip(predictor.coefficients, basis @ projection.sum(axis=1), strict=True):
         ledger.naturals[natural].offset = predictor.centre * share

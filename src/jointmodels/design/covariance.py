@@ -35,10 +35,10 @@ def _groups(predictor: Predictor) -> list[int]:
     """Fill the predictor's random columns, and number the sets among them that may correlate."""
     groups: list[int] = []
     for random in predictor.right.random:
-        for recipes in predictor.encoder.recipes(random.terms):
-            starts_group = not random.correlated or not groups or random.terms[0] == tuple(f for f, _ in recipes[0])
-            groups += [groups[-1] + starts_group if groups else 0] * len(recipes)
-            predictor.random += recipes
+        recipes = [recipe for columns in predictor.encoder.recipes(random.terms) for recipe in columns]
+        first = groups[-1] + 1 if groups else 0
+        groups += [first] * len(recipes) if random.correlated else range(first, first + len(recipes))
+        predictor.random += recipes
     return groups
 
 

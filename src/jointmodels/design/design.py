@@ -17,6 +17,7 @@ from jointmodels.design.coefficients import (
     locate_marker,
 )
 from jointmodels.design.covariance import Covariance, declare_covariance
+from jointmodels.design.entry_terms import needed_terms
 from jointmodels.design.error_groups import ErrorGroup, correlation_table, declare_errors, joined_part
 from jointmodels.design.hazard_parts import hazard_parts
 from jointmodels.design.identification import check_associations
@@ -33,8 +34,10 @@ from jointmodels.engine.layout import ParameterMap
 from jointmodels.engine.likelihood import Likelihood, expand_parameters
 from jointmodels.engine.workers import Workers
 from jointmodels.errors import ModelError
-from jointmodels.spec.outcomes import Event
+from jointmodels.spec.added_terms import entry_factors, possible_terms
+from jointmodels.spec.outcomes import Event, Outcome
 from jointmodels.spec.structure import Structure
+from jointmodels.spec.terms import Term
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,8 @@ class Design:
 
     def on(self, cohort: Cohort) -> "Design":
         """For other subjects, with the levels, knots, scalings and origin of the fit."""
-        cohort = replace(cohort, origin=self.synopsis.origin)
+        if self.synopsis.origin is not None:
+            cohort = replace(cohort, origin=self.synopsis.origin)
         return replace(self, trajectories=replace(self.trajectories, cohort=cohort))
 
     @property
@@ -113,11 +117,31 @@ def _learn_factors(structure: Structure, cohort: Cohort, predictor: Predictor, p
         predictor.encoder.learn([factor], timed if structure.is_time_alone((factor,)) else points)
 
 
+def _added_terms(structure: Structure, outcome: Outcome, cohort: Cohort) -> list[Term]:
+    if isinstance(outcome, Event):
+        return possible_terms(structure, outcome)
+    terms = needed_terms(structure, outcome, cohort)
+    for term in terms:
+        what = "time of entry" if term[0] == entry_factors(structure.time, outcome)[0] else "state at entry"
+        cohort.note(
+            f"{outcome.name}: those who enter later are survivors, so it has the term {term[0]}, the {what}. "
+            "origin='entry' leaves it out."
+        )
+    return terms
+
+
 def make_design(
     structure: Structure, cohort: Cohort, as_written: Collection[str] = (), placements: Placements | None = None
 ) -> Design:
     """The random effects of the outcomes in `as_written` are scaled, but not orthogonalised."""
-    predictors = {o.name: Predictor(o, Encoder(o.name, structure.time)) for o in structure.outcomes}
+    predictors = {
+        outcome.name: Predictor(
+            outcome, Encoder(outcome.name, structure.time), _added_terms(structure, outcome, cohort)
+        )
+        for outcome in structure.outcomes
+    }
+    for name, episodes in cohort.events.items():
+        predictors[name].encoder.frozen |= episodes.frozen
     for name, rows in cohort.markers.items():
         predictors[name].levels = rows.levels or rows.labels
         predictors[name].encoder.frozen |= rows.frozen

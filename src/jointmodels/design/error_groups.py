@@ -61,8 +61,8 @@ def _declare_group(declared: tuple[str, ...], pairs: list[tuple[str, str]], ledg
 def _note_unseen(cohort: Cohort, counts: dict[tuple[str, str], int]) -> None:
     pairs = first_few(f"{first} and {second} share {counted(n, 'visit')}" for (first, second), n in counts.items())
     note = f"A correlation of errors is estimated only from {LEAST_SHARED_VISITS} shared visits or more: {pairs}."
-    if counts and note not in cohort.notes:
-        cohort.notes.append(note)
+    if counts:
+        cohort.note(note)
 
 
 def declare_errors(structure: Structure, cohort: Cohort, ledger: Ledger) -> list[ErrorGroup]:

@@ -71,7 +71,7 @@ def _part(trajectories: Trajectories, event: Event, groups: list[Nodes], before_
 
 
 def hazard_parts(trajectories: Trajectories, structure: Structure, event: Event) -> list[Part]:
-    episodes, origin = trajectories.cohort.events[event.name], trajectories.cohort.origin
+    episodes, origin = trajectories.cohort.events[event.name], trajectories.cohort.origins
 
     def nodes(which: Indices, lower: Floats, upper: Floats) -> Nodes:
         return hazard_nodes(trajectories, structure, event, which, lower[which], upper[which])
@@ -86,6 +86,6 @@ def hazard_parts(trajectories: Trajectories, structure: Structure, event: Event)
     parts = [_part(trajectories, event, groups)]
     # Without random effects, surviving to entry cancels between the likelihood and its divisor.
     if len(late := episodes.late_entries(origin)) and any(piece.is_random for piece in parts[0].pieces):
-        before = nodes(late, np.full(len(episodes.start), max(origin, 0.0)), episodes.start)
+        before = nodes(late, np.maximum(origin, 0.0)[episodes.subject], episodes.start)
         parts.append(_part(trajectories, event, [before], before_entry=True))
     return parts

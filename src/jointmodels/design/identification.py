@@ -1,5 +1,6 @@
 """Refusing terms that the data cannot tell apart."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -31,6 +32,11 @@ def _first_dependent(triangle: Floats, tolerance: float = _TOLERANCE) -> tuple[i
         weights = solve_triangular(triangle[:j, :j], triangle[:j, j]) if j else np.empty(0)
         return j, np.flatnonzero(np.abs(weights) * norms[:j] > 1e-6 * norms[j]).tolist()
     return None
+
+
+def is_independent(columns: Sequence[Floats], column: Floats) -> bool:
+    """Whether a column adds anything to some others, which are independent."""
+    return _first_dependent(_triangle(np.column_stack([*columns, column]))) is None
 
 
 def whitening(outcome: str, what: str, matrix: Floats, labels: list[str]) -> Floats:

@@ -1,6 +1,6 @@
 """Terms as design columns, with the levels, knots and scalings of the fitted data."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import product
 from math import prod
@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 from jointmodels.data.columns import Column, Indices, is_labels
 from jointmodels.data.expressions import Evaluator
+from jointmodels.data.rounding import names_subjects
+from jointmodels.data.times import distinct_times, just_after, same_time
 from jointmodels.errors import DataError
-from jointmodels.spec.syntax import Node, column_names, is_call
+from jointmodels.spec.syntax import Call, Name, Node, column_names, is_call
 from jointmodels.spec.terms import Term
 
 MOST_COLUMNS = 2_000
@@ -60,15 +62,20 @@ class Points:
     by_row: dict[str, Column]
     by_subject: dict[str, Column]
     elapsed: Array | None = None  # on a baseline hazard's clock
+    are_visits: bool = False
 
     def select(self, rows: Any) -> "Points":
         by_row = {name: column[rows] for name, column in self.by_row.items()}
         elapsed = None if self.elapsed is None else self.elapsed[rows]
-        return Points(self.ids, self.subject[rows], self.time[rows], by_row, self.by_subject, elapsed)
+        return replace(self, subject=self.subject[rows], time=self.time[rows], by_row=by_row, elapsed=elapsed)
 
 
 # One design column: for each factor of its term, the index of that factor's column.
 Recipe: TypeAlias = tuple[tuple[Node, int], ...]
+
+
+def factors_of(recipe: Recipe) -> Term:
+    return tuple(factor for factor, _ in recipe)
 
 
 @dataclass
@@ -80,11 +87,29 @@ class Encoder:
     frozen: dict[str, Any] = field(default_factory=dict)
     levels: dict[Node, list[Any]] = field(default_factory=dict)
     labels: dict[Node, list[str]] = field(default_factory=dict)
+    personal: list[Node] = field(default_factory=list)  # factors whose levels point to single subjects
     reserved: set[str] = field(default_factory=set)  # rows of the summary that are not columns of the data
 
-    def _evaluator(self, factor: Node, points: Points, rows: Any) -> Evaluator:
+    def planned_times(self, factor: Node) -> Array | None:
+        """The times that are the levels of C(time), in order. Any other factor has none."""
+        if not (
+            isinstance(factor, Call) and is_call(factor, "C", "factor") and factor.arguments[0] == Name(self.clock)
+        ):
+            return None
+        return np.sort(np.array(self.levels.get(factor, []), dtype=float))
+
+    def _times(self, factor: Node, points: Points) -> Array:
+        """Between visits, C(time) keeps the level of the last planned time. At a visit it must have one of its own."""
+        if (planned := self.planned_times(factor)) is None:
+            return points.time
+        time = points.time.real
+        planned = planned if len(planned) else distinct_times(time)
+        level = planned[np.maximum(np.searchsorted(planned, just_after(time), side="right") - 1, 0)]
+        return np.where(same_time(time, level), level, time) if points.are_visits else level
+
+    def evaluator(self, factor: Node, points: Points, rows: Any = slice(None)) -> Evaluator:
         subject = points.subject[rows]
-        by_row = points.by_row | {self.clock: points.time}
+        by_row = points.by_row | {self.clock: self._times(factor, points)}
         columns = {
             name: by_row[name][rows] if name in by_row else points.by_subject[name][subject]
             for name in column_names(factor)
@@ -93,7 +118,7 @@ class Encoder:
 
     def learn(self, factors: list[Node], points: Points) -> None:
         for factor in factors:
-            value = self._evaluator(factor, points, slice(None)).value(factor)
+            value = self.evaluator(factor, points).value(factor)
             if is_labels(value):
                 self.levels[factor] = names = list(value.remove_unused_categories().categories)
                 if len(names) < 2:
@@ -103,28 +128,36 @@ class Encoder:
                         f"{self.outcome}: {factor} has {len(names):,} levels, over the limit of {most}. Is it an id, "
                         "a date or free text? Group its values, or remove it."
                     )
+                if names_subjects(value, points.subject):
+                    self.personal.append(factor)
             else:
                 names = list(range(1, value.shape[1] + 1)) if value.ndim > 1 and value.shape[1] > 1 else []
             self.labels[factor] = [f"{factor}[{name}]" for name in names] or [str(factor)]
 
     def recipes(self, terms: tuple[Term, ...]) -> list[list[Recipe]]:
-        """Each term's columns. As in R, a factor drops its first level where the rest of its term is present."""
+        """Each term's columns. As in R, a factor drops its first level where the rest of its term is present.
+
+        Where that rule leaves one column too many, as in `drug:sex` without main effects, the reference cell goes.
+        """
         present, columns, total = [set(term) for term in terms], [], 0
-        has_constant = () in terms
         for place, term in enumerate(terms):
+            earlier = present[:place] + [set()] * (bool(term) and () in terms)
             choices = []
             for factor in term:
-                rest, contrast = set(term) - {factor}, False
-                if factor in self.levels:
-                    contrast = self._is_spanned(rest, present[:place]) if rest else has_constant
-                    has_constant |= not rest
-                choices.append([(factor, i) for i in range(contrast, len(self.labels[factor]))])
+                has_contrasts = factor in self.levels and self._is_spanned(set(term) - {factor}, earlier)
+                choices.append([(factor, i) for i in range(has_contrasts, len(self.labels[factor]))])
             if (total := total + prod(map(len, choices))) > MOST_COLUMNS:
                 raise DataError(
                     f"{self.outcome}: with {':'.join(map(str, term))} the formula has over {MOST_COLUMNS:,} columns."
                 )
-            columns.append([recipe[::-1] for recipe in product(*choices[::-1])])
+            cells = (recipe[::-1] for recipe in product(*choices[::-1]))
+            columns.append([recipe for recipe in cells if not self._is_reference(recipe, earlier)])
         return columns
+
+    def _is_reference(self, recipe: Recipe, earlier: list[set[Node]]) -> bool:
+        """Whether earlier terms stand for this cell: they span what is left once its first levels are taken out."""
+        rest = {factor for factor, index in recipe if index or factor not in self.levels}
+        return len(rest) < len(recipe) and self._is_spanned(rest, earlier)
 
     def _is_spanned(self, rest: set[Node], earlier: list[set[Node]]) -> bool:
         return any(rest <= term and term - rest <= self.levels.keys() for term in earlier)
@@ -140,7 +173,7 @@ class Encoder:
         names = column_names(factor)
         varies = any(name == self.clock or name in points.by_row for name in names)
         rows = slice(None) if varies else np.flatnonzero(np.diff(points.subject, prepend=-1))
-        evaluator = self._evaluator(factor, points, rows)
+        evaluator = self.evaluator(factor, points, rows)
         if not len(points.subject):
             matrix = np.zeros((len(self.labels[factor]), 0))
         elif factor in self.levels:

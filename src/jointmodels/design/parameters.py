@@ -96,18 +96,27 @@ class Ledger:
         return len(self.naturals) - 1
 
     def add_linear(
-        self, outcome: str, terms: list[str], kinds: Sequence[str | None], matrix: Floats, starts: Floats
+        self,
+        outcome: str,
+        terms: list[str],
+        kinds: Sequence[str | None],
+        matrix: Floats,
+        starts: Floats,
+        tied: Sequence[int] = (),
     ) -> tuple[list[int], list[int]]:
-        """Coefficients equal to `matrix` times as many new coordinates. Returns the naturals, and those."""
+        """Coefficients equal to `matrix` times as many new coordinates. Returns the naturals, and those.
+
+        A `tied` term has no coordinate, so its place is -1 and its coefficient follows from the others.
+        """
         places = [
-            self.add_coordinate(outcome, *entry)
-            for entry in zip(terms, ["coefficient"] * len(terms), starts, strict=True)
+            -1 if number in tied else self.add_coordinate(outcome, term, "coefficient", start)
+            for number, (term, start) in enumerate(zip(terms, starts, strict=True))
         ]
         naturals = [
             self.add_natural(outcome, term, kind, Combination(), place)
             for term, kind, place in zip(terms, kinds, places, strict=True)
         ]
-        self.add_links(naturals, matrix, places)
+        self.add_links(naturals, matrix * (np.array(places) >= 0), places)
         return naturals, places
 
     def add_links(self, naturals: list[int], matrix: Floats, places: list[int], partner: int = -1) -> None:

@@ -12,6 +12,7 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.spec.associations import Association
 from jointmodels.spec.outcomes import Longitudinal, Outcome
 from jointmodels.spec.syntax import Name
+from jointmodels.spec.terms import Term
 
 _N_KNOTS = 8
 
@@ -53,6 +54,7 @@ class Stratum(NamedTuple):
 class Predictor:
     outcome: Outcome
     encoder: Encoder
+    added: list[Term] = field(default_factory=list)  # terms that the formula does not list; see `spec.added_terms`
     fixed: list[Recipe] = field(default_factory=list)
     coefficients: list[int] = field(default_factory=list)
     random: list[Recipe] = field(default_factory=list)
@@ -71,7 +73,8 @@ class Predictor:
     edges: tuple[float, float] = (0.0, 1.0)  # on 0 to 1, a beta score at a bound is censored at these
 
     def __post_init__(self) -> None:
-        outcome, self.right, self.category = self.outcome, self.outcome.right, None
+        outcome, self.category = self.outcome, None
+        self.right = outcome.right.with_terms(self.added)
         self.has_cuts = isinstance(outcome, Longitudinal) and outcome.family.name == "ordinal"
         if isinstance(outcome, Longitudinal):
             reserved = [parameter.name for parameter in outcome.family.parameters] + [

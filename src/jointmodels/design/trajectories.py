@@ -1,6 +1,7 @@
 """Each outcome's predictor as pieces, at any subjects and times."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ import pandas as pd
 
 from jointmodels.data.columns import Column, Indices, is_labels, is_truth, label_text
 from jointmodels.data.records import Cohort
+from jointmodels.data.time_copies import copy_key, copy_refusal
+from jointmodels.design.entry_terms import entry_columns
+from jointmodels.design.kinks import kinks
 from jointmodels.design.matrices import Columns, Covariate, Points
 from jointmodels.design.pieces import Curve, Piece
 from jointmodels.design.predictors import Linked, Predictor
@@ -15,9 +19,8 @@ from jointmodels.design.quadrature import Roughness, TimeRule, interval_nodes
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError, suggestion
 from jointmodels.spec.associations import Association
-from jointmodels.spec.functions import constant_value
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
-from jointmodels.spec.syntax import COMPARISONS, Name, Node, is_call, walk
+from jointmodels.spec.syntax import Call, column_names
 
 # A power of two, so that dividing by it is exact.
 _IMAGINARY_STEP = 2.0**-70
@@ -40,18 +43,6 @@ def _held(marker: Longitudinal, name: str, observed: Column, n: int) -> Column:
     return pd.Categorical.from_codes(np.full(n, levels.index(value)), observed.categories)
 
 
-def _kinks(factor: Node, clock: str, frozen: dict[str, list[float]]) -> list[float]:
-    """Times at which a factor jumps or bends: the knots of splines, and constants that time is compared with."""
-    kinks: list[float] = []
-    for node in walk(factor):
-        arguments: tuple[Node, ...] = getattr(node, "arguments", ())
-        if is_call(node, "ns", "bs") and arguments[0] == Name(clock):
-            kinks += frozen[str(node)]
-        elif is_call(node, "pmin", "pmax", "-", *COMPARISONS) and Name(clock) in arguments:
-            kinks += [value for value in map(constant_value, arguments) if isinstance(value, float)]
-    return kinks
-
-
 def _is_zero(piece: Piece) -> bool:
     return piece.covariate.by_row is not None and not piece.covariate.by_row.any()
 
@@ -71,11 +62,26 @@ class Trajectories:
     cohort: Cohort
     time_level: int = 0  # of the rule for areas
 
+    def by_subject(self, marker: Longitudinal) -> dict[str, Column]:
+        """A marker's covariates that have one value for each subject, with those of its terms in entry."""
+        predictor, own = self.predictors[marker.name], self.cohort.markers[marker.name].by_subject
+        return entry_columns(predictor.encoder.clock, marker, self.cohort) | own if predictor.added else own
+
+    def refusal_between_visits(self, marker: Longitudinal) -> str | None:
+        """Why the marker cannot be evaluated away from its visits, if it has a column that was computed from time."""
+        encoder = self.predictors[marker.name].encoder
+        for name in marker.covariates:
+            if expression := encoder.frozen.get(copy_key(name)):
+                return copy_refusal(marker.name, name, expression, encoder.clock)
+        return None
+
     def marker_points(self, marker: Longitudinal, subject: Indices, time: Any) -> Points:
+        if refusal := self.refusal_between_visits(marker):
+            raise ModelError(refusal)
         rows = self.cohort.markers[marker.name]
         by_row = {name: history.at(subject, time.real) for name, history in rows.histories.items()}
         by_row |= {name: _held(marker, name, rows.by_row[name], len(subject)) for name in marker.hold}
-        return Points(self.cohort.ids, subject, time, by_row, rows.by_subject)
+        return Points(self.cohort.ids, subject, time, by_row, self.by_subject(marker))
 
     def event_points(self, event: Event, episode: Indices, elapsed: Floats) -> Points:
         """`elapsed` is on the baseline hazard's clock."""
@@ -91,7 +97,7 @@ class Trajectories:
             episodes = self.cohort.events[outcome.name]
             return self.event_points(outcome, np.arange(len(episodes.subject)), episodes.end - episodes.zero)
         rows = self.cohort.markers[outcome.name]
-        return Points(self.cohort.ids, rows.subject, rows.time, rows.by_row, rows.by_subject)
+        return Points(self.cohort.ids, rows.subject, rows.time, rows.by_row, self.by_subject(outcome), are_visits=True)
 
     def _at_levels(self, predictor: Predictor, points: Points, levels: Indices) -> Points:
         assert predictor.category is not None
@@ -179,7 +185,7 @@ class Trajectories:
         return functions
 
     def _term(self, association: Association, component: int, points: Points) -> list[Piece]:
-        source, kind, origin = self.predictors[association.source], association.kind, self.cohort.origin
+        source, kind = self.predictors[association.source], association.kind
         if kind == "ranef":
             return source.effect_pieces(component, Covariate())
         if kind == "intercept":
@@ -187,8 +193,9 @@ class Trajectories:
             return [Piece(Covariate(), (source.coefficients[0],)), *random]
         assert isinstance(source.outcome, Longitudinal)
         subject, time = points.subject, points.time
+        origin = self.cohort.origins[subject]
         if kind == "baseline":
-            time = np.full(len(subject), origin)
+            time = origin
         elif association.lag:
             time = np.where(time.real - association.lag < origin, origin, time - association.lag)
         if kind in ("area", "average"):
@@ -214,11 +221,9 @@ class Trajectories:
         ]
 
     def _integral(self, association: Association, subject: Indices, time: Floats) -> list[Piece]:
-        source, origin = self.predictors[association.source], self.cohort.origin
+        source, origin = self.predictors[association.source], self.cohort.origins[subject]
         assert isinstance(source.outcome, Longitudinal)
-        begin = (
-            np.full(len(time), origin) if association.window is None else np.maximum(time - association.window, origin)
-        )
+        begin = origin if association.window is None else np.maximum(time - association.window, origin)
         begin = np.where(time < origin, origin, begin)
         # Over no time at all, the average is the value.
         lower = np.minimum(begin, time)
@@ -236,13 +241,30 @@ class Trajectories:
         ]
         return pieces if association.kind == "average" else [piece.times(Covariate(time - begin)) for piece in pieces]
 
+    def _covariate_points(self, outcome: Outcome) -> Points:
+        """Each subject, once for each set of values that the outcome's covariates take."""
+        if isinstance(outcome, Event):
+            episodes = self.cohort.events[outcome.name]
+            return self.event_points(outcome, np.arange(len(episodes.subject)), np.zeros(len(episodes.subject)))
+        histories = self.cohort.markers[outcome.name].histories.values()
+        subject = reduce(np.intersect1d, (each.subject for each in histories), np.arange(len(self.cohort.ids)))
+        time = np.zeros(len(subject))
+        for history in histories:
+            rows = np.isin(history.subject, subject)
+            subject, time = np.append(subject, history.subject[rows]), np.append(time, history.time[rows])
+        return self.marker_points(outcome, subject, time)
+
     def roughness(self, predictor: Predictor) -> Roughness:
         """Where its predictor jumps or bends in time, a baseline hazard and episodes aside."""
-        encoder, origin, rows = predictor.encoder, self.cohort.origin, self.cohort.markers.get(predictor.outcome.name)
-        kinks = [kink for factor in predictor.right.factors for kink in _kinks(factor, encoder.clock, encoder.frozen)]
+        encoder, rows = predictor.encoder, self.cohort.markers.get(predictor.outcome.name)
         found = [Roughness(np.empty(0), *history.changes()) for history in (rows.histories.values() if rows else ())]
+        timed = [f for f in predictor.right.factors if isinstance(f, Call) and encoder.clock in column_names(f)]
+        if timed:
+            points = self._covariate_points(predictor.outcome)
+            found += [each for factor in timed for each in kinks(encoder, factor, points)]
         for association in (each for each in predictor.right.associations if not each.is_constant):
             for delay in {association.lag, association.lag + (association.window or 0.0)}:
                 found.append(self.roughness(self.predictors[association.source]).delayed(delay))
-                kinks += [origin + delay] * (delay > 0)
-        return Roughness(np.array(kinks)).joined(*found)
+                if delay:
+                    found.append(Roughness(np.empty(0), np.arange(len(self.cohort.ids)), self.cohort.origins + delay))
+        return Roughness().joined(*found)

@@ -30,7 +30,7 @@ class Stated(Fit):
     ) -> None:
         self._values, self._baselines = parameter_values(parameters), baselines
         self._plan = visits, subjects, censoring
-        study = plan_study(structure, *self._plan, stated_levels(structure, self._values), structure.origin)
+        study = plan_study(structure, *self._plan, stated_levels(structure, self._values))
         design, findings = stated_findings(study, self._values, baselines)
         super().__init__(design, findings, PriorChoices(), DataRules(), Workers(available_cores()), None)
 

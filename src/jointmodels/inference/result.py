@@ -8,12 +8,13 @@ import numpy as np
 from jointmodels.design.design import Design
 from jointmodels.design.priors import Priors
 from jointmodels.engine.lanes import Floats
-from jointmodels.errors import first_few
+from jointmodels.errors import counted, first_few
 from jointmodels.inference.estimates import Estimates
 from jointmodels.inference.mixture import Mixture
 from jointmodels.inference.mode import Mode
 
 _MOST_INTEGRAL_ERROR = 0.25  # in SDs
+_LEAST_ENTRY_CHANCE, _UNLIKELY_SHARE = 1e-3, 0.01  # Only this share of the subjects may have had less.
 _LEAST_SD, _LEAST_SHARE = 0.02, 0.1  # of the outcome's spread, and of the effect's own SD
 
 
@@ -84,13 +85,33 @@ def integral_problems(design: Design, over: str, error: Floats) -> list[str]:
     return [f"the integral over {over} is too rough for {names}"] if names else []
 
 
+def _entry_problems(mode: Mode) -> list[str]:
+    """Everyone in the data did live to enter. If by the model they hardly could have, it reaches back too far."""
+    likelihood = mode.target.likelihood
+    if likelihood.layout.stride == 1:
+        return []
+    scores = np.zeros((len(mode.target.frames), 1 + len(mode.model.theta), 16))
+    likelihood._integrate(
+        mode.model.theta[None], mode.target.frames, likelihood.rule(mode.target.level), scores, scores[:0, :0].copy()
+    )
+    block, lane = np.divmod(likelihood.places, 16)
+    chances = np.exp(-scores[block + 1, 0, lane])
+    if np.quantile(chances, _UNLIKELY_SHARE) >= _LEAST_ENTRY_CHANCE:
+        return []
+    return [
+        f"the correction for delayed entry gives {counted(int((chances < _LEAST_ENTRY_CHANCE).sum()), 'subject')} under "
+        f"1 chance in {1 / _LEAST_ENTRY_CHANCE:,.0f} of living to enter, so the model does not hold back to the origin. "
+        "Leave origin= out"
+    ]
+
+
 def mode_problems(design: Design, mode: Mode) -> list[str]:
     problems = []
     if not mode.is_peak:
         unsettled = np.abs(mode.model.step) / mode.model.sd if mode.model.decrement > 1e-3 else mode.model.sd
         problems.append(f"no peak was found; weakest: {name_worst(design, unsettled, 0.5 * unsettled.max())}")
     problems += integral_problems(design, "the random effects", mode.integration_error)
-    return problems + integral_problems(design, "time", mode.time_error)
+    return problems + integral_problems(design, "time", mode.time_error) + _entry_problems(mode)
 
 
 def mode_diagnostics(mode: Mode) -> dict[str, Any]:

@@ -38,6 +38,10 @@ class Association:
         return self.kind not in ("ranef", "intercept")
 
     @property
+    def uses_origin(self) -> bool:
+        return bool(self.lag) or self.kind in ("area", "average", "baseline")
+
+    @property
     def is_constant(self) -> bool:
         return self.kind in ("ranef", "intercept", "baseline")
 

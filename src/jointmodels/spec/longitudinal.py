@@ -9,7 +9,7 @@ from jointmodels.errors import ModelError, require_choice
 from jointmodels.spec.arguments import checked_name, is_number, outcome_name, refuse_unknown
 from jointmodels.spec.families import FAMILIES
 from jointmodels.spec.functions import check_expression
-from jointmodels.spec.syntax import column_names, is_call, parse_formula, plain_name, walk
+from jointmodels.spec.syntax import Call, Constant, Name, Node, column_names, is_call, parse_formula, plain_name, walk
 from jointmodels.spec.terms import right_side
 
 
@@ -17,7 +17,8 @@ class Longitudinal:
     """A repeated outcome, such as `Longitudinal("log(bili) ~ year + (1 + year | id)")`.
 
     `name` defaults to the column on the left. `bounds` is the range of a beta score, and `limits` are detection
-    limits. `trials` is a number or a column. `levels` orders an ordinal or categorical outcome's labels. `hold`
+    limits. `trials` is a number or a column, unless the left side is `cbind(successes, failures)`.
+    `levels` orders an ordinal or categorical outcome's labels. `hold`
     fixes visit-level covariates wherever another outcome needs this one between visits.
     """
 
@@ -46,6 +47,9 @@ class Longitudinal:
         self.response, right = parse_formula(formula)
         if is_call(self.response, "Surv", "Interval", "Transition"):
             raise ModelError(f"{self.response} is an event: use Event(...), not Longitudinal(...).")
+        self.failures: Node | None = None
+        if isinstance(self.response, Call) and self.response.function == "cbind":
+            self.response, self.failures = self._successes_and_failures(self.response, trials)
         check_expression(self.response)
         self.right = right_side(right)
         self.response_columns = column_names(self.response)
@@ -56,8 +60,17 @@ class Longitudinal:
         self.name = outcome_name(self.response_columns[0] if name is None else name)
         self._check_right_side()
         self.bounds, self.limits = self._checked_bounds(bounds), self._checked_limits(limits)
-        self.trials, self.levels = self._checked_trials(trials), self._checked_levels(levels)
+        self.trials_node = self._checked_trials(trials)
+        self.trial_columns = column_names(self.trials_node)
+        # This is a number if every row has the same, and otherwise the text of what gives each row's.
+        self.trials = int(self.trials_node.value) if isinstance(self.trials_node, Constant) else str(self.trials_node)
+        self.levels = self._checked_levels(levels)
         self.hold = self._checked_hold({} if hold is None else hold)
+
+    @property
+    def covariates(self) -> list[str]:
+        """The columns that its predictor reads."""
+        return self.right.columns
 
     @property
     def response_range(self) -> tuple[float, float]:
@@ -101,17 +114,34 @@ class Longitudinal:
                 return -inf if low <= 0 and self.link == "log" else float(low), float(high)
         raise ModelError(f"{self.name}: limits must be (low, high), each a number or None, not {limits!r}.")
 
-    def _checked_trials(self, trials: Any) -> int | str:
+    def _successes_and_failures(self, pair: Call, trials: Any) -> tuple[Node, Node]:
+        if not self.family.takes_trials:
+            raise ModelError(f"{pair} counts successes and failures, so it needs family='binomial' or 'betabinomial'.")
+        if len(pair.arguments) != 2 or pair.keywords or trials is not None:
+            raise ModelError(f"{pair} must be cbind(successes, failures), and then takes no trials=.")
+        check_expression(pair.arguments[1])
+        return pair.arguments[0], pair.arguments[1]
+
+    def _checked_trials(self, trials: Any) -> Node:
+        match self.failures:
+            case None:
+                pass
+            case Call("-", (Name() as total, successes)) if successes == self.response:
+                return total
+            case Call("-", (Constant(float(count)), successes)) if successes == self.response and count.is_integer():
+                trials = int(count)
+            case failures:
+                return Call("+", (self.response, failures))
         if trials is None:
             if self.family.name == "betabinomial":
                 raise ModelError(f"{self.name}: the betabinomial family needs trials=, a number or a column.")
-            return 1
+            return Constant(1.0)
         self._require_family("trials", self.family.takes_trials, "the binomial and betabinomial families")
         if isinstance(trials, Integral) and not isinstance(trials, bool) and int(trials) >= 1:
-            return int(trials)
+            return Constant(float(trials))
         if trials == str(self.response):
             raise ModelError(f"{self.name}: the outcome cannot be its own number of trials.")
-        return checked_name(f"{self.name}: trials, unless a whole number above zero,", trials)
+        return Name(checked_name(f"{self.name}: trials, unless a whole number above zero,", trials))
 
     def _checked_levels(self, levels: Any) -> list[Any] | None:
         if levels is None:

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from math import inf
@@ -15,7 +14,7 @@ from jointmodels.spec.associations import Association
 from jointmodels.spec.calendar import check_calendar
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
 from jointmodels.spec.syntax import as_typed, column_names
-from jointmodels.spec.terms import Term, distinct_terms, term_label
+from jointmodels.spec.terms import Term, term_label
 
 _CALCULUS = ("slope", "acceleration", "area", "average")
 
@@ -26,7 +25,7 @@ class Structure:
     id: str
     time: str
     blocks: tuple[tuple[str, ...], ...]  # the outcomes whose random effects share a covariance
-    origin: float | None = None
+    origin: float | str | None = None
     errors: str = "auto"
     zero: str | None = None  # the column of dates that other dates count from
     unit: str | None = None  # what dates and durations are counted in
@@ -113,6 +112,15 @@ class Structure:
     def is_time_alone(self, term: Term) -> bool:
         return column_names(*term) == [self.time]
 
+    def is_in_baseline(self, event: Event, term: Term) -> bool:
+        """Whether a term is a function of the baseline hazard's own clock, and so a part of that baseline."""
+        return event.is_on_model_clock and self.is_time_alone(term)
+
+    @property
+    def has_common_origin(self) -> bool:
+        """Whether the user asked for one start, with the correction for selection since then."""
+        return self.origin not in (None, "entry")
+
 
 def _check_outcome(structure: Structure, outcome: Outcome, marker_names: list[str]) -> None:
     for group in outcome.right.random:
@@ -169,6 +177,11 @@ def _check_event(structure: Structure, event: Event) -> None:
         raise ModelError(f"{event.response} is declared more than once.")
     if structure.time in column_names(*event.right.strata):
         raise ModelError(f"{event.name}: {event.right.strata[0]} cannot use the running clock.")
+    if event.timescale in (structure.time, structure.id, *event.response_columns):
+        raise ModelError(
+            f"{event.name}: timescale must name a column that holds each subject's value at {structure.time} 0, "
+            f"such as their age then, not {event.timescale!r}."
+        )
     outcome_columns = column_names(*(event.left[role] for role in ("event", "right") if role in event.left))
     outcome_columns += column_names(*(event.left[role] for role in ("stop", "left") if role in event.left))[:1]
     for column in set(event.response_columns) & set(event.right.columns) - {structure.time}:
@@ -179,21 +192,12 @@ def _check_event(structure: Structure, event: Event) -> None:
             )
     interactions = [term for term in event.right.fixed if not structure.is_time_alone(term)]
     interactions += [term for association in event.right.associations for term in association.weights]
-    for term in filter(structure.is_time_alone, event.right.fixed):
-        if not any(set(term) <= set(other) for other in interactions):
+    for term in event.right.fixed:
+        if structure.is_in_baseline(event, term) and not any(set(term) <= set(other) for other in interactions):
             raise ModelError(
                 f"{event.name}: {term_label(term)} depends on the running clock alone, so the baseline hazard "
                 "absorbs it. Remove it, or let it interact with a covariate or an association."
             )
-
-
-def _with_time_margins(event: Event, time: str) -> Event:
-    """The baseline stands in for `year` in `drug:year`. Listing that margin gives `drug` its contrasts."""
-    fixed = event.right.fixed
-    margins = [tuple(factor for factor in term if column_names(factor) == [time]) for term in fixed]
-    event = copy(event)
-    event.right = replace(event.right, fixed=tuple(sorted(distinct_terms([*fixed, *margins]), key=len)))
-    return event
 
 
 def _blocks(outcomes: Sequence[Outcome], correlate: Any) -> list[list[str]]:
@@ -230,8 +234,10 @@ def make_structure(
 ) -> Structure:
     check_calendar(zero, unit)
     require_choice("setting of errors=:", errors, ("auto", "independent"))
-    if origin is not None and not is_number(origin):
-        raise ModelError(f"origin must be a number on the model's clock, not {origin!r}.")
+    if is_number(origin):
+        origin = float(origin)
+    elif not isinstance(origin, str | None) or origin not in (None, "entry", "earliest"):
+        raise ModelError(f"origin must be a number on the model's clock, 'entry' or 'earliest', not {origin!r}.")
     if not outcomes:
         raise ModelError("A model needs at least one Longitudinal or Event outcome.")
     for outcome in outcomes:
@@ -243,17 +249,8 @@ def make_structure(
     markers = [outcome for outcome in outcomes if isinstance(outcome, Longitudinal)]
     blocks = tuple(map(tuple, _blocks(outcomes, correlate)))
     id, time = checked_name("id", id), checked_name("time", time)
-    outcomes = [_with_time_margins(outcome, time) if isinstance(outcome, Event) else outcome for outcome in outcomes]
-    structure = Structure(
-        tuple(outcomes),
-        id,
-        time,
-        blocks,
-        None if origin is None else float(origin),
-        errors,
-        zero and checked_name("zero", zero),
-        unit,
-    )
+    zero = None if zero is None else checked_name("zero", zero)
+    structure = Structure(tuple(outcomes), id, time, blocks, origin, errors, zero, unit)
     if structure.id == structure.time:
         raise ModelError(f"id and time must be different columns, but both are {id!r}.")
     for outcome in outcomes:

@@ -44,6 +44,9 @@ class RightSide:
     def strata(self) -> list[Node]:
         return [factor for factor in self.factors if is_call(factor, "strata")]
 
+    def with_terms(self, added: list[Term]) -> "RightSide":
+        return replace(self, fixed=tuple(sorted(distinct_terms([*self.fixed, *added]), key=len)))
+
     def for_each_level(self, factor: Node) -> "RightSide":
         """With every coefficient and random effect repeated for each level of a factor."""
 

@@ -29,19 +29,39 @@ _GRID = [LOG_SD_GRID[0], LOG_SD_GRID[-1]]
 
 def write_synopsis(synopsis: Synopsis) -> dict[str, Any]:
     outcomes = {
-        name: {"count": each.size, "subjects": each.n_subjects, "times": each.times, "elapsed": each.elapsed}
+        name: {
+            "count": each.size,
+            "subjects": each.n_subjects,
+            "times": each.times,
+            "elapsed": each.elapsed,
+            "ranges": each.ranges,
+        }
         for name, each in synopsis.extents.items()
     }
-    return {"subjects": synopsis.n_subjects, "origin": synopsis.origin, "notes": synopsis.notes, "outcomes": outcomes}
+    return {
+        "subjects": synopsis.n_subjects,
+        "origin": synopsis.origin,
+        "longest": synopsis.longest,
+        "notes": synopsis.notes,
+        "outcomes": outcomes,
+    }
+
+
+def _read_extent(entry: Entry) -> Extent:
+    ranges = {name: span.span() for name, span in entry["ranges"].members().items()}
+    return Extent(
+        entry["count"].whole(), entry["subjects"].whole(), entry["times"].span(), entry["elapsed"].span(), ranges
+    )
 
 
 def read_synopsis(entry: Entry, outcomes: list[str]) -> Synopsis:
-    saved = {name: entry["outcomes"][name] for name in outcomes}
-    extents = {
-        name: Extent(each["count"].whole(), each["subjects"].whole(), each["times"].span(), each["elapsed"].span())
-        for name, each in saved.items()
-    }
-    return Synopsis(entry["subjects"].whole(), entry["origin"].number(), entry["notes"].texts(), extents)
+    return Synopsis(
+        entry["subjects"].whole(),
+        None if entry["origin"].is_null else entry["origin"].number(),
+        entry["longest"].number(),
+        entry["notes"].texts(),
+        {name: _read_extent(entry["outcomes"][name]) for name in outcomes},
+    )
 
 
 def _write_estimates(estimates: Estimates) -> dict[str, Any]:

@@ -9,7 +9,19 @@ def _add(entry: Entry, **defaults: object) -> None:
 
 
 def _from_version_1(document: Entry) -> None:
-    _add(document["model"], zero=None, unit=None)
+    model, data = document["model"], document["data"]
+    _add(model, zero=None, unit=None)
+    if model["origin"].is_null:
+        _add(model, origin="earliest")
+    ends = []
+    for outcome in model["outcomes"].each():
+        extent = data["outcomes"][outcome["name"].text()]
+        _add(extent, ranges={})
+        if outcome["type"].value == "event":
+            _add(outcome, knots=None, timescale=None)
+            ends.append(extent["times"].span()[1] - data["origin"].number())
+    _add(data, longest=max(ends, default=0.0))
+    _add(document["rules"], duplicates="error")
     for predictor in document["predictors"].each():
         _add(predictor, labels={}, typical={})
 

@@ -6,9 +6,11 @@ import numpy as np
 
 from jointmodels.data.responses import MOST_LEVELS
 from jointmodels.design.baselines import Baseline, Exponential, Penalised, Weibull
+from jointmodels.design.coefficients import fixed_columns
 from jointmodels.design.matrices import Covariate, Encoder, Recipe
 from jointmodels.design.pieces import Piece
 from jointmodels.design.predictors import Linked, Placement, Predictor, Stratum
+from jointmodels.spec.added_terms import possible_terms
 from jointmodels.spec.associations import Association
 from jointmodels.spec.event import MOST_INTERVALS
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
@@ -81,9 +83,11 @@ def _columns(entry: Entry, encoder: Encoder, *term_lists: tuple[Term, ...]) -> l
 
 
 def _read_fixed(entry: Entry, structure: Structure, predictor: Predictor, n_naturals: int) -> None:
-    terms, is_event = predictor.right.fixed, isinstance(predictor.outcome, Event)
-    for term, recipes in zip(terms, predictor.encoder.recipes(terms), strict=True):
-        predictor.fixed += [] if is_event and structure.is_time_alone(term) else recipes
+    """The file lists those of a hazard's main effects of time that the fit needed."""
+    recipes, of_time = fixed_columns(structure, predictor)
+    listed = [column["column"].text() for column in entry.each()]
+    of_time = [recipe for recipe in of_time if predictor.encoder.label(recipe) in listed]
+    predictor.fixed = [*recipes[:1], *of_time, *recipes[1:]]
     columns = entry.named("column", list(map(predictor.encoder.label, predictor.fixed)))
     predictor.coefficients = [column["parameter"].whole(n_naturals) for column in columns]
 
@@ -126,7 +130,9 @@ def _read_strata(entry: Entry, predictor: Predictor, event: Event, n_naturals: i
 
 
 def _read_outcome(entry: Entry, structure: Structure, outcome: Outcome, n_theta: int, n_naturals: int) -> Predictor:
-    predictor = Predictor(outcome, Encoder(outcome.name, structure.time))
+    factors = {factor["expression"].text() for factor in entry["factors"].each()}
+    added = [term for term in possible_terms(structure, outcome) if set(map(str, term)) <= factors]
+    predictor = Predictor(outcome, Encoder(outcome.name, structure.time), added)
     read_encoding(entry, predictor)
     _read_fixed(entry["fixed"], structure, predictor, n_naturals)
     predictor.random = _columns(entry["random"], predictor.encoder, *(each.terms for each in predictor.right.random))

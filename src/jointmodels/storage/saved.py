@@ -19,7 +19,6 @@ from jointmodels.inference.result import Findings
 from jointmodels.spec.priors import PriorChoices
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.survey import Survey
-from jointmodels.spec.syntax import column_names
 from jointmodels.storage import parameters, specification
 from jointmodels.storage.container import from_file, to_bytes
 from jointmodels.storage.entries import Entry, Invalid
@@ -70,7 +69,7 @@ def _read_design(document: Entry) -> Design:
     ledger.reported = parameters.read_rows(rows, ledger, list(predictors), len(covariance.names))
     synopsis = read_synopsis(document["data"], [*structure.markers, *structure.events])
     survey = specification.read_survey(document["design"]) if "design" in document.value else None
-    trajectories = Trajectories(predictors, _nobody(structure, predictors, synopsis.origin, survey))
+    trajectories = Trajectories(predictors, _nobody(structure, predictors, synopsis.origin or 0.0, survey))
     errors = parameters.read_error_groups(document["errors"], structure, ledger)
     return Design(structure, trajectories, ledger, covariance, synopsis, errors)
 
@@ -93,10 +92,13 @@ def _checked_path(path: Any) -> Path:
 
 
 def _refuse_ids(design: Design) -> None:
+    """A factor whose levels are mostly single subjects' is a list of ids or names, whatever its column is called."""
     for name, predictor in design.predictors.items():
-        for factor, levels in predictor.encoder.levels.items():
-            if column_names(factor) == [design.structure.id] and len(levels) > 2:
-                raise ModelError(f"{name}: the levels of {factor} are subjects, and a saved fit holds nobody's id.")
+        for factor in predictor.encoder.personal:
+            raise ModelError(
+                f"{name}: most levels of {factor} belong to one or two subjects, and a saved fit holds nobody's id or "
+                "name. Group the levels, or keep the fit in memory."
+            )
 
 
 def write_fit(path: Any, fit: SavedFit) -> None:

@@ -13,26 +13,24 @@ from jointmodels.storage.entries import Entry
 
 _ARGUMENTS = {
     "longitudinal": ("formula", "name", "family", "link", "bounds", "limits", "trials", "levels", "hold"),
-    "event": ("formula", "name", "baseline", "kind", "clock", "intervals"),
+    "event": ("formula", "name", "baseline", "kind", "clock", "intervals", "knots", "timescale"),
 }
 
 
 def _write_outcome(outcome: Outcome) -> dict[str, Any]:
     """An argument that does not apply is null."""
-    shared = {"formula": outcome.formula, "name": outcome.name}
     if isinstance(outcome, Event):
-        intervals = outcome.intervals if outcome.baseline in ("rw1", "rw2") else None
-        options = {"baseline": outcome.baseline, "kind": outcome.kind, "clock": outcome.clock, "intervals": intervals}
-        return {"type": "event", **shared, **options}
+        return {"type": "event", **outcome.arguments}
     limits = [limit if isfinite(limit) else None for limit in outcome.limits]
     return {
         "type": "longitudinal",
-        **shared,
+        "formula": outcome.formula,
+        "name": outcome.name,
         "family": outcome.family.name,
         "link": outcome.link,
         "bounds": outcome.bounds if outcome.family.name == "beta" else None,
         "limits": None if limits == [None, None] else limits,
-        "trials": outcome.trials if outcome.family.takes_trials else None,
+        "trials": outcome.trials if outcome.family.takes_trials and outcome.failures is None else None,
         "levels": outcome.levels,
         "hold": outcome.hold,
     }
@@ -62,7 +60,7 @@ def read_structure(entry: Entry) -> Structure:
         entry["id"].text(),
         entry["time"].text(),
         [block.texts() for block in entry["correlate"].each()],
-        None if entry["origin"].is_null else entry["origin"].number(),
+        entry["origin"].value,
         entry["errors"].text(),
         entry["zero"].value,
         entry["unit"].value,
@@ -99,8 +97,15 @@ def read_survey(entry: Entry) -> Survey:
 
 
 def write_rules(rules: DataRules) -> dict[str, Any]:
-    return {"missing": rules.missing, "after_event": rules.after_event, "check_units": rules.check_units}
+    return {
+        "missing": rules.missing,
+        "after_event": rules.after_event,
+        "check_units": rules.check_units,
+        "duplicates": rules.duplicates,
+    }
 
 
 def read_rules(entry: Entry) -> DataRules:
-    return DataRules(entry["missing"].text(), entry["after_event"].text(), entry["check_units"].flag())
+    return DataRules(
+        entry["missing"].text(), entry["after_event"].text(), entry["check_units"].flag(), entry["duplicates"].text()
+    )

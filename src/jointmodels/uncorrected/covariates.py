@@ -4,25 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from jointmodels.data.entry import earliest
 from jointmodels.data.episodes import Flags
 from jointmodels.data.expressions import name_ids
-from jointmodels.data.records import Cohort, Floats, FollowUp, History
-from jointmodels.data.times import later
+from jointmodels.data.records import Cohort, FollowUp, History
+from jointmodels.data.times import just_after, just_before, later
 from jointmodels.errors import DataError, counted
 from jointmodels.spec.associations import Association
 from jointmodels.spec.structure import Structure
 from jointmodels.uncorrected.formulas import stand_ins
 from jointmodels.uncorrected.measured import Order, face_values, observed_term
 
-_ROUNDING = 1e-6  # of a time that was converted or saved
 _STANDS_IN = {"mean": "mean measurement", "first": "first measurement", "last": "last measurement, carried forward,"}
-
-
-def _by_subject(history: History, values: Floats, n: int) -> Floats:
-    """The least, or NaN."""
-    least = np.full(n, np.nan)
-    np.fmin.at(least, history.subject, values)
-    return least
 
 
 def _split(episodes: FollowUp, columns: dict[str, History], n: int) -> FollowUp:
@@ -30,14 +23,16 @@ def _split(episodes: FollowUp, columns: dict[str, History], n: int) -> FollowUp:
     # Complex numbers sort by their real part and then their imaginary part.
     cuts = np.unique(np.concatenate([each.subject + 1j * each.time for each in columns.values()]))
     # An event known only to follow `time` does follow a measurement made then.
-    reach = episodes.time * np.where(np.isnan(episodes.upper), 1 - _ROUNDING, 1 + _ROUNDING)
-    first, end = (np.searchsorted(cuts, episodes.subject + 1j * time, "right") for time in (episodes.start, reach))
+    reach = np.where(np.isnan(episodes.upper), just_before(episodes.time), just_after(episodes.time))
+    first, end = (
+        np.searchsorted(cuts, episodes.subject + 1j * time, "right") for time in (just_after(episodes.start), reach)
+    )
     counts = np.maximum(end - first, 0) + 1
     whole = np.repeat(np.arange(len(counts)), counts)
     rank, pieces = np.arange(len(whole)) - (np.cumsum(counts) - counts)[whole], episodes.select(whole)
     since, is_last = np.where(rank > 0, cuts.imag[first[whole] + rank - 1], pieces.start), rank == counts[whole] - 1
     start = np.minimum(since, pieces.time)
-    entry = np.max([_by_subject(each, each.time, n) for each in columns.values()], axis=0)
+    entry = np.max([earliest(each.subject, each.time, n) for each in columns.values()], axis=0)
     is_known = ~later(entry[pieces.subject], since)
     return replace(
         pieces,
@@ -111,7 +106,7 @@ def uncorrected_cohort(
         if using == "last" and columns:
             events[name] = _carried_forward(name, episodes, columns, cohort)
         else:
-            constant = {column: _by_subject(each, each.values, len(kept)) for column, each in columns.items()}
+            constant = {column: earliest(each.subject, each.values, len(kept)) for column, each in columns.items()}
             events[name] = replace(episodes, by_subject=episodes.by_subject | constant)
     cohort = replace(cohort, events=events).among(np.flatnonzero(kept))
     if survey := cohort.survey:

@@ -34,6 +34,8 @@ def _uncorrected_model(model: Model, replaced: dict[str, list[Association]]) -> 
         time=structure.time,
         correlate=[[name for name in block if name in replaced] for block in structure.blocks],
         origin=structure.origin,
+        zero=structure.zero,
+        unit=structure.unit,
         priors={"preset": model._priors.preset} | priors,
     )
 

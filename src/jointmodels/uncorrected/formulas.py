@@ -64,11 +64,6 @@ def uncorrected_event(event: Event, associations: list[Association]) -> Event:
         replacements[association.node] = f"({columns})" if association.degree > 1 else columns
     left, right = parse_formula(event.formula)
     terms = " ".join(f"{'+' if added else '-'} {_readable(item, replacements)}" for added, item in summands(right))
-    return Event(
-        f"{_readable(left, {})} ~ {terms.removeprefix('+ ')}",
-        event.baseline,
-        event.name,
-        kind=event.kind,
-        clock=event.clock,
-        intervals=event.intervals if event.baseline in ("rw1", "rw2") else None,
-    )
+    arguments = event.arguments
+    arguments["formula"] = f"{_readable(left, {})} ~ {terms.removeprefix('+ ')}"
+    return Event(**arguments)

@@ -10,6 +10,7 @@ from jointmodels.data.episodes import Flags
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Cohort, Floats, History
 from jointmodels.data.sources import Sources
+from jointmodels.data.times import later
 from jointmodels.errors import DataError
 from jointmodels.spec.associations import Association
 from jointmodels.spec.families import LINKS
@@ -72,20 +73,21 @@ def face_values(marker: Longitudinal, cohort: Cohort, using: str, order: Order |
     return History(subject, np.zeros(len(subject)), totals[subject] / trials[subject])
 
 
-def _when_known(history: History, association: Association, origin: float) -> History:
+def _when_known(history: History, association: Association, origins: Floats) -> History:
     """Each value at the time from which the term may use it. A term that is fixed at the origin takes only one."""
     subject, time = history.subject, history.time
+    is_later = later(time, origins[subject])
     if not association.is_constant:
-        return replace(history, time=np.where(time > origin, time + association.lag, time))
-    is_superseded = np.append((subject[1:] == subject[:-1]) & (time[1:] <= origin), False)
-    kept = (_starts_run(subject) | (time <= origin)) & ~is_superseded
+        return replace(history, time=np.where(is_later, time + association.lag, time))
+    is_superseded = np.append((subject[1:] == subject[:-1]) & ~is_later[1:], False)
+    kept = (_starts_run(subject) | ~is_later) & ~is_superseded
     return History(subject[kept], time[kept], history.values[kept])
 
 
 def observed_term(association: Association, marker: Longitudinal, face: History, cohort: Cohort, using: str) -> History:
     """On the scale of the term that it replaces."""
     if using == "last":
-        face = _when_known(face, association, cohort.origin)
+        face = _when_known(face, association, cohort.origins)
     if association.on_response_scale:
         low, width = marker.response_range
         return replace(face, values=low + width * face.values)

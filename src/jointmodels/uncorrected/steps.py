@@ -55,7 +55,7 @@ def _sd_step(fit: Fit, linked: Linked, marker: Longitudinal) -> Step | None:
     if design.structure.has_curves(marker) and linked.association.follows_trajectory:
         return None
     subject = np.arange(len(design.cohort.ids))
-    at_origin = Points(design.cohort.ids, subject, np.full(len(subject), design.synopsis.origin), {}, {})
+    at_origin = Points(design.cohort.ids, subject, design.cohort.origins, {}, {})
     (curve,) = design.trajectories.curves(linked, at_origin)
     _, law = Population(design, curve.source, subject, centre).at(centre[None])
     sd = float(moments(law, link_scale(marker) if linked.association.on_response_scale else LINEAR)[1][0] ** 0.5)
@@ -64,7 +64,7 @@ def _sd_step(fit: Fit, linked: Linked, marker: Longitudinal) -> Step | None:
 
 def _typical(fit: Fit, marker: Longitudinal) -> float:
     """The cohort's mean measurement, in natural units and to three digits."""
-    usual = Usual(fit._design, marker, fit._design.synopsis.origin, fit._result.estimates.centre)
+    usual = Usual(fit._design, marker, None, fit._result.estimates.centre)
     return float(f"{_natural(marker)[2](np.array(mean_and_sd(*usual.observed['personal_mean'])[0])):.3g}")
 
 

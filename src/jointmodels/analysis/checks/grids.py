@@ -75,12 +75,13 @@ def make_grids(trajectories: Trajectories, study: Study, event: Event) -> list[G
         roughness = roughness.joined(Roughness(np.arange(episodes.start.min(), longest, step)))
     cuts = roughness.cuts(episodes.subject, episodes.start, episodes.time)
     nodes = interval_nodes(episodes.start, episodes.time, cuts, _MIDPOINT, 0)
-    points, grids = trajectories.event_points(event, nodes.interval, nodes.time), []
+    points, grids = trajectories.event_points(event, nodes.interval, nodes.time - episodes.zero[nodes.interval]), []
+    reach = float((episodes.time - episodes.zero).max())
     for stratum in predictor.strata:
         if (own := Columns(predictor.encoder, points)(stratum.indicator).dense(points.subject) > 0).any():
             pieces = trajectories.pieces(replace(predictor, strata=[]), points.select(own))
             grids.append(
-                Grid(points.select(own), nodes.weight[own], pieces, _TabulatedBaseline(stratum.baseline, longest))
+                Grid(points.select(own), nodes.weight[own], pieces, _TabulatedBaseline(stratum.baseline, reach))
             )
     return grids
 
@@ -93,6 +94,6 @@ class TabulatedProcess(Process):
             grid.update(truth.naturals, effects)
 
     def next_times(self, event: Event, since: Floats, until: Floats, restart: Floats) -> Floats:
-        zero = restart if event.clock == "reset" else self.zeros
+        zero = self.clock_zeros(event, restart)
         times = [grid.next_times(since, until, zero, self.rng) for grid in self.grids[event.name]]
         return np.asarray(np.min([self.zeros + np.inf, *times], axis=0))

@@ -17,13 +17,15 @@ from jointmodels.data.records import Cohort, FollowUp, History
 from jointmodels.data.sources import Sources
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError
+from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
 
 
-def _uneventful(episodes: FollowUp, censoring: Floats) -> FollowUp:
+def _uneventful(event: Event, episodes: FollowUp, censoring: Floats) -> FollowUp:
     is_last, nothing = np.diff(episodes.subject, append=-1) != 0, np.zeros(len(episodes.start))
     time = np.where(is_last, np.maximum(censoring[episodes.subject], episodes.start), episodes.time)
-    return replace(episodes, time=time, happened=nothing > 0, upper=nothing + np.nan, zero=nothing)
+    planned = replace(episodes, time=time, happened=nothing > 0, upper=nothing + np.nan, zero=nothing)
+    return planned.on_timescale(event.timescale)
 
 
 def _history(transitions: list[FollowUp], values: list[Column]) -> History:
@@ -45,8 +47,8 @@ def _carried(cohort: Cohort, transitions: list[FollowUp], name: str, subject: In
     return history.at(np.minimum(subject, history.subject[-1]), start)
 
 
-def _transitions(structure: Structure, cohort: Cohort, censoring: Floats) -> tuple[dict[str, FollowUp], Column]:
-    """Each could happen throughout follow-up. Also each subject's first state."""
+def _transitions(structure: Structure, cohort: Cohort, censoring: Floats) -> dict[str, FollowUp]:
+    """Each could happen throughout follow-up."""
     sources = {name: event.states[0] for name, event in structure.events.items() if event.states}
     observed = [cohort.events[name] for name in sources]
     states = _history(observed, [np.full(len(cohort.events[name].start), at, object) for name, at in sources.items()])
@@ -58,15 +60,18 @@ def _transitions(structure: Structure, cohort: Cohort, censoring: Floats) -> tup
     for name, own in zip(sources, observed, strict=True):
         by_row = {column: _carried(cohort, observed, column, subject, start) for column in own.by_row}
         spread = replace(own, subject=subject, start=start, time=np.roll(start, -1), can_truncate=is_first)
-        episodes[name] = _uneventful(replace(spread, by_row=by_row), ends)
-    first_state = states.at(np.minimum(subject[is_first], states.subject[-1]), start[is_first])
-    return episodes, np.asarray(first_state, dtype=object)
+        episodes[name] = _uneventful(structure.events[name], replace(spread, by_row=by_row), ends)
+    return episodes
 
 
 def uneventful_study(structure: Structure, cohort: Cohort, rng: Generator) -> Study:
     """Where an event hid the censoring time, a later one is drawn. The study has no tables, and plans no visits."""
     censoring = draw_censoring(structure, cohort, rng)
-    events, first_state = _transitions(structure, cohort, censoring) if structure.transitions else ({}, None)
-    events |= {name: _uneventful(rows, censoring) for name, rows in cohort.events.items() if name not in events}
+    events = _transitions(structure, cohort, censoring) if structure.transitions else {}
+    events |= {
+        name: _uneventful(structure.events[name], rows, censoring)
+        for name, rows in cohort.events.items()
+        if name not in events
+    }
     sources = Sources(cohort.ids, [], [], {}, structure.time)
-    return Study(structure, sources, replace(cohort, events=events), censoring, np.empty(0), {}, first_state)
+    return Study(structure, sources, replace(cohort, events=events), censoring, np.empty(0), {})

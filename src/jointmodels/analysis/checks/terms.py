@@ -8,7 +8,7 @@ import numpy as np
 
 from jointmodels.analysis.simulation.truth import Truth
 from jointmodels.design.design import Design
-from jointmodels.design.matrices import Points
+from jointmodels.design.matrices import Points, factors_of
 from jointmodels.design.pieces import Form, Piece
 from jointmodels.engine.lanes import Floats
 from jointmodels.spec.outcomes import Event
@@ -35,7 +35,7 @@ def regressors(design: Design, event: Event) -> list[Regressor]:
     labels = {row.natural: row.term for row in design.reported}
     levels = {natural for stratum in predictor.strata for natural in stratum.intercepts}
     for recipe, natural in zip(predictor.fixed, predictor.coefficients, strict=True):
-        if natural not in levels:
+        if natural not in levels and not design.structure.is_in_baseline(event, factors_of(recipe)):
             found.append(Regressor(labels[natural], ":".join(str(factor) for factor, _ in recipe), (natural,)))
     for linked in predictor.linked:
         weights = [":".join([str(linked.association.node), *(str(f) for f, _ in each)]) for each in linked.weights]

@@ -1,11 +1,13 @@
 """Which values of a covariate are compared, and the worlds that each comparison needs."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jointmodels.analysis.effects.population import Population, constant
+from jointmodels.analysis.effects.population import Population, constant, linked_markers
+from jointmodels.data.checks import determines
 from jointmodels.data.columns import Column, as_numbers, is_labels, is_truth, label_text
 from jointmodels.design.design import Design
 from jointmodels.errors import ModelError, require_choice
@@ -13,6 +15,7 @@ from jointmodels.spec.arguments import is_number
 from jointmodels.spec.syntax import Name, is_call
 
 _MOST_VALUES = 20
+_LEAST_ROWS_OF_A_COPY = 20
 
 
 class Setting(NamedTuple):
@@ -69,6 +72,30 @@ def settings(design: Design, population: Population, covariate: str, values: Any
     if len(set(checked)) < len(checked):
         raise ModelError(f"values must differ from each other, but they are {checked!r}.")
     return [Setting(value, constant(value, len(own))) for value in checked]
+
+
+def _values_beside(design: Design, people: Population, covariate: str) -> Iterator[tuple[str, Column, Column]]:
+    """Other covariates with this one: at each subject's start, and where it changes, in each episode of a fit."""
+    columns = {name: column for own in people.columns.values() for name, column in own.items()}
+    yield from ((name, columns[covariate], column) for name, column in columns.items())
+    for episodes in design.cohort.events.values():
+        middle = (episodes.start + episodes.time) / 2
+        changing = dict(episodes.by_row)
+        for marker in linked_markers(design.structure):
+            histories = design.cohort.markers[marker.name].histories
+            changing |= {name: history.at(episodes.subject, middle) for name, history in histories.items()}
+        if covariate in changing:
+            yield from ((name, changing[covariate], column) for name, column in changing.items())
+
+
+def refuse_copies(design: Design, people: Population, covariate: str) -> None:
+    """Setting one column would leave its copy as it was, and so miss a part of the effect."""
+    for name, own, other in _values_beside(design, people, covariate):
+        if name != covariate and len(own) >= _LEAST_ROWS_OF_A_COPY and determines(own, other):
+            raise ModelError(
+                f"{name!r} is a copy or a recoding of {covariate!r}, and would not change with it. Write the formulas "
+                f"in terms of {covariate!r} alone, and fit again."
+            )
 
 
 class Worlds:

@@ -1,13 +1,14 @@
 """The subjects whom effects are averaged over, and the worlds in which their covariates are set."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from jointmodels.data.columns import Column, Indices, is_missing, to_column
+from jointmodels.data.entry import read_entries
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.newcomers import Newcomers
 from jointmodels.data.records import Cohort, Floats, FollowUp, Measurements
@@ -26,7 +27,7 @@ _ONE_ROW = "Pass subjects=, a table with one row for each subject and the covari
 
 def covariates_of(structure: Structure, outcome: Outcome) -> list[str]:
     held = outcome.hold if isinstance(outcome, Longitudinal) else {}
-    return [name for name in outcome.right.columns if name != structure.time and name not in held]
+    return [name for name in outcome.covariates if name != structure.time and name not in held]
 
 
 def linked_markers(structure: Structure) -> list[Longitudinal]:
@@ -62,6 +63,7 @@ class Population:
     ids: NDArray[Any]
     weights: Floats
     columns: dict[str, dict[str, Column]]  # by outcome: the events, and the markers that they follow
+    origins: Floats  # where each subject's model starts
 
     @classmethod
     def fitted(cls, design: Design) -> "Population":
@@ -74,10 +76,11 @@ class Population:
             for name in (name for name, column in own.items() if is_missing(column).any()):
                 who = name_ids(cohort.ids, np.flatnonzero(is_missing(own[name])))
                 raise DataError(f"{outcome}: the fit has no value of {name!r} for {who}. {_ONE_ROW}")
-        return cls(cohort.ids, cohort.weights, columns)
+        return cls(cohort.ids, cohort.weights, columns, cohort.origins)
 
     @classmethod
-    def read(cls, structure: Structure, subjects: Any, survey: Survey | None, drops_missing: bool) -> "Population":
+    def read(cls, design: Design, subjects: Any, survey: Survey | None, drops_missing: bool) -> "Population":
+        structure, origin = design.structure, design.synopsis.origin
         table = make_table(subjects, "subjects", structure.id)
         sources = Sources(match_ids([table], structure.id), [], [table], {}, structure.time)
         selection, columns = Selection(structure, sources, drops_missing), dict[str, dict[str, Column]]()
@@ -90,12 +93,18 @@ class Population:
             columns[outcome.name] = own
         if not selection.kept.any():
             raise DataError(f"No subject is left. {' '.join(selection.notes)}")
-        kept = cls(sources.ids, np.ones(selection.n), columns).select(np.flatnonzero(selection.kept))
+        origins = read_entries(structure, sources) if origin is None else np.full(selection.n, origin)
+        kept = cls(sources.ids, np.ones(selection.n), columns, origins).select(np.flatnonzero(selection.kept))
         return replace(kept, weights=survey_sample(survey, selection).weights) if survey else kept
+
+    @property
+    def start(self) -> Floats:
+        """When each subject's risk begins."""
+        return np.maximum(self.origins, 0.0)
 
     def select(self, rows: Indices) -> "Population":
         columns = {outcome: {name: each[rows] for name, each in own.items()} for outcome, own in self.columns.items()}
-        return Population(self.ids[rows], self.weights[rows], columns)
+        return Population(self.ids[rows], self.weights[rows], columns, self.origins[rows])
 
     def setting(self, name: str, by_outcome: dict[str, Column]) -> "Population":
         changed = {outcome: self.columns[outcome] | {name: column} for outcome, column in by_outcome.items()}
@@ -111,17 +120,30 @@ class Population:
         # As in the likelihood, only entering a state restarts a first clock.
         is_entered = event.states is not None and structure.is_entered(event.states[0])
         zero, columns = start * (is_entered and event.clock == "reset"), self.columns[event.name]
-        return FollowUp(np.arange(n), start, np.full(n, np.inf), never, np.full(n, np.nan), zero, never, {}, columns)
+        episodes = FollowUp(
+            np.arange(n), start, np.full(n, np.inf), never, np.full(n, np.nan), zero, never, {}, columns
+        )
+        return episodes.on_timescale(event.timescale)
 
     def at_origin(self, design: Design) -> Newcomers:
         """Event-free, in the first state, and with nothing known of their random effects."""
         structure, n = design.structure, len(self.ids)
-        start = np.full(n, start_of_risk(design))
+        start = self.start
         markers = {marker.name: self._unmeasured(marker) for marker in linked_markers(structure)}
         ahead = {name: self._endless(structure, event, start) for name, event in structure.events.items()}
         state = np.full(n, structure.first_state, dtype=object)
-        return Newcomers(Cohort(self.ids, markers, ahead), ahead, start, start, state)
+        cohort = Cohort(
+            self.ids, markers, ahead, origin=self.origins, first_state=state if structure.transitions else None
+        )
+        return Newcomers(cohort, ahead, start, start, state)
 
 
-def start_of_risk(design: Design) -> float:
-    return max(design.synopsis.origin, 0.0)
+class Horizons(NamedTuple):
+    """The times at which effects are wanted: on the model's clock, or counted from each subject's start."""
+
+    values: Floats
+    from_start: bool
+
+    def of(self, people: Population) -> Floats:
+        """On the model's clock, with shape (subjects, times)."""
+        return np.asarray(self.values + self.from_start * people.start[:, None])

@@ -8,19 +8,20 @@ import numpy as np
 import pandas as pd
 
 from jointmodels.analysis.effects.averaging import Averager
-from jointmodels.analysis.effects.comparisons import Worlds, settings
+from jointmodels.analysis.effects.comparisons import Worlds, refuse_copies, settings
 from jointmodels.analysis.effects.hazards import hazard_features, mean_log_hazard
-from jointmodels.analysis.effects.population import Population, start_of_risk
+from jointmodels.analysis.effects.population import Horizons, Population
 from jointmodels.analysis.effects.standardised import mean_curves
 from jointmodels.analysis.indexes import index_as_listed
 from jointmodels.analysis.prediction.forecast import checked_times
 from jointmodels.analysis.prediction.grids import follow_up_span
 from jointmodels.analysis.prediction.risks import EVENT_FREE, event_names
 from jointmodels.analysis.summary import LOGIT, check_level
+from jointmodels.data.columns import Indices
 from jointmodels.data.times import later
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
-from jointmodels.errors import DataError, require_choice
+from jointmodels.errors import DataError, ModelError, require_choice
 from jointmodels.inference.estimates import COLUMNS, LINEAR, LOG, Estimates, Scale
 from jointmodels.inference.result import Findings
 from jointmodels.spec.structure import Structure
@@ -55,19 +56,35 @@ def _chosen_events(structure: Structure, event: Any) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
-def _checked_times(design: Design, times: Any) -> Floats:
-    start, last = start_of_risk(design), follow_up_span(design)[1]
-    if (checked := checked_times(design, times)) is None:
-        return np.linspace(start, last, 5)[1:]
-    if checked[0] < start or checked[-1] == start:
-        raise DataError(f"times must come after the start of risk, {design.structure.time} {start:g}.")
+def _checked_horizons(design: Design, people: Population, times: Any, horizons: Any) -> Horizons:
+    """By default they count from each subject's entry if entries differ, and are otherwise on the model's clock."""
+    if times is not None and horizons is not None:
+        raise ModelError("Give times=, on the model's clock, or horizons=, counted from each entry; not both.")
+    from_start = horizons is not None or (times is None and design.synopsis.origin is None)
+    name, given = ("horizons", horizons) if from_start else ("times", times)
+    first = 0.0 if from_start else float(people.start.min())
+    last = design.synopsis.longest if from_start else follow_up_span(design)[1]
+    if (checked := checked_times(design, given)) is None:
+        return Horizons(np.linspace(first, last, 5)[1:], from_start)
+    if later(first, checked[0]) or not later(checked[0 if np.ptp(people.start) else -1], first):
+        advice = " To count from each subject's entry, give horizons=." * (not from_start and first > 0)
+        raise DataError(f"{name} must come after the start of risk, {design.structure.time} {first:g}.{advice}")
     if len(checked) > _MOST_TIMES:
-        raise DataError(f"times may hold at most {_MOST_TIMES} different times, not {len(checked):,}.")
-    if later(checked[-1], np.asarray(last)):
+        raise DataError(f"{name} may hold at most {_MOST_TIMES} different times, not {len(checked):,}.")
+    if later(checked[-1], last):
         warnings.warn(
-            f"Past the last follow-up in the fitted data, {last:g}, effects are an extrapolation.", stacklevel=4
+            f"Past the last follow-up in the fitted data, {last:.4g}, effects are an extrapolation.", stacklevel=4
         )
-    return checked
+    return Horizons(np.maximum(checked, first), from_start)
+
+
+def _entered(people: Population, horizons: Horizons) -> list[tuple[Indices, Horizons]]:
+    """Whom each run of times is averaged over. A time on the model's clock takes those who entered before it."""
+    if horizons.from_start or not np.ptp(people.start):
+        return [(np.arange(len(people.ids)), horizons)]
+    entered = [np.flatnonzero(later(time, people.start)) for time in horizons.values]
+    runs = np.split(np.arange(len(entered)), np.flatnonzero(np.diff(list(map(len, entered)))) + 1)
+    return [(entered[run[0]], horizons._replace(values=horizons.values[run])) for run in runs]
 
 
 def _blocks(structure: Structure, setting: int, event: str) -> list[_Block]:
@@ -107,9 +124,15 @@ class _Summariser(NamedTuple):
 
 
 def _estimates(
-    averager: Averager, findings: Findings, summarise: _Summariser, blocks: list[_Block], times: Floats
+    averager: Averager,
+    findings: Findings,
+    summarise: _Summariser,
+    blocks: list[_Block],
+    times: Horizons,
+    people: Population,
 ) -> dict[_Block, Floats]:
-    structure, elapsed = averager.design.structure, times[:, None] - start_of_risk(averager.design)
+    structure = averager.design.structure
+    elapsed = np.average(times.of(people) - people.start[:, None], axis=0, weights=people.weights)[:, None]
     ratios = [block for block in blocks if block.source == "log_hazard"]
     events, few = (
         [structure.events[name] for name in {block.event for block in ratios}],
@@ -139,6 +162,7 @@ def effect_table(
     times: Any,
     values: Any,
     level: float,
+    horizons: Any = None,
 ) -> pd.DataFrame:
     check_level(level)
     structure, centre, people = (
@@ -146,16 +170,20 @@ def effect_table(
         findings.estimates.centre,
         people.select(np.flatnonzero(people.weights)),
     )
-    events, times = _chosen_events(structure, event), _checked_times(design, times)
+    events, wanted = _chosen_events(structure, event), _checked_horizons(design, people, times, horizons)
     compared = settings(design, people, covariate, values)
-    worlds = Worlds(design, people, covariate, compared)
-    features = [row for world in worlds.distinct.values() for row in hazard_features(design, world, centre, times[-1])]
-    averager = Averager.of(design, centre, np.array(features), people.weights)
+    refuse_copies(design, people, covariate)
     blocks = [block for k in range(1, len(compared)) for name in events for block in _blocks(structure, k, name)]
-    found = _estimates(averager, findings, _Summariser(worlds, len(times), level), blocks, times)
+    runs = []
+    for rows, at in _entered(people, wanted):
+        some = people.select(rows)
+        worlds = Worlds(design, some, covariate, [each._replace(column=each.column[rows]) for each in compared])
+        features = [row for world in worlds.distinct.values() for row in hazard_features(design, world, centre, at)]
+        averager = Averager.of(design, centre, np.array(features), some.weights)
+        runs.append(_estimates(averager, findings, _Summariser(worlds, len(at.values), level), blocks, at, some))
 
-    keys = [(compared[b.setting].label, b.event, b.measure, b.effect, time) for b in blocks for time in times]
+    keys = [(compared[b.setting].label, b.event, b.measure, b.effect, time) for b in blocks for time in wanted.values]
     index = index_as_listed(keys, ["value", "event", "measure", "effect", "time"], _ORDERS)
-    table = pd.DataFrame(np.vstack([found[block] for block in blocks]), index, COLUMNS)
+    table = pd.DataFrame(np.vstack([found[block] for block in blocks for found in runs]), index, COLUMNS)
     table["reference"] = compared[0].label
     return table if len(compared) > 2 else table.droplevel("value").assign(value=compared[1].label)

@@ -58,15 +58,19 @@ def _with_histories(design: Design) -> Design:
 
 
 class Usual:
-    """Its subjects are those measured; or everyone, if a hazard has required their covariates."""
+    """Its subjects are those measured; or everyone, if a hazard has required their covariates.
 
-    def __init__(self, design: Design, marker: Longitudinal, time: float, centre: Floats) -> None:
+    Without a `time`, each is taken where their model starts.
+    """
+
+    def __init__(self, design: Design, marker: Longitudinal, time: float | None, centre: Floats) -> None:
         self.design, self.marker, self.scale, self._centre = design, marker, link_scale(marker), centre
         self.rows, structure, n = design.cohort.markers[marker.name], design.structure, len(design.cohort.ids)
         is_followed = any(marker in structure.followed(event) for event in structure.events.values())
         self.subject = np.arange(n) if is_followed else np.unique(self.rows.subject)
         trajectories, self.predictor = _with_histories(design).trajectories, design.predictors[marker.name]
-        points = trajectories.marker_points(marker, self.subject, np.full(len(self.subject), time))
+        times = design.cohort.origins[self.subject] if time is None else np.full(len(self.subject), float(time))
+        points = trajectories.marker_points(marker, self.subject, times)
         self.pieces = trajectories.pieces(self.predictor, points) + self.predictor.mean_shift
 
     @cached_property
@@ -126,5 +130,4 @@ def usual_values(design: Design, centre: Floats, outcome: Any, time: Any) -> lis
         require_choice("longitudinal outcome", name, markers)
         if obstacle := _obstacle(structure, markers[name]):
             raise ModelError(f"{name}: usual exposure is not available, since {obstacle}.")
-    time = design.synopsis.origin if time is None else float(time)
     return [Usual(design, markers[name], time, centre) for name in dict.fromkeys(names)]

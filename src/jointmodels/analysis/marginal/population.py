@@ -1,12 +1,13 @@
 """Whose covariates an association is averaged over."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from jointmodels.analysis.summary import checked_numbers
 from jointmodels.data.columns import (
     Column,
     Indices,
@@ -17,6 +18,7 @@ from jointmodels.data.columns import (
     sort_key,
     to_column,
 )
+from jointmodels.data.entry import read_entries
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Cohort, History, Measurements
 from jointmodels.data.sources import Sources
@@ -29,6 +31,8 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError, ModelError, first_few, require_choice
 from jointmodels.spec.outcomes import Longitudinal
 from jointmodels.spec.syntax import Name, plain_name
+
+_ENTRY = "entry"  # In a profile, this key gives the time of entry.
 
 
 class Members(NamedTuple):
@@ -49,9 +53,11 @@ class _Profiles(Trajectories):
     """Held covariates are among the subjects' own, so that a profile can set them too."""
 
     def marker_points(self, marker: Longitudinal, subject: Indices, time: Any) -> Points:
+        if refusal := self.refusal_between_visits(marker):
+            raise ModelError(refusal)
         rows = self.cohort.markers[marker.name]
         by_row = {name: history.at(subject, time.real) for name, history in rows.histories.items()}
-        return Points(self.cohort.ids, subject, time, by_row, rows.by_subject)
+        return Points(self.cohort.ids, subject, time, by_row, self.by_subject(marker))
 
 
 def _covariates(design: Design, pair: list[Longitudinal]) -> dict[Longitudinal, list[str]]:
@@ -60,12 +66,21 @@ def _covariates(design: Design, pair: list[Longitudinal]) -> dict[Longitudinal, 
     return {marker: sorted(set(marker.right.columns) - {structure.time}) for marker in markers}
 
 
+def _needs_entry(design: Design, markers: Iterable[Longitudinal]) -> bool:
+    """Whether these markers depend on when a subject entered."""
+    return design.synopsis.origin is None and any(
+        design.predictors[marker.name].added or any(each.uses_origin for each in marker.right.associations)
+        for marker in markers
+    )
+
+
 def checked_profile(design: Design, pair: list[Longitudinal], profile: Any) -> dict[str, Any]:
     if profile is None:
         return {}
     if not isinstance(profile, Mapping | pd.Series):
         raise ModelError("profile must map covariates to values, as in {'sex': 'f'}. For a table, use subjects=.")
     known = [name for names in _covariates(design, pair).values() for name in names]
+    known += [_ENTRY] * _needs_entry(design, _covariates(design, pair))
     known += [pair[1].trials] if isinstance(pair[1].trials, str) else []
     checked = {plain_name(name): value for name, value in profile.items()}
     for name, value in checked.items():
@@ -137,6 +152,17 @@ class _Source:
         column = _as_fitted(predictor, name, to_column(pd.Series([value]), name, False))
         return column[np.zeros(len(self.ids), dtype=np.intp)]
 
+    def entries(self, design: Design, profile: dict[str, Any]) -> Floats:
+        if _ENTRY in profile:
+            return np.full(len(self.ids), checked_numbers(_ENTRY, profile[_ENTRY])[0])
+        return self.cohort.origins if self.tables is None else read_entries(design.structure, self.tables)
+
+    def first_states(self, design: Design) -> Column:
+        """Subjects who were not fitted enter in the first state."""
+        if self.ids is self.cohort.ids and self.cohort.first_state is not None:
+            return self.cohort.first_state
+        return np.full(len(self.ids), design.structure.first_state, dtype=object)
+
     def column(self, predictor: Predictor, name: str) -> Column | History:
         outcome = predictor.outcome.name
         if self.tables is None:
@@ -181,6 +207,8 @@ def population(
     """A covariate's value is the profile's, or else the one that it is held at, or else each subject's own."""
     covariates = _covariates(design, pair)
     unset = [name for marker, names in covariates.items() for name in names if name not in marker.hold | profile]
+    needs_entry = _needs_entry(design, covariates)
+    unset += [_ENTRY] * (needs_entry and _ENTRY not in profile)
     source, columns = _Source(design, sorted(set(unset)), subjects), {}
     for marker, names in covariates.items():
         predictor, given = design.predictors[marker.name], marker.hold | profile
@@ -188,8 +216,21 @@ def population(
             name: source.constant(predictor, name, given[name]) if name in given else source.column(predictor, name)
             for name in names
         }
-    chosen, weights = _distinct([column for own in columns.values() for column in own.values()], source.weights)
+    origins = (
+        source.entries(design, profile) if needs_entry else np.full(len(source.ids), design.synopsis.origin or 0.0)
+    )
+    states = source.first_states(design)
+    keys = [origins, pd.Categorical(states)] if any(design.predictors[name].added for name in columns) else [origins]
+    chosen, weights = _distinct(
+        [*(column for own in columns.values() for column in own.values()), *keys], source.weights
+    )
     markers = {name: _renumbered(own, chosen, len(source.ids)) for name, own in columns.items()}
-    cohort = Cohort(source.ids[chosen], markers, {}, origin=design.synopsis.origin)
+    cohort = Cohort(
+        source.ids[chosen],
+        markers,
+        {},
+        origin=origins[chosen],
+        first_state=states[chosen] if design.structure.transitions else None,
+    )
     members = Members(np.arange(len(chosen)), weights)
     return _Profiles(design.predictors, cohort, design.trajectories.time_level), members

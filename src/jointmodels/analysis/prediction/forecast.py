@@ -15,6 +15,7 @@ from jointmodels.analysis.prediction.sampling import Draws, Sample, summarise
 from jointmodels.analysis.summary import checked_numbers
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.newcomers import Newcomers
+from jointmodels.data.times import just_after, later, same_time
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers
@@ -49,12 +50,13 @@ def check_starts(design: Design, people: Newcomers, times: Floats | None) -> Non
         return
     (first, last), clock, start = follow_up_span(design), design.structure.time, people.start
     shown = f"{start[0]:g}" if np.ptp(start) == 0 else f"{start.min():g} to {start.max():g}"
-    if not ((start >= min(first, design.synopsis.origin)) & (start <= last)).any() or start.max() > _FARTHEST * last:
+    earliest = first if design.synopsis.origin is None else min(first, design.synopsis.origin)
+    if (later(earliest, start) | later(start, last)).all() or start.max() > _FARTHEST * last:
         raise DataError(
             f"Nobody was at risk at the landmark ({clock} {shown}) in the fitted data, whose follow-up runs from "
             f"{first:g} to {last:g}."
         )
-    if times is not None and times[-1] < start.min():
+    if times is not None and later(start.min(), times[-1]):
         raise DataError(
             f"The horizon, {times[-1]:g}, is before the landmark, where risk starts ({clock} {shown}). times are on "
             "the model's clock, not counted from the landmark. Ask for a later one, or pass at_risk_from=."
@@ -78,9 +80,12 @@ class Forecast:
 
     def _times_of(self, people: Newcomers) -> Floats:
         """(subjects, times), sorted, with NaN for none. By default they include the start of risk."""
-        times = np.tile(self._shared_times, (len(people.start), 1))
+        start = people.start[:, None]
+        times = np.tile(self._shared_times, (len(start), 1))
         if self.times is None and self.design.structure.events:
-            times = np.sort(np.column_stack([times, np.where(np.isin(people.start, times), np.nan, people.start)]))
+            times = np.sort(
+                np.column_stack([times, np.where(same_time(start, times).any(axis=1), np.nan, people.start)])
+            )
         return times
 
     @cached_property
@@ -133,7 +138,15 @@ class Forecast:
         return [outcome for outcome in self.design.structure.outcomes if isinstance(outcome, Longitudinal)]
 
     def _marker_readers(self, people: Newcomers, times: Floats, kind: str) -> list[Reader]:
-        return [MarkerReader(self.design, people, self.draws, marker, times, kind) for marker in self._markers]
+        if self.times is None and self.design.synopsis.origin is None:
+            # Unless times are named, nothing is extrapolated before a subject's own entry.
+            times = np.where(later(people.cohort.origins[:, None], times), np.nan, times)
+        # Risks can be right although a marker cannot be followed between visits. A note then says why it is left out.
+        markers = [marker for marker in self._markers if not (self.design.structure.events and self._refusal(marker))]
+        return [MarkerReader(self.design, people, self.draws, marker, times, kind) for marker in markers]
+
+    def _refusal(self, marker: Longitudinal) -> str | None:
+        return self.design.trajectories.refusal_between_visits(marker)
 
     def _hazard_readers(self, people: Newcomers, times: Floats) -> list[Reader]:
         return [HazardReader(self.design, people, self.draws, name, times) for name in self.design.structure.events]
@@ -149,7 +162,7 @@ class Forecast:
             self._hazard_readers(people, times)
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = [f"Not predicted. {refusal}" for refusal in map(self._refusal, self._markers) if refusal]
         for people in self.groups:
             notes += people.cohort.notes
             lacking = {
@@ -157,8 +170,8 @@ class Forecast:
                 for m in self._markers
             }
             if self.design.structure.events:
-                lacking["No risk is given where every time is before the landmark"] = (
-                    people.start > self._shared_times[-1]
+                lacking["No risk is given where every time is before the landmark"] = later(
+                    people.start, self._shared_times[-1]
                 )
             notes += [
                 f"{note}: {name_ids(people.cohort.ids, np.flatnonzero(who))}."
@@ -191,7 +204,7 @@ class Forecast:
             risks = Risks(self.design, people, self.draws, baselines, np.nan_to_num(times))
 
             def read(subject: int, sample: Sample, level: float) -> Iterator[Rows]:
-                is_asked = times[subject] >= people.start[subject]
+                is_asked = just_after(times[subject]) >= people.start[subject]
                 curves = np.concatenate(risks.curves(subject, sample.effects))[:, is_asked]
                 estimates = summarise(curves.reshape(-1, curves.shape[2]), sample.weights, level)
                 for label, own in zip(labels, estimates.reshape(len(labels), -1, len(COLUMNS)), strict=True):

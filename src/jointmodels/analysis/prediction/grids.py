@@ -8,6 +8,7 @@ from jointmodels.data.columns import Indices
 from jointmodels.design.design import Design
 from jointmodels.design.quadrature import Roughness
 from jointmodels.engine.lanes import Floats
+from jointmodels.spec.outcomes import Event
 
 GAUSS = 0.5 + np.array([-1.0, 1.0]) / 12**0.5
 ROUGH = -1  # a level that is good only for differences between curves on the same grid
@@ -54,15 +55,22 @@ def _lattice(design: Design, last: float, level: int, is_singular: bool) -> Floa
     )
 
 
+def _own_breaks(design: Design, event: Event) -> Roughness:
+    """On a timescale such as age, each subject meets the baseline's breaks at their own times."""
+    ahead, breaks = design.cohort.events[event.name], design.predictors[event.name].strata[0].baseline.breaks
+    return Roughness(np.empty(0), np.repeat(ahead.subject, len(breaks)), (ahead.zero[:, None] + breaks).ravel())
+
+
 def make_grid(design: Design, begin: Floats, stops: Floats, level: int) -> Grid:
     """From each subject's `begin` to the last of their `stops` (subjects, times), each of which ends a step."""
     predictors = [design.predictors[name] for name in design.structure.events]
     forward = [
-        design.predictors[e.name].strata[0].baseline for e in design.structure.events.values() if e.clock == "forward"
+        design.predictors[e.name].strata[0].baseline for e in design.structure.events.values() if e.is_on_model_clock
     ]
     power, last = max((baseline.rule.power for baseline in forward), default=1), stops.max(axis=1)
     breaks = [_lattice(design, last.max(), level, power > 1), *(baseline.breaks for baseline in forward)]
     roughness = Roughness(np.concatenate(breaks)).joined(*map(design.trajectories.roughness, predictors))
+    roughness = roughness.joined(*(_own_breaks(design, e) for e in design.structure.events.values() if e.timescale))
     everyone = np.arange(len(begin))
     subject, time = roughness.cuts(everyone, begin, np.maximum(last, begin))
     # Complex numbers sort by their real part and then their imaginary part.

@@ -12,6 +12,7 @@ from jointmodels.analysis.prediction.forms import LARGEST_LOG, DrawnForm
 from jointmodels.analysis.prediction.sampling import Draws, Sample, summarise
 from jointmodels.analysis.simulation.responses import draw_response
 from jointmodels.data.newcomers import Newcomers
+from jointmodels.data.times import just_after, later
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
 from jointmodels.spec.families import INVERSE_LINKS
@@ -104,9 +105,9 @@ class HazardReader:
     def __init__(self, design: Design, people: Newcomers, draws: Draws, name: str, times: Floats) -> None:
         ahead, predictor, self.name = people.ahead[name], design.predictors[name], name
         times = times[ahead.subject]
-        is_asked = times >= people.start[ahead.subject, None]
+        is_asked = just_after(times) >= people.start[ahead.subject, None]
         if predictor.strata[0].baseline.rule.power > 1:  # it is zero or infinite when its clock starts
-            is_asked &= times > ahead.zero[:, None]
+            is_asked &= later(times, ahead.zero[:, None])
         trajectories, episode = design_ahead(design, people, draws).trajectories, np.nonzero(is_asked)[0]
         self.times = times[is_asked]
         points = trajectories.event_points(design.structure.events[name], episode, self.times - ahead.zero[episode])

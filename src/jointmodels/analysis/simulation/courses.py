@@ -43,11 +43,11 @@ def draw_effects(study: Study, truth: Truth, rng: Generator) -> Floats:
     effects, late = rng.normal(size=(len(cohort.ids), q)) @ truth.root.T, []
     for name, event in study.structure.events.items():
         episodes = cohort.events[name]
-        rows = episodes.late_entries(cohort.origin)
+        rows = episodes.late_entries(cohort.origins)
         if event.states:
             source = event.states[0]
             rows = rows[
-                (study.first_state[episodes.subject[rows]] == source) & (not study.structure.is_entered(source))
+                (study.cohort.first_state[episodes.subject[rows]] == source) & (not study.structure.is_entered(source))
             ]
         if len(rows):
             points = truth.trajectories.event_points(event, rows, episodes.start[rows])
@@ -60,7 +60,7 @@ def draw_effects(study: Study, truth: Truth, rng: Generator) -> Floats:
         before_entry = []
         for hazard, episodes, rows in late:
             if len(rows := rows[np.isin(episodes.subject[rows], waiting)]):
-                origin = np.full(len(rows), max(cohort.origin, 0.0))
+                origin = np.maximum(cohort.origins[episodes.subject[rows]], 0.0)
                 before_entry.append((episodes.subject[rows], hazard.cumulative(rows, origin, episodes.start[rows])))
         for _ in range(_TRIES):
             total = sum(np.bincount(who, cumulative(effects), len(effects)) for who, cumulative in before_entry)
@@ -73,11 +73,11 @@ def draw_effects(study: Study, truth: Truth, rng: Generator) -> Floats:
     )
 
 
-def _between(episodes: FollowUp, since: Floats, until: Floats, zero: Floats) -> FollowUp:
+def _between(episodes: FollowUp, since: Floats, until: Floats) -> FollowUp:
     """The arguments have a time for each subject."""
     subject = episodes.subject
     start, stop = np.maximum(episodes.start, since[subject]), np.minimum(episodes.time, until[subject])
-    return replace(episodes, start=start, time=stop, zero=zero[subject]).select(start < stop)
+    return replace(episodes, start=start, time=stop).select(start < stop)
 
 
 class Process:
@@ -87,9 +87,17 @@ class Process:
         self.study, self.truth, self.effects, self.rng = study, truth, effects, rng
         self.zeros = np.zeros(len(effects))
 
+    def clock_zeros(self, event: Event, restart: Floats) -> Floats:
+        """When each subject's baseline hazard began, given when they last had an event or changed state."""
+        if event.clock == "reset":
+            return restart
+        episodes, zero = self.study.cohort.events[event.name], self.zeros.copy()
+        zero[episodes.subject] = episodes.zero
+        return zero
+
     def next_times(self, event: Event, since: Floats, until: Floats, restart: Floats) -> Floats:
-        zero = restart if event.clock == "reset" else self.zeros
-        episodes = _between(self.study.cohort.events[event.name], since, until, zero)
+        episodes = _between(self.study.cohort.events[event.name], since, until)
+        episodes = replace(episodes, zero=self.clock_zeros(event, restart)[episodes.subject])
         return Hazard(self.truth, self.study.structure, event, episodes).first_times(self.effects, self.rng)
 
     def _too_many(self, name: str) -> ModelError:
@@ -105,7 +113,7 @@ class Process:
 
     def transitions(self, events: list[Event], until: Floats) -> dict[str, list[Floats]]:
         pairs: list[Any] = [event.states for event in events]
-        state, episodes = self.study.first_state, self.study.cohort.events[events[0].name]
+        state, episodes = self.study.cohort.first_state, self.study.cohort.events[events[0].name]
         since = episodes.start[np.diff(episodes.subject, prepend=-1) > 0]
         # As in the likelihood, the clock of a state that nothing enters has run since time zero.
         restart = np.where(np.isin(state, [target for _, target in pairs]), since, 0.0)

@@ -7,8 +7,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from jointmodels.analysis.simulation.event_tables import plain
-from jointmodels.analysis.simulation.left_sides import invert
-from jointmodels.analysis.simulation.study import entry_node
+from jointmodels.analysis.simulation.left_sides import invert, trial_columns
 from jointmodels.data.columns import Column, Indices, differ
 from jointmodels.data.episodes import STATE
 from jointmodels.data.records import Cohort, FollowUp, Measurements
@@ -50,7 +49,7 @@ def fitted_visits(structure: Structure, cohort: Cohort) -> pd.DataFrame | None:
     for name, rows in cohort.markers.items():
         marker = structure.markers[name]
         columns = rows.by_row | dict.fromkeys(marker.response_columns, rows.response)
-        columns |= {marker.trials: rows.trials} if isinstance(marker.trials, str) else {}
+        columns |= trial_columns(marker, rows.response, rows.trials)
         parts.append((rows.subject, rows.time, columns))
         parts += [(each.subject, each.time, {column: each.values}) for column, each in rows.histories.items()]
     return _keyed(structure, cohort, _stacked(structure, parts)) if parts else None
@@ -86,7 +85,7 @@ def _event_rows(structure: Structure, event: Event, episodes: FollowUp) -> pd.Da
     for values in episodes.by_row.values():
         is_new[1:] |= differ(values[1:], values[:-1])
     columns = {structure.id: episodes.subject[is_new]} | {k: plain(v[is_new]) for k, v in episodes.by_row.items()}
-    if (node := entry_node(structure, event)) is not None and column_names(node):
+    if (node := event.entry(structure.time)) is not None and column_names(node):
         columns |= invert(event.name, node, episodes.start[is_new])
     if "start" in event.left:
         columns |= invert(event.name, event.left["stop"], episodes.time[np.roll(is_new, -1)])

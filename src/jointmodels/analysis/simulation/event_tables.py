@@ -139,7 +139,7 @@ def state_table(study: Study, courses: Courses) -> pd.DataFrame:
         [everyone + 1j * entry, *(s + 1j * t for s, t in map(courses.events.__getitem__, targets))]
     )
     states = np.concatenate(
-        [study.first_state, *([to] * len(courses.events[name].time) for name, to in targets.items())]
+        [study.cohort.first_state, *([to] * len(courses.events[name].time) for name, to in targets.items())]
     )
     order = np.argsort(changes)
     history = History(changes.real[order].astype(np.intp), changes.imag[order], states[order])

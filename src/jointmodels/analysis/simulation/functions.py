@@ -55,8 +55,10 @@ class GivenBaseline:
         return [Piece(Covariate(np.log(np.maximum(self.hazard(time), np.finfo(float).tiny))))]
 
 
-def given_baselines(structure: Structure, predictors: dict[str, Predictor], baselines: Any, longest: float) -> None:
-    """Put them in the predictors' strata."""
+def given_baselines(
+    structure: Structure, predictors: dict[str, Predictor], baselines: Any, longest: dict[str, float]
+) -> None:
+    """Put them in the predictors' strata. `longest` is how far each event's own clock runs."""
     if not isinstance(baselines := {} if baselines is None else baselines, Mapping):
         raise ModelError("baselines must map events to hazards, as in {'death': lambda t: 0.1 * t}.")
     smooth = [name for name, event in structure.events.items() if not event.is_parametric]
@@ -75,7 +77,7 @@ def given_baselines(structure: Structure, predictors: dict[str, Predictor], base
         if set(given) != set(labels):
             raise ModelError(f"baselines[{name!r}] must have a function for each of the strata {labels}, and no other.")
         hazards = [_checked(f"baselines[{name!r}]", given[label], least=0.0) for label in labels]
-        breaks = np.unique(np.concatenate([_jumps(hazard, longest) for hazard in hazards]))
+        breaks = np.unique(np.concatenate([_jumps(hazard, longest[name]) for hazard in hazards]))
         strata[:] = [s._replace(baseline=GivenBaseline(h, breaks)) for s, h in zip(strata, hazards, strict=True)]
 
 

@@ -8,6 +8,7 @@ from jointmodels.data.expressions import Evaluator
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError
 from jointmodels.spec.functions import constant_value
+from jointmodels.spec.outcomes import Longitudinal
 from jointmodels.spec.syntax import Call, Name, Node, column_names
 
 _INVERSES: dict[str, Any] = {
@@ -60,6 +61,15 @@ def invert(outcome: str, node: Node, values: Floats) -> dict[str, Floats]:
             "Check the parameters, or give the left side a column of its own."
         )
     return {name: column}
+
+
+def trial_columns(marker: Longitudinal, successes: Floats, trials: Floats) -> dict[str, Floats]:
+    """The column of trials or of failures, if the marker reads one."""
+    if isinstance(marker.trials_node, Name):
+        return {marker.trials_node.name: trials}
+    if marker.failures is not None and marker.trial_columns:
+        return invert(marker.name, marker.failures, trials - successes)
+    return {}
 
 
 def compared_label(node: Node) -> tuple[str, Any] | None:

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.random import Generator
 from scipy.special import expit, gammainccinv, gammaincinv, ndtr
 
-from jointmodels.analysis.simulation.left_sides import compared_label, invert, other_label
+from jointmodels.analysis.simulation.left_sides import compared_label, invert, other_label, trial_columns
 from jointmodels.analysis.simulation.truth import Truth
 from jointmodels.data.columns import Column
 from jointmodels.design.error_groups import visit_rows
@@ -16,7 +16,7 @@ from jointmodels.engine.lanes import Floats, Integers
 from jointmodels.errors import ModelError
 from jointmodels.spec.families import INVERSE_LINKS
 from jointmodels.spec.outcomes import Longitudinal
-from jointmodels.spec.syntax import Name
+from jointmodels.spec.syntax import Call, Name
 
 _TINY = np.finfo(float).tiny
 _LARGEST_MEAN = 1e15  # beyond it, counts are no longer whole floats
@@ -122,4 +122,5 @@ def draw_marker(
     etas = [form(effects) for form in truth.forms(marker.name, points)]
     parameters = truth.naturals[trajectories.predictors[marker.name].parameters]
     response = draw_response(marker, etas, rows.trials[seen], parameters, rng, None if scores is None else scores[seen])
-    return _as_column(marker, response, rows.levels)
+    failures = trial_columns(marker, response, rows.trials[seen]) if isinstance(marker.trials_node, Call) else {}
+    return _as_column(marker, response, rows.levels) | failures

@@ -13,6 +13,7 @@ from jointmodels.analysis.simulation.event_tables import state_table, subject_ta
 from jointmodels.analysis.simulation.responses import draw_marker, draw_scores, error_rows
 from jointmodels.analysis.simulation.study import Study, needs_visits, plan_study
 from jointmodels.analysis.simulation.truth import Truth, fitted_truth, parameter_values, stated_design, stated_levels
+from jointmodels.data.times import just_after
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError
@@ -33,7 +34,7 @@ def _visit_table(study: Study, truth: Truth, effects: Floats, end: Floats, rng: 
         if count > 1:
             raise ModelError(f"Cannot simulate {count} outcomes that share the column {name!r}.")
     table = study.sources.visits[0]
-    takes_place = study.visit_time <= end[table.subject]
+    takes_place = study.visit_time <= just_after(end[table.subject])
     stale = {name for event in structure.events.values() for name in event.response_columns} - {structure.time}
     frame = table.frame.drop(columns=list(stale), errors="ignore").reset_index(drop=True)
     scores = draw_scores(truth, error_rows(truth), rng)
@@ -61,7 +62,7 @@ def simulate_model(
     structure: Structure, parameters: Any, visits: Any, subjects: Any, censoring: Any, baselines: Any, seed: Any
 ) -> tuple[Any, ...]:
     rng, values = generator(seed), parameter_values(parameters)
-    study = plan_study(structure, visits, subjects, censoring, stated_levels(structure, values), structure.origin)
+    study = plan_study(structure, visits, subjects, censoring, stated_levels(structure, values))
     return draw_tables(study, stated_design(study, values, baselines)[1], rng)
 
 
@@ -78,5 +79,5 @@ def simulate_fit(
     elif censoring is None:
         censoring = defaults.longest_follow_up(cohort)
     levels = {name: rows.levels for name, rows in cohort.markers.items()}
-    study = plan_study(structure, visits, subjects, censoring, levels, cohort.origin)
+    study = plan_study(structure, visits, subjects, censoring, levels, design.synopsis)
     return draw_tables(study, fitted_truth(design, theta, study), rng)

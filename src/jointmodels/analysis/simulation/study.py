@@ -1,7 +1,7 @@
 """The user's schedule, covariates and censoring, as the cohort that would be seen if no event happened."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Number
 from typing import Any
 
@@ -10,10 +10,14 @@ import pandas as pd
 
 from jointmodels.analysis.summary import checked_numbers
 from jointmodels.data.columns import Column, Indices, is_missing, label_text
+from jointmodels.data.courses import course_at_visits, covariate_course
+from jointmodels.data.entry import check_correctable, choose_origin, entry_times
 from jointmodels.data.episodes import STATE
 from jointmodels.data.expressions import Evaluator, name_ids
 from jointmodels.data.records import Cohort, FollowUp, History, Measurements
+from jointmodels.data.responses import read_trials
 from jointmodels.data.sources import Sources, collapse
+from jointmodels.data.synopsis import Synopsis
 from jointmodels.data.tables import Table, make_table, match_ids
 from jointmodels.data.times import later
 from jointmodels.engine.lanes import Floats
@@ -32,15 +36,10 @@ class Study:
     censoring: Floats
     visit_time: Floats  # of each row of the visits, or NaN for one that cannot take place
     measured: dict[str, Indices]  # each marker's rows of the visits
-    first_state: Column
 
 
 def needs_visits(structure: Structure) -> bool:
     return bool(structure.markers) or any("left" in event.left for event in structure.events.values())
-
-
-def entry_node(structure: Structure, event: Event) -> Node | None:
-    return Name(structure.time) if event.states else event.left.get("start", event.left.get("entry"))
 
 
 def _is_list_of_times(visits: Any) -> bool:
@@ -103,7 +102,7 @@ def _censoring(structure: Structure, sources: Sources, censoring: Any) -> Floats
 
 
 def _covariates(structure: Structure, outcome: Outcome) -> list[str]:
-    names = sorted(set(outcome.right.columns) - {structure.time})
+    names = sorted(set(outcome.covariates) - {structure.time})
     for marker in structure.markers.values():
         for name in set(names) & set(marker.response_columns):
             raise ModelError(f"{outcome.name}: cannot simulate with the outcome {name!r} as a covariate; use value().")
@@ -118,7 +117,7 @@ def _complete(sources: Sources, outcome: Outcome, name: str, column: Column, sub
 
 def _episodes(structure: Structure, sources: Sources, event: Event, censoring: Floats) -> FollowUp:
     """Each row lasts until its stop, or the next row's start. The last lasts until censoring."""
-    n, node, table = len(sources.ids), entry_node(structure, event), None
+    n, node, table = len(sources.ids), event.entry(structure.time), None
     own = [sources.by_event[event.name]] if event.name in sources.by_event else sources.subjects
     if node is not None:
         table = next((each for each in own if all(name in each for name in column_names(node))), None)
@@ -152,7 +151,7 @@ def _episodes(structure: Structure, sources: Sources, event: Event, censoring: F
             by_subject[name] = _complete(sources, event, name, values, np.arange(n))
     nothing, can_truncate = np.zeros(len(start)), is_first & (event.kind == "terminal")
     episodes = FollowUp(subject, start, stop, nothing > 0, nothing + np.nan, nothing, can_truncate, by_row, by_subject)
-    return episodes.select(stop > start)
+    return episodes.select(stop > start).on_timescale(event.timescale)
 
 
 def _first_states(structure: Structure, sources: Sources) -> Column:
@@ -184,6 +183,9 @@ def _measurements(
     needed = np.arange(n) if is_followed else subject
     by_row, by_subject, histories = {}, {}, {}
     for name in _covariates(structure, marker):
+        if course := covariate_course(structure, sources, name):
+            by_row[name], histories[name] = course_at_visits(structure, sources, name, course, table)[rows], course
+            continue
         column = sources.per_visit(marker.name, name, table)
         if name in marker.hold or collapse(column, table.subject, n)[1].any():
             by_row[name] = _complete(sources, marker, name, column[rows], subject)
@@ -194,14 +196,8 @@ def _measurements(
         else:
             by_subject[name] = sources.per_subject(marker.name, name, "")
             _complete(sources, marker, name, by_subject[name][needed], needed)
-    if isinstance(marker.trials, str):
-        column = sources.per_visit(marker.name, marker.trials, table)[rows]
-        evaluator = Evaluator(marker.name, {marker.trials: column}, subject, sources.ids, {})
-        trials = evaluator.numbers(Name(marker.trials))
-        if (bad := (trials < 0) | (trials != np.round(trials))).any():
-            raise evaluator.fail(f"the trials {marker.trials} must be whole numbers", bad)
-    else:
-        trials = np.full(len(rows), float(marker.trials))
+    counts = {name: sources.per_visit(marker.name, name, table)[rows] for name in marker.trial_columns}
+    trials = read_trials(marker, Evaluator(marker.name, counts, subject, sources.ids, {}))
     return Measurements(
         subject, time[rows], np.zeros(len(rows)), trials, levels, by_row, by_subject, histories, rows
     ), rows
@@ -213,8 +209,9 @@ def plan_study(
     subjects: Any,
     censoring: Any,
     levels: Mapping[str, list[str]],
-    origin: float | None,
+    fitted: Synopsis | None = None,
 ) -> Study:
+    """With the synopsis of a fit, the model starts where that fit's did."""
     sources = _sources(structure, visits, subjects)
     ends = _censoring(structure, sources, censoring)
     events = {name: _episodes(structure, sources, event, ends) for name, event in structure.events.items()}
@@ -224,11 +221,14 @@ def plan_study(
         time = _numbers(sources, table, Name(structure.time))
         if entries and _is_list_of_times(visits):
             entry = np.min(entries, axis=0)[table.subject]
-            time = np.where((time < entry) & (entry > 0), np.nan, time)
+            time = np.where(later(entry, time) & (entry > 0), np.nan, time)
     markers, measured = {}, {}
     for name, marker in structure.markers.items():
         markers[name], measured[name] = _measurements(structure, sources, marker, time, levels.get(name, []))
-    if origin is None:
-        origin = float(np.min(entries)) if entries else 0.0
-    cohort = Cohort(sources.ids, markers, events, origin=origin)
-    return Study(structure, sources, cohort, ends, time, measured, _first_states(structure, sources))
+    cohort = Cohort(sources.ids, markers, events, first_state=_first_states(structure, sources))
+    if fitted is None:
+        cohort = replace(cohort, origin=choose_origin(structure, cohort))
+        check_correctable(structure, cohort)
+    else:
+        cohort = replace(cohort, origin=entry_times(structure, cohort) if fitted.origin is None else fitted.origin)
+    return Study(structure, sources, cohort, ends, time, measured)

@@ -16,7 +16,7 @@ from jointmodels.data.records import Cohort
 from jointmodels.design.baselines import Weibull
 from jointmodels.design.design import Design, make_design
 from jointmodels.design.error_groups import ErrorGroup
-from jointmodels.design.matrices import Points
+from jointmodels.design.matrices import Points, factors_of
 from jointmodels.design.parameters import Reported
 from jointmodels.design.pieces import Form
 from jointmodels.design.trajectories import Trajectories
@@ -111,18 +111,33 @@ def _with_placeholders(structure: Structure, cohort: Cohort) -> Cohort:
         markers[name] = replace(rows, response=response)
     for name, episodes in cohort.events.items():
         share = np.random.default_rng(0).uniform(0.01, 1.0, len(episodes.start))
+        share[np.argmax(episodes.time - episodes.zero)] = 1.0  # The follow-up must reach the user's last knot.
         time = episodes.start + share * (episodes.time - episodes.start)
         events[name] = replace(episodes, time=time, happened=share > 0)
     return replace(cohort, markers=markers, events=events)
 
 
-def _check_keys(values: dict[Key, Any], rows: dict[Key, Reported], curves: list[Key]) -> None:
+def _added_coefficients(design: Design) -> set[int]:
+    """Those of terms in entry and of main effects of time, which are zero unless stated."""
+    return {
+        natural
+        for predictor in design.predictors.values()
+        for recipe, natural in zip(predictor.fixed, predictor.coefficients, strict=True)
+        if any(set(term) <= set(factors_of(recipe)) <= {*term, predictor.category} for term in predictor.added)
+    }
+
+
+def _check_keys(values: dict[Key, Any], rows: dict[Key, Reported], curves: list[Key], added: set[int]) -> None:
     known, problems = [*rows, *curves], []
     for outcome, term in (key for key in values if key not in known):
         terms = [key[1] for key in known if key[0] == outcome]
         advice = suggestion(term, terms) if terms else suggestion(outcome, [key[0] for key in known])
         problems.append(f"The model has no parameter {(outcome, term)!r}. {advice}")
-    needed = [key for key, row in rows.items() if row.kind != "correlation" and not _is_trend(row)] + curves
+    needed = [
+        key
+        for key, row in rows.items()
+        if row.kind != "correlation" and not _is_trend(row) and row.natural not in added
+    ] + curves
     if missing := [key for key in needed if key not in values]:
         problems.append(f"parameters lacks {first_few(missing, 50)}.")
     if problems:
@@ -191,9 +206,10 @@ def stated_design(study: Study, values: dict[Key, Any], baselines: Any) -> tuple
     rows = {(row.outcome, row.term): row for row in design.reported}
     splines = [(name, each) for name, p in design.predictors.items() for each in p.linked if each.association.is_spline]
     curves = [(name, label) for name, linked in splines for label in dict.fromkeys(linked.labels)]
-    _check_keys(values, rows, curves)
+    _check_keys(values, rows, curves, _added_coefficients(design))
     naturals, root = _naturals(design, rows, values), _root(design, rows, values)
-    given_baselines(structure, design.predictors, baselines, float(study.censoring.max()))
+    longest = {name: float((each.time - each.zero).max()) for name, each in study.cohort.events.items()}
+    given_baselines(structure, design.predictors, baselines, longest)
     trajectories = GivenCurves(design.predictors, study.cohort)
     for name, linked in splines:
         trajectories.give(name, linked, values, naturals)

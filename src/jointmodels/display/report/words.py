@@ -23,8 +23,8 @@ _FAMILIES = {
 }
 _BASELINES = {
     "spline": "a penalised cubic spline for the log baseline hazard",
-    "rw1": "a piecewise-constant baseline hazard ({intervals} equal intervals, smoothed by a first-order random walk)",
-    "rw2": "a piecewise-constant baseline hazard ({intervals} equal intervals, smoothed by a second-order random walk)",
+    "rw1": "a piecewise-constant baseline hazard ({intervals}, smoothed by a first-order random walk)",
+    "rw2": "a piecewise-constant baseline hazard ({intervals}, smoothed by a second-order random walk)",
     "weibull": "a Weibull baseline hazard",
     "exponential": "a constant baseline hazard",
 }
@@ -36,7 +36,7 @@ _ASSOCIATIONS = {
     "average": "the average of the {level} {span}",
     "deviation": "the subject's {current}deviation from the fixed part of {source}",
     "ranef": "the subject's random effects in {source}",
-    "baseline": "the {level} at the time origin",
+    "baseline": "the {level} at {origin}",
     "intercept": "the subject's own intercept for {source}",
 }
 
@@ -53,7 +53,12 @@ def family_name(marker: Longitudinal) -> str:
 
 
 def baseline_name(event: Event) -> str:
-    return _BASELINES[event.baseline].format(intervals=event.intervals)
+    intervals = (
+        f"{event.intervals} equal intervals"
+        if event.knots is None
+        else f"cut at {listed(f'{knot:g}' for knot in event.knots)}"
+    )
+    return _BASELINES[event.baseline].format(intervals=intervals)
 
 
 def event_role(event: Event) -> str:
@@ -64,6 +69,10 @@ def _level(marker: Longitudinal, association: Association) -> str:
     if association.on_response_scale:
         return f"expected {'proportion' if isinstance(marker.trials, str) else 'value'} of {marker.response}"
     return f"underlying level of {marker.response}" + f" on the {marker.link} scale" * (marker.link != "identity")
+
+
+def origin_name(structure: Structure) -> str:
+    return "the time origin" if structure.has_common_origin else "entry"
 
 
 def _duration(structure: Structure, length: float) -> str:
@@ -81,7 +90,8 @@ def association_meaning(structure: Structure, association: Association) -> str:
         source=source,
         span=f"over the last {_duration(structure, association.window)}"
         if association.window
-        else "since the time origin",
+        else f"since {origin_name(structure)}",
+        origin=origin_name(structure),
     )
     if association.component:
         meaning += f" ({association.component} only)"
