@@ -98,10 +98,10 @@ def _entry_problems(mode: Mode) -> list[str]:
     chances = np.exp(-scores[block + 1, 0, lane])
     if np.quantile(chances, _UNLIKELY_SHARE) >= _LEAST_ENTRY_CHANCE:
         return []
+    unlikely = counted(int((chances < _LEAST_ENTRY_CHANCE).sum()), "subject")
     return [
-        f"the correction for delayed entry gives {counted(int((chances < _LEAST_ENTRY_CHANCE).sum()), 'subject')} under "
-        f"1 chance in {1 / _LEAST_ENTRY_CHANCE:,.0f} of living to enter, so the model does not hold back to the origin. "
-        "Leave origin= out"
+        f"the correction for delayed entry gives {unlikely} under 1 chance in {1 / _LEAST_ENTRY_CHANCE:,.0f} of living "
+        "to enter, so the model does not hold back to the origin. Leave origin= out"
     ]
 
 
