@@ -6,7 +6,7 @@ only the slips of a typist count, and only in a label that is rare.
 
 import re
 from collections.abc import Callable
-from itertools import zip_longest
+from difflib import SequenceMatcher
 
 import numpy as np
 
@@ -16,29 +16,27 @@ from jointmodels.spec.syntax import Node, as_typed, is_call
 
 _RARE_COUNT, _RARE_SHARE = 2, 0.05  # of subjects, beside those with the label
 _SHORTEST_WORD = 4
-_KEYBOARD = "qwertyuiop asdfghjkl zxcvbnm"
-_DECORATION = re.compile(r"</?\w+>|&\w+;|\x1b\[[\d;]*m|[\t\n].*|[*_`'\"?!]", re.DOTALL)
+_LEAST_SIMILARITY = 0.85  # by difflib's ratio: one letter lost from a word of four, or changed in a word of seven
+_ROMAN_NUMERAL = re.compile("[IVX]+[a-d]?", re.IGNORECASE)
+_STRAY_MARKS = re.compile(r"</?\w+>|&\w+;|\x1b\[[\d;]*m|[\t\n].*|[*_`'\"?!]", re.DOTALL)
 
 
 def _is_slip(typed: str, word: str) -> bool:
-    """Two letters swapped or, after the first letter of a word in lower case, one left out, added or mistyped."""
-    if not typed.isalpha() or len(word) < _SHORTEST_WORD or re.fullmatch("[IVX]+[a-d]?", word, re.IGNORECASE):
+    """The same letters in another order, or one letter left out, added or changed."""
+    if not typed.isalpha() or len(word) < _SHORTEST_WORD or _ROMAN_NUMERAL.fullmatch(word):
         return False
-    at = next(i for i, (a, b) in enumerate(zip_longest(typed, word)) if a != b)
-    ours, theirs = word[at:], typed[at:]
-    if theirs == ours[1::-1] + ours[2:]:
+    if sorted(typed) == sorted(word):
         return True
-    if not at or not (word[1:] + typed[1:]).islower():
+    # In a prefix or an abbreviation, one letter changes the meaning.
+    if typed[:2] != word[:2] or not (typed[1:] + word[1:]).islower():
         return False
-    pair = ours[:1] + theirs[:1]
-    is_next_key = (
-        len(word) > _SHORTEST_WORD and ours[1:] == theirs[1:] and (pair in _KEYBOARD or pair[::-1] in _KEYBOARD)
-    )
-    return is_next_key or ours[1:] == theirs or ours == theirs[1:]
+    matcher = SequenceMatcher(None, typed, word)
+    n_matching = sum(block.size for block in matcher.get_matching_blocks())
+    return n_matching == max(len(typed), len(word)) - 1 and matcher.ratio() >= _LEAST_SIMILARITY
 
 
 def is_typo(level: str, label: str) -> bool:
-    if level == label or _DECORATION.sub("", level).strip() == label:
+    if level == label or _STRAY_MARKS.sub("", level).strip() == label:
         return level != label
     typed, meant = re.split(r"([\W\d_]+)", level), re.split(r"([\W\d_]+)", label)
     changed = [pair for pair in zip(typed, meant, strict=False) if pair[0] != pair[1]]
