@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jointmodels.batch.performance import MEASURED
+from jointmodels.data.fitted_labels import FittedLabels
 from jointmodels.design.design import Design
 from jointmodels.errors import ModelError
 from jointmodels.fit import Fit
@@ -87,7 +88,7 @@ def true_parameters(design: Design, values: Mapping[Key, Any]) -> dict[Key, floa
 
 
 def _is_same(first: Any, second: Any) -> bool:
-    if isinstance(first, str | bool):  # a label or a unit, and no basis
+    if isinstance(first, str | bool | FittedLabels):  # these are no bases
         return True
     return np.shape(first) == np.shape(second) and np.allclose(first, second, rtol=1e-9, atol=1e-12)
 

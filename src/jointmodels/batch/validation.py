@@ -18,6 +18,7 @@ from jointmodels.batch.starts import start_of, starting
 from jointmodels.data.cohort import DataRules, assemble_cohort
 from jointmodels.data.columns import Indices, is_missing, label_text
 from jointmodels.data.expressions import name_ids
+from jointmodels.data.fitted_labels import FittedLabels, labels_in
 from jointmodels.data.records import Cohort
 from jointmodels.data.sources import Sources, gather
 from jointmodels.data.tables import Table
@@ -74,11 +75,15 @@ class _Fold:
     sets: list[RiskSet]
     ids: NDArray[Any]
     fold: Indices
+    labels: dict[str, dict[str, FittedLabels]]  # by outcome, from all the subjects
 
     def __call__(self, number: int, seed: int, start: Any = None) -> dict[str, Any]:
         fold = np.append(self.fold, -1)[places_among(self.ids, self.sources.ids, "subjects")]
         options = starting(self.options, start) | IN_A_TASK
         fit = converged(self.model.fit(**_tables(self.sources, fold != number), seed=seed, **options))
+        # A rare label may be in this fold alone. The comparisons then read it as a fit to everyone would.
+        for name, labels in self.labels.items():
+            fit._design.predictors[name].encoder.frozen |= labels
         held_out = [each.select(self.fold == number) for each in self.sets]
         risks = foretold(fit, _tables(self.sources), self.rules, held_out, self.ids)
         return {"risks": risks, "method": fit.method, "start": None if start else start_of(fit)}
@@ -167,12 +172,13 @@ def cross_validate(
     events, windows = scorable_events(structure, event), Windows.of(landmark, horizon)
     rules, options, sources = data_rules(options), portable(options), gather(structure, visits, subjects, states)
     cohort = assemble_cohort(structure, **_tables(sources), rules=rules, survey=options.get("design"))
-    make_design(structure, cohort)  # a slip in the model is one error, and not a table of failures
+    design = make_design(structure, cohort)  # a slip in the model is one error, and not a table of failures
     sets = risk_sets(structure, cohort, events, windows)
     if scores is not None:
         sets = with_outside_scores(sets, scores, sources, structure.id, cohort.ids)
     fold, labels = _folds(folds, sources, cohort, seed)
-    work = _Fold(model, sources, rules, options, sets, cohort.ids, fold)
+    compared = {name: labels_in(predictor.encoder.frozen) for name, predictor in design.predictors.items()}
+    work = _Fold(model, sources, rules, options, sets, cohort.ids, fold, compared)
 
     identity = {"model": model, **_tables(sources), "folds": fold, "landmarks and horizons": windows.pairs}
     identity |= {"events": [each.name for each in events]} | options_identity(options)

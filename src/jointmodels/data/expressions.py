@@ -4,6 +4,7 @@ A complex time carries an infinitesimal step, so its imaginary part gives exact 
 """
 
 import operator
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,8 @@ from jointmodels.data.columns import (
     spelling_key,
     truth,
 )
+from jointmodels.data.fitted_labels import FittedLabels, compared_column, labels_key
+from jointmodels.data.ties import same_number
 from jointmodels.data.typos import refuse_typos
 from jointmodels.errors import DataError, ModelError, first_few, suggestion
 from jointmodels.spec.functions import ELEMENTWISE, bind, constant_value
@@ -52,7 +55,7 @@ def name_ids(ids: NDArray[Any], subjects: Indices) -> str:
 
 @dataclass(frozen=True)
 class Evaluator:
-    """Evaluates on rows without missing values. Knots and scalings are learnt once, then kept in `frozen`."""
+    """Evaluates on rows without missing values. `frozen` keeps the fit's knots, scalings and labels."""
 
     outcome: str
     columns: Mapping[str, Column]
@@ -89,14 +92,9 @@ class Evaluator:
         return np.asarray(self._finite(node, numbers)) if is_labels(value) else numbers
 
     def codes(self, node: Node, levels: list[Any]) -> Indices:
-        """Each row's place among fitted levels. A few rows may read as numbers where all of them read as text."""
+        """Each row's place among fitted levels."""
         column = self._labels(node, {})
-        found = pd.Index(list(map(label_text, levels))).get_indexer(list(map(label_text, column.categories)))
-        if (found < 0).any():
-            known, given = (as_numbers(pd.Categorical(each))[0] for each in (levels, column.categories))
-            same = given[:, None] == known
-            found = np.where((found < 0) & (same.sum(axis=1) == 1), same.argmax(axis=1), found)
-        codes = found[column.codes]
+        codes = _places(column, levels)
         if (unseen := codes < 0).any():
             problem = f"{node} is {quoted_values(column, unseen)}, which no measurement of {self.outcome} has"
             raise self.fail(problem, unseen, f"The fitted levels are {first_few(map(repr, levels), 10)}.")
@@ -138,24 +136,47 @@ class Evaluator:
 
     def _compare(self, symbol: str, left: Node, right: Node) -> NDArray[np.bool_]:
         compare: Any = _COMPARE[symbol]
-        first, second = self.value(left), self.value(right)
-        if any(isinstance(constant_value(side), float | bool) for side in (left, right)) or not (
-            as_numbers(first)[1].any() or as_numbers(second)[1].any()
-        ):
-            return np.asarray(compare(self.numbers(left).real, self.numbers(right).real))
-        if symbol not in ("==", "!="):
-            self.numbers(left), self.numbers(right)  # raises, naming the text
-        first, second = self._labels(left, {}), self._labels(right, {})
-        for column, side, other in ((first, left, right), (second, right, left)):
-            if isinstance(other, Constant):
-                self._check_spelling(side, str(other.value), list(map(str, column.categories)))
-                refuse_typos(side, str(other.value), column, self.subject, self.fail)
-        return np.asarray(
-            compare(*(column.categories.astype(str).to_numpy()[column.codes] for column in (first, second)))
-        )
+        has_text = any(as_numbers(self.value(side))[1].any() for side in (left, right))
+        has_number = any(isinstance(constant_value(side), float | bool) for side in (left, right))
+        if symbol in ("==", "!=") and not has_number:
+            self._check_labels(left, right, has_text)
+            self._check_labels(right, left, has_text)
+            if has_text:
+                columns = self._labels(left, {}), self._labels(right, {})
+                return np.asarray(compare(*(each.categories.astype(str).to_numpy()[each.codes] for each in columns)))
+        first, second = self.numbers(left).real, self.numbers(right).real
+        return np.asarray(compare(np.where(same_number(first, second), second, first), second))
+
+    def _check_labels(self, side: Node, other: Node, has_text: bool) -> None:
+        """Refuse a label that would make the comparison false by mistake."""
+        name = compared_column(side, other)
+        fitted = self.frozen.get(labels_key(name)) if name else None
+        is_first_use, are_all_fitted = False, False
+        if has_text and isinstance(other, Constant):
+            is_first_use = _comparison_key(side, str(other.value)) not in self.frozen
+            self._check_spelling(side, str(other.value), list(map(str, self._labels(side, {}).categories)))
+        if name and fitted:
+            are_all_fitted = self._check_fitted(Name(name), fitted)
+        # A label that the fit accepted is no slip, however rare it is among these rows.
+        if has_text and isinstance(other, Constant) and (is_first_use or not are_all_fitted):
+            refuse_typos(side, str(other.value), self._labels(side, {}), self.subject, self.fail)
+
+    def _check_fitted(self, node: Name, fitted: FittedLabels) -> bool:
+        """Whether the fit is known to have seen all of these rows' labels."""
+        column = self._labels(node, {})
+        unseen = (_places(column, fitted.known) < 0) & ~is_missing(column)
+        if not unseen.any():
+            return True
+        found = f"{node} is {quoted_values(column, unseen)}"
+        listed = first_few(map(repr, fitted.known), 10)
+        if fitted.complete:
+            raise self.fail(f"{found}, which the fit never saw", unseen, f"Recode it as one of {listed}.")
+        advice = f"It counts as a label of its own. If it means one of {listed}, recode it."
+        warnings.warn(str(self.fail(f"{found}, which the fit has no record of", unseen, advice)), stacklevel=2)
+        return False
 
     def _check_spelling(self, node: Node, label: str, levels: list[str]) -> None:
-        if self.frozen.setdefault(f"{node} == {label!r}", self.is_new or label in levels) is False:
+        if self.frozen.setdefault(_comparison_key(node, label), self.is_new or label in levels) is False:
             raise DataError(f"{self.outcome}: {node} is never {label!r}. {suggestion(label, levels)}")
         variants = [level for level in levels if level != label and spelling_key(level) == spelling_key(label)]
         if variants and not is_call(node, "C", "factor"):
@@ -167,8 +188,7 @@ class Evaluator:
     def _labels(self, node: Node, options: dict[str, Any]) -> Column:
         column = self.value(node)
         if not is_labels(column):
-            codes, values = pd.factorize(self.numbers(node).real, sort=True)
-            column = pd.Categorical.from_codes(codes, list(map(label_text, values)))
+            column = _as_levels(self.numbers(node).real)
         if "ref" in options:
             reference = options["ref"] if is_truth(column) else label_text(options["ref"])
             if reference in column.categories:
@@ -200,6 +220,32 @@ class Evaluator:
         if node.function == "ns":
             return splines.natural_splines(x, breaks, intercept)
         return splines.b_splines(x, breaks, options.get("degree", 3))[:, 0 if intercept else 1 :]
+
+
+def _comparison_key(node: Node, label: str) -> str:
+    return f"{node} == {label!r}"
+
+
+def _as_levels(numbers: NDArray[Any]) -> Column:
+    """In numerical order. Numbers that differ only by rounding are one level, under their shortest spelling."""
+    codes, values = pd.factorize(numbers, sort=True)
+    is_new_level = np.ones(len(values), dtype=bool)
+    is_new_level[1:] = ~same_number(values[1:], values[:-1])
+    level = np.cumsum(is_new_level) - 1
+    spellings = np.array(list(map(label_text, values)), dtype=object)
+    by_length = np.lexsort([list(map(len, spellings)), level])
+    return pd.Categorical.from_codes(level[codes], spellings[by_length][is_new_level].tolist())
+
+
+def _places(column: Column, levels: list[Any]) -> Indices:
+    """Each row's place among the levels, or -1. A few rows may read as numbers where all of them read as text."""
+    found = pd.Index(list(map(label_text, levels))).get_indexer(list(map(label_text, column.categories)))
+    if len(levels) and len(lacking := np.flatnonzero(found < 0)):
+        known, given = (as_numbers(pd.Categorical(each))[0] for each in (levels, column.categories))
+        lacking = lacking[~np.isnan(given[lacking])]
+        same = same_number(given[lacking, None], known)
+        found[lacking] = np.where(same.sum(axis=1) == 1, same.argmax(axis=1), -1)
+    return np.asarray(found[column.codes])
 
 
 def _scaling(x: NDArray[Any], options: dict[str, Any]) -> list[float]:

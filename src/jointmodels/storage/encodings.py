@@ -1,7 +1,9 @@
-"""What an outcome's formula learnt from the fitted data: levels, knots and scalings."""
+"""What an outcome's formula learnt from the fitted data: levels, compared labels, knots and scalings."""
 
 from typing import Any
 
+from jointmodels.data.columns import label_text
+from jointmodels.data.fitted_labels import FittedLabels, labels_in
 from jointmodels.design.matrices import Encoder
 from jointmodels.design.predictors import Predictor
 from jointmodels.spec.functions import MOST_BASIS_COLUMNS, bind
@@ -18,11 +20,23 @@ def _learnt_bases(predictor: Predictor) -> dict[str, Call]:
     return {str(call): call for call in calls if call.function in _BASES and not bind(call)[1].get("raw")}
 
 
+def _write_labels(labels: FittedLabels) -> dict[str, Any]:
+    public = labels.without_rare()
+    return {"shared": public.shared, "complete": public.complete}
+
+
+def _read_labels(entry: Entry) -> FittedLabels:
+    shared = entry["shared"].texts()
+    entry["shared"].require(len(set(map(label_text, shared))) == len(shared), "be different labels")
+    return FittedLabels(shared, [], entry["complete"].flag())
+
+
 def write_encoding(predictor: Predictor) -> dict[str, Any]:
     encoder = predictor.encoder
     return {
         "bases": {text: encoder.frozen[text] for text in _learnt_bases(predictor)},
         "comparisons": sorted(text for text, value in encoder.frozen.items() if value is True),
+        "labels": {key: _write_labels(labels) for key, labels in labels_in(encoder.frozen).items()},
         "units": {key: value for key, value in encoder.frozen.items() if isinstance(value, str)},
         "factors": [
             {"expression": str(factor), "levels": encoder.levels.get(factor), "columns": encoder.labels[factor]}
@@ -67,6 +81,7 @@ def read_encoding(entry: Entry, predictor: Predictor) -> None:
     """Fill the predictor's encoder."""
     encoder, factors = predictor.encoder, predictor.right.factors
     encoder.frozen = dict.fromkeys(entry["comparisons"].texts(), True)
+    encoder.frozen |= {key: _read_labels(labels) for key, labels in entry["labels"].members().items()}
     encoder.frozen |= {key: unit.text() for key, unit in entry["units"].members().items()}
     encoder.frozen |= {text: _read_basis(entry["bases"][text], call) for text, call in _learnt_bases(predictor).items()}
     by_expression = {saved["expression"].text(): saved for saved in entry["factors"].each(len(factors))}
