@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jointmodels.data.episodes import Flags
+from jointmodels.data.ties import with_exact_ties
+from jointmodels.data.times import same_time
 from jointmodels.engine.lanes import Floats
 
 
@@ -25,7 +27,9 @@ class Weights:
     """
 
     def __init__(self, fates: Fates, horizon: float) -> None:
-        time, mass = fates.time, fates.mass
+        mass = fates.mass
+        # After this, times that differ only by rounding are equal, and plain comparisons are safe.
+        time = with_exact_ties(np.where(same_time(fates.time, horizon), horizon, fates.time))
         leaves_at_horizon = fates.is_censored & (time == horizon)
         # Where the study closes at the horizon, those who reach it are the controls.
         if mass[leaves_at_horizon].sum() > mass[time > horizon].sum():

@@ -49,10 +49,10 @@ def _followed_from(episodes: list[FollowUp], landmark: float) -> tuple[Indices, 
     """Those under observation at the landmark, and when that was first broken off."""
     subject, start, end = map(np.concatenate, zip(*((e.subject, e.start, e.end) for e in episodes), strict=True))
     order = np.lexsort([end, start, subject])
-    subject, start, end = (each[order[end[order] > landmark]] for each in (subject, start, end))
+    subject, start, end = (each[order[later(end[order], landmark)]] for each in (subject, start, end))
     is_first = np.diff(subject, prepend=-1) > 0
     begins = is_first | later(start, np.roll(end, 1))
-    is_current = (is_first & (start <= landmark))[begins]
+    is_current = (is_first & ~later(start, landmark))[begins]
     return subject[begins][is_current], end[np.roll(begins, -1)][is_current]
 
 
@@ -65,7 +65,7 @@ def _happened_by(cohort: Cohort, event: Event, subject: Indices, time: Floats) -
 def fates_from(structure: Structure, cohort: Cohort, event: Event, landmark: float) -> tuple[Indices, Fates]:
     """Follow-up ends at the event, at one that rules it out, or at the first gap."""
     watched, own = _watched(structure, cohort, event), cohort.events[event.name]
-    if (bracketed := own.upper > landmark).any():
+    if (bracketed := later(own.upper, landmark)).any():
         raise DataError(
             f"{event.name}: the event time is interval-censored for {name_ids(cohort.ids, own.subject[bracketed])}. "
             "The weights for censoring need exact or right-censored times after the landmark."
@@ -73,7 +73,7 @@ def fates_from(structure: Structure, cohort: Cohort, event: Event, landmark: flo
     subject, time = _followed_from(watched, landmark)
     if not len(subject):
         ends = np.concatenate([episodes.end for episodes in watched])
-        why = "all follow-up has ended by then" if not (ends > landmark).any() else "those followed later enter later"
+        why = "those followed later enter later" if later(ends, landmark).any() else "all follow-up has ended by then"
         raise DataError(f"{event.name}: nobody is at risk at the landmark, {structure.time} {landmark:g}: {why}.")
     is_case = _happened_by(cohort, event, subject, time)
     rivals = [other for other in structure.events.values() if _rules_out(structure, other, event)]

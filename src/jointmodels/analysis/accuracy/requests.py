@@ -18,6 +18,7 @@ from jointmodels.data.selection import Selection
 from jointmodels.data.sources import Sources
 from jointmodels.data.survey import survey_sample
 from jointmodels.data.tables import Table, match_ids
+from jointmodels.data.times import later
 from jointmodels.errors import DataError, ModelError, first_few, require_choice
 from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
@@ -37,7 +38,7 @@ class Windows(NamedTuple):
         if len({len(landmarks), len(horizons)} - {1}) > 1:
             raise ModelError(f"{len(landmarks)} landmarks need one horizon, or one each, not {len(horizons)}.")
         pairs = [(float(start), float(end)) for start, end in np.broadcast(landmarks, horizons)]
-        for start, end in (pair for pair in pairs if pair[1] <= pair[0]):
+        for start, end in (pair for pair in pairs if not later(pair[1], pair[0])):
             raise DataError(
                 f"The horizon, {end:g}, must be after the landmark, {start:g}. It is a time on the model's clock, "
                 "and not a length of time."

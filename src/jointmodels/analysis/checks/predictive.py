@@ -18,6 +18,8 @@ from jointmodels.analysis.simulation.courses import Courses, Occurrences
 from jointmodels.analysis.simulation.simulate import generator
 from jointmodels.analysis.simulation.truth import truth_at
 from jointmodels.analysis.summary import check_level
+from jointmodels.data.ties import with_exact_ties
+from jointmodels.data.times import later
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers
@@ -74,7 +76,7 @@ def _count(design: Design, event: Event, entry: Floats, times: Floats, data: dic
     for name, other in structure.events.items():
         if structure.is_terminal(other) or (other is event and event.kind == "nonterminal"):
             np.minimum.at(exit, *courses.events[name])
-    fates = Fates(entry, np.minimum(courses.end, exit), exit <= courses.end, *courses.events[event.name])
+    fates = Fates(entry, np.minimum(courses.end, exit), ~later(exit, courses.end), *courses.events[event.name])
     return mean_count(fates, design.cohort.weights, times)
 
 
@@ -95,7 +97,8 @@ def _event_check(
     for name in names:
         event = structure.events[name]
         entry, end = _follow_up(design, event)
-        times = np.unique(np.quantile(happened[name].time if len(happened[name].time) else end, _EVENT_QUANTILES))
+        quantiles = np.quantile(happened[name].time if len(happened[name].time) else end, _EVENT_QUANTILES)
+        times = np.unique(with_exact_ties(quantiles))
         repeats = structure.can_repeat(event)
         count = partial(_count, design, event, entry, times)
         statistics.append((name, Statistic("mean_count" if repeats else "cumulative_incidence", count, times)))

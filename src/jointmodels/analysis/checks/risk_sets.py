@@ -8,18 +8,16 @@ from numpy.typing import NDArray
 
 from jointmodels.data.columns import Indices
 from jointmodels.data.records import FollowUp
+from jointmodels.data.ties import with_exact_ties
 from jointmodels.design.design import Design
 from jointmodels.design.matrices import Columns
 from jointmodels.engine.lanes import Floats
 from jointmodels.spec.outcomes import Event
 
-_DIGITS = 12
-
 
 def clock_times(episodes: FollowUp) -> tuple[Floats, Floats]:
-    """Starts and stops on the baseline's clock, rounded so that resetting it does not break ties."""
-    unit = 10 ** np.ceil(np.log10(episodes.end.max()))
-    start, stop = (np.round((each - episodes.zero) / unit, _DIGITS) * unit for each in (episodes.start, episodes.time))
+    """Starts and stops on the baseline's clock, equal wherever they differ only by rounding."""
+    start, stop = np.split(with_exact_ties(np.append(episodes.start - episodes.zero, episodes.time - episodes.zero)), 2)
     return np.where(episodes.happened, np.minimum(start, np.nextafter(stop, -np.inf)), start), stop
 
 

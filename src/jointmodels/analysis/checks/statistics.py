@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from jointmodels.data.columns import Indices
 from jointmodels.data.records import Measurements
+from jointmodels.data.ties import with_exact_ties
+from jointmodels.data.times import just_after
 from jointmodels.design.marker_parts import censored_side
 from jointmodels.engine.lanes import Floats
 from jointmodels.spec.outcomes import Longitudinal
@@ -42,6 +44,7 @@ class Groups:
 
 def _periods(time: Floats) -> Indices:
     """Each time alone if there are few, and otherwise runs with about as many measurements each."""
+    time = with_exact_ties(time)
     if len(distinct := np.unique(time)) <= _PERIODS:
         return np.searchsorted(distinct, time)
     return np.searchsorted(np.quantile(time, np.arange(1, _PERIODS) / _PERIODS), time)
@@ -119,6 +122,9 @@ class Fates(NamedTuple):
 
 def mean_count(fates: Fates, weights: Floats, times: Floats) -> Floats:
     """Events per subject by each time, allowing for censoring: Aalen and Johansen's incidence, if none repeats."""
+    tied = with_exact_ties(np.concatenate([fates.entry, fates.end, fates.time]))
+    entry, end, time = np.split(tied, [len(weights), 2 * len(weights)])
+    fates = fates._replace(entry=entry, end=end, time=time)
     weights = weights * (fates.entry < fates.end)
 
     def total_before(values: Floats, at: Floats) -> Floats:
@@ -131,4 +137,6 @@ def mean_count(fates: Fates, weights: Floats, times: Floats) -> Floats:
     leaving = np.bincount(step[: len(ends)], weights[fates.is_removed], len(steps)) / at_risk
     rate = np.bincount(step[len(ends) :], weights[fates.subject], len(steps)) / at_risk
     survival = np.cumprod(np.append(1.0, np.maximum(1 - leaving, 0.0)))[:-1]
-    return np.asarray(np.append(0.0, np.cumsum(survival * rate))[np.searchsorted(steps, times, side="right")])
+    return np.asarray(
+        np.append(0.0, np.cumsum(survival * rate))[np.searchsorted(steps, just_after(times), side="right")]
+    )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from jointmodels.data.ties import with_exact_ties
 from jointmodels.display.plots.text import PLAIN, number, wrapped
 from jointmodels.engine.lanes import Floats, Integers
 
@@ -73,7 +74,7 @@ def cloud(ax: Axes, x: Any, y: Any, colour: str = BLUE) -> Any:
 
 def _periods(time: Floats) -> Integers:
     """Each time alone if there are few. Otherwise runs of about equal size, which keep tied times together."""
-    distinct, place, counts = np.unique(time, return_inverse=True, return_counts=True)
+    distinct, place, counts = np.unique(with_exact_ties(time), return_inverse=True, return_counts=True)
     if len(distinct) <= (n := int(np.clip(len(time) // _LEAST_IN_PERIOD, 1, _MOST_PERIODS))):
         return place
     middles = (counts.cumsum() - counts / 2) / len(time)
