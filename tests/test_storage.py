@@ -19,6 +19,7 @@ from test_round_trips import BILI, DEATH, MODELS, TERMS, tables
 
 import jointmodels as jm
 from jointmodels import Event, Longitudinal
+from jointmodels.data.fitted_labels import FittedLabels
 from jointmodels.inference.estimates import COLUMNS
 from jointmodels.inference.result import Findings
 from jointmodels.priors import LKJ, PC, Gamma, HalfT, InformativeWishart, Normal, Ridge, StudentT, Wishart
@@ -69,6 +70,8 @@ def assert_identical(first, second, place="fit"):
         pd.testing.assert_frame_equal(first, second, check_exact=True, obj=place)
     elif isinstance(first, np.ndarray):
         np.testing.assert_array_equal(first, second, place, strict=True)
+    elif isinstance(first, FittedLabels):
+        assert first.without_rare() == second, place
     elif isinstance(first, dict):
         assert first.keys() == second.keys(), place
         for key in first:
@@ -260,6 +263,8 @@ def test_nothing_of_a_subject_is_saved():
     model, sizes = jm.Model(BILI, Event(DEATH + "value(bili)", "weibull"), id="id", time="year"), []
     for n in (40, 312):
         visits, subjects = (table.assign(id="patient" + table.id.astype(str)) for table in cohort(n)[:2])
+        subjects = subjects[subjects.status != "transplant"]  # a label that only the larger cohort would save
+        visits = visits[visits.id.isin(subjects.id)].copy()
         visits["bili"] *= np.random.default_rng(0).uniform(1, 1.01, len(visits))  # so that no value is a round one
         model.fit(visits, subjects, "ml").save(PATH)
         content, (document, numbers) = PATH.read_bytes(), unpacked()

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from jointmodels.data.columns import Column, is_labels, is_truth, quoted_values, sort_key, spelling_key, stray_text
 from jointmodels.data.expressions import Evaluator, name_ids
+from jointmodels.data.fitted_labels import learn_labels
 from jointmodels.data.records import Floats, FollowUp, Measurements
 from jointmodels.data.sources import Sources
 from jointmodels.data.times import later
@@ -23,6 +24,8 @@ _GLANCE = 1000  # rows, which usually show that two outcomes differ
 
 def check_labels(outcome: Outcome, evaluator: Evaluator, sources: Sources) -> None:
     """Text that would become a factor by accident. C() or a categorical column says that it is meant."""
+    if not evaluator.is_new:
+        evaluator.frozen.update(learn_labels(outcome, sources))
     for factor in outcome.right.factors:
         if evaluator.is_new or not isinstance(factor, Name) or factor.name == sources.time:
             continue

@@ -12,6 +12,7 @@ from jointmodels.analysis.normals import kernel_roots
 from jointmodels.analysis.simulation.functions import GivenCurves, given_baselines
 from jointmodels.analysis.simulation.study import Study
 from jointmodels.data.columns import is_labels, label_text
+from jointmodels.data.fitted_labels import learn_labels
 from jointmodels.data.records import Cohort
 from jointmodels.design.baselines import Weibull
 from jointmodels.design.design import Design, make_design
@@ -203,6 +204,9 @@ def _root(design: Design, rows: dict[Key, Reported], values: dict[Key, Any]) -> 
 def stated_design(study: Study, values: dict[Key, Any], baselines: Any) -> tuple[Design, Truth]:
     structure = study.structure
     design = make_design(structure, _with_placeholders(structure, study.cohort))
+    for outcome in structure.outcomes:
+        labels = learn_labels(outcome, study.sources, skipped=outcome.response_columns)
+        design.predictors[outcome.name].encoder.frozen |= labels
     rows = {(row.outcome, row.term): row for row in design.reported}
     splines = [(name, each) for name, p in design.predictors.items() for each in p.linked if each.association.is_spline]
     curves = [(name, label) for name, linked in splines for label in dict.fromkeys(linked.labels)]
