@@ -41,6 +41,8 @@ def with_y(values, separator=",", times=(0, 1, 0, 2, 1, 3)):
 
 SAME = {
     "clean": CLEAN,
+    "header in capitals": CLEAN.replace("id,année,arm,y", "ID,ANNÉE,Arm,Y"),
+    "bars": CLEAN.replace(",", "|"),
     "semicolons and decimal commas": GERMAN,
     "semicolons and points": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
@@ -85,7 +87,7 @@ COMMAS = [value.replace(".", ",") for value in POINTS]
 
 @pytest.mark.parametrize(
     "content",
-    [with_y(POINTS), with_y(COMMAS, ";"), with_y(POINTS, ";", [0, 0.5] * 3), with_y(COMMAS, "\t", ["0", "0,5"] * 3)],
+    [with_y(POINTS), with_y(POINTS, ";", [0, 0.5] * 3), *(with_y(COMMAS, mark, ["0", "0,5"] * 3) for mark in ";\t")],
 )
 def test_three_decimals_follow_the_rest_of_the_file(fit, content):
     assert list(fit(content).fitted()["observed"]) == list(map(float, POINTS))
@@ -95,6 +97,7 @@ def test_three_decimals_follow_the_rest_of_the_file(fit, content):
     "content",
     [
         with_y(POINTS, ";"),
+        with_y(COMMAS, ";"),
         with_y(POINTS, ";", ["0", "0,5"] * 3),
         with_y(POINTS, ",", ["0", '"0,5"'] * 3),
         with_y(POINTS, "\t"),
@@ -117,7 +120,7 @@ REFUSED = {
     "line 2 has 6 cells": CLEAN.replace("1.5", "1,5"),  # the extra cell is empty
     "line 3 has 4 cells": CLEAN.replace("0.5,", ""),
     "line 4 has 4 cells": CLEAN.replace(",x", ',"a,b"', 1).replace("2,0,", "2,"),  # the commas add up
-    "not text": CLEAN.replace("950", "9\x0050"),
+    r"holds '9.x0050', for id 3": CLEAN.replace("950", "9\x0050"),
     "line 8 has 4 cells": CLEAN[:-3],
     "line 9 has 1 cell .*notes below": CLEAN + "Exported on 1 May",
     "line 9, with the id 'Total'": CLEAN + "Total,4.75,thé,958.984,",
@@ -127,7 +130,11 @@ REFUSED = {
     "rounded the id on line 8": CLEAN.replace("4,1,", "1.23457E+15,1,"),
     "line 3.*unclosed quote": CLEAN.replace(",x", ',"x', 1),
     r"'année' is missing for id 4 \(line 11 ": "Title\n\n" + CLEAN.replace("4,1,", "\n4,,"),
-    "Did you mean 'ID'": CLEAN.replace("id", "ID"),
+    "Did you mean 'ids'": CLEAN.replace("id", "ids"),
+    "which mark separates": GERMAN.replace("note", "note, if any"),
+    "with the id 'Mean'": re.sub(r"(?m)^(\d)", r"P\1", CLEAN) + "Mean,0.7,,160,",
+    "with the id 'Moyenne'": re.sub(r"(?m)^(\d)", r"P\1", CLEAN) + "Moyenne,0.7,,160,",
+    "with the id 'Sum'": re.sub(r"(?m)^(\d)", lambda id: "ABCD"[int(id[0]) - 1], CLEAN) + "Sum,4.75,,958.984,",
     "commas, semicolons or tabs": CLEAN.replace(",", " "),
     "more than one column named 'y'": CLEAN.replace("note", "y"),
     "has no rows": CLEAN.splitlines()[0],
@@ -144,7 +151,6 @@ def test_refused_with_the_cause(fit, cause, content):
 
 @pytest.mark.parametrize("separator", ",;\t")
 def test_what_only_late_rows_show(tmp_path, separator):
-    """The first rows decide how the parser is set."""
     n, path = 6000, tmp_path / "visits.csv"
     table = pd.DataFrame({"id": np.arange(n), "late": 0.0, "flag": 1, "y": 2.0, "z": 3})
     table = table.astype(str).replace({"0.0": "0", "2.0": "2"})

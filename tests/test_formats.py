@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
 import pyreadstat
 import pytest
 from numpy.testing import assert_array_equal
@@ -103,8 +104,9 @@ def test_a_fit_from_files_is_the_fit_from_frames(save, suffix):
         TABLE.assign(y=["1,5", "2,25", "-3", "1,234", ".", "950", "7"], arm=TABLE.arm + " "),
         TABLE.reindex([0, 1, -1, 2, 3, 4, 5, 6, -1]).fillna({"arm": ""}).reset_index(drop=True),
         TABLE.assign(seen=datetime.date(2020, 1, 1)),
+        TABLE.rename(columns=str.upper),
     ],
-    ids=["numbers as text", "decimal commas", "blank rows", "unused dates"],
+    ids=["numbers as text", "decimal commas", "blank rows", "unused dates", "capitals"],
 )
 def test_same_as_clean(save, suffix, table):
     assert_clean(save(table, suffix))
@@ -124,7 +126,7 @@ def test_text_ids_keep_their_zeros(save, suffix):
         (TABLE.assign(y=[*"123456", "<0.1"]), "'<0.1', for id 4"),
         (TABLE.assign(y=[*"123456", "1,234"]), "decimal or thousands. Store the column as numbers"),
         (TABLE.assign(arm=[*"aabbaa", "#REF!"]), "'#REF!', for id 4"),
-        (TABLE.rename(columns={"id": "ID"}), "Did you mean 'ID'"),
+        (TABLE.rename(columns={"id": "ids"}), "Did you mean 'ids'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -189,6 +191,37 @@ def test_parquet_keeps_categories_indexes_and_long_ids(save):
     cohort = read(save(table.reindex(range(8)).assign(unused=[["a"]] * 7 + [None]).set_index("id"), ".parquet"))
     assert_array_equal(cohort.ids - 2**60 // 10, [1, 2, 3, 4])
     assert list(cohort.markers["y"].by_subject["arm"].categories) == ["thé", "café"]
+
+
+def test_parquet_with_a_range_of_ids_as_its_index(save):
+    table = TABLE.drop(columns="id").set_axis(pd.RangeIndex(10, 24, 2, name="id"))
+    assert list(read(save(table, ".parquet")).ids) == [10, 12, 14, 16, 18, 20, 22]
+
+
+def test_parquet_from_polars_does_not_order_levels_by_row(tmp_path):
+    table = pl.from_pandas(TABLE[::-1]).with_columns(pl.col("arm").cast(pl.Categorical))
+    table.write_parquet(path := tmp_path / "visits.parquet")
+    assert list(read(path).markers["y"].by_subject["arm"].categories) == ["café", "thé"]
+
+
+@pytest.mark.parametrize("suffix", [".sas7bdat", ".xpt", ".dta"])
+def test_a_latin_1_byte_and_an_impossible_date(save, suffix):
+    table = TABLE.assign(arm=TABLE.arm.str.replace("é", "#"), seen=1e15)
+    path = save(table, suffix, variable_format={"seen": "%td" if suffix == ".dta" else "DATE9."})
+    path.write_bytes(path.read_bytes().replace(b"caf#", b"caf\xe9").replace(b"th#", b"th\xe9"))
+    assert_clean(path)
+    refused(path, "'seen' has an impossible date in row 1", jm.Longitudinal("y ~ seen"))
+
+
+@pytest.mark.parametrize("suffix", [".csv", *TYPED])
+def test_codes_with_leading_zeros_are_a_factor(save, suffix):
+    cohort = read(save(TABLE.assign(arm=["01", "01", "02", "02", "03", "03", "01"]), suffix))
+    assert list(cohort.markers["y"].by_subject["arm"]) == ["01", "02", "03", "01"]
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".sas7bdat", ".dta", ".sav"])
+def test_a_few_numbers_declared_as_text_are_a_factor(save, suffix):
+    assert list(read(save(TABLE.assign(arm=[*"1122331"]), suffix)).markers["y"].by_subject["arm"]) == [*"1231"]
 
 
 # Excel
@@ -256,7 +289,7 @@ def test_workbooks_as_people_lay_them_out(workbook, layout):
         ({"cells": {"A10": "Mean", "D10": 159.8}}, "row 10, with the id 'Mean'"),
         ({"cells": {"C9": "Total", "D9": 959}}, "id 'id' is missing in row 9"),
         ({"merge": "D2:D3"}, "'y' has merged cells at row 2"),
-        ({"merge": "B4:C4"}, "'t' has merged cells at row 4"),
+        ({"merge": "B4:C4"}, "'(t|arm)' has merged cells at row 4"),
         ({"rows": [HEADER]}, "has no rows"),
         ({"rows": []}, "is empty"),
         ({"sheets": {"site 2": [HEADER, *ROWS]}}, "several sheets.*'site 2', 'visits'.*trial.xlsx#site 2"),

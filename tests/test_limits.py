@@ -118,7 +118,7 @@ FILES = {
     "rows.dta": (claim(pyreadstat.write_dta, rb"(<N>)\x02\0\0\0", (10**9).to_bytes(4, "little")), CELLS),
     "rows.sav": (claim(pyreadstat.write_sav, rb"\A(.{80})\x02\0\0\0", (10**9).to_bytes(4, "little")), CELLS),
     "wide.csv": (lambda path: path.write_bytes(b"id" + b",x" * 10**6), "over 20,000 columns"),
-    "ragged.csv": (lambda path: path.write_bytes(b"id" + b",x" * 19_000 + b"\n1" * 10**5), "line 2 has 1 cell"),
+    "ragged.csv": (lambda path: path.write_bytes(b"id" + b",x" * 19_000 + b"\n1" * 10**5), CELLS),
 }
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -68,6 +69,26 @@ def spelling_key(label: str) -> str:
     return visible.replace(" ", "").rstrip(".,;")
 
 
+def in_alphabetical_order(labels: Iterable[object]) -> list[Any]:
+    """As R sorts a factor's levels: case and accents only break ties, with lower case first."""
+
+    def key(label: object) -> tuple[str, str]:
+        text = unicodedata.normalize("NFKD", str(label))
+        letters = "".join(letter for letter in text if not unicodedata.combining(letter))
+        return letters.casefold(), text.swapcase()
+
+    return sorted(labels, key=key)
+
+
+def are_codes(texts: Iterable[str], is_declared_text: bool) -> bool:
+    """Whether whole numbers name categories: they have leading zeros, or are a few that were stored as text."""
+    levels = set(texts).difference(MISSING_TEXT)
+    if not levels or not all(re.fullmatch(r"-?[0-9]+", level) for level in levels):
+        return False
+    has_leading_zero = any(re.match(r"0[0-9]", level) for level in levels)
+    return has_leading_zero or (is_declared_text and len(levels) <= _MOST_NUMBERED_LEVELS)
+
+
 def _parse_numbers(labels: Any) -> NDArray[np.float64]:
     cells = [label.code if isinstance(label, ValueLabel) else label for label in np.asarray(labels, dtype=object)]
     return np.asarray(pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce"), dtype=float)
@@ -112,10 +133,12 @@ def to_column(series: pd.Series, name: str, from_file: bool) -> Column:
         return truth(_recode(codes, flags, False), ~_recode(codes, present, False))
     if not is_categorical:
         numbers = _parse_numbers(labels)
-        is_text = not from_file and all(isinstance(value, str) for value in values)
-        if not np.isnan(numbers[present]).any() and not (is_text and present.all() and levels):
+        is_text = all(isinstance(value, str) for value in values)
+        # A file's numbers were read already. In a frame, text such as "NA" explains why numbers came as text.
+        stays_text = is_text and (are_codes(levels, True) or (not from_file and present.all() and bool(levels)))
+        if not np.isnan(numbers[present]).any() and not stays_text:
             return _recode(codes, numbers, np.nan)
-        levels.sort()
+        levels = in_alphabetical_order(levels)
     return pd.Categorical.from_codes(_recode(codes, pd.Index(levels, dtype=object).get_indexer(labels), -1), levels)
 
 

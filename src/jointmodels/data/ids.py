@@ -11,9 +11,9 @@ from jointmodels.data.columns import SHEET_ERROR, Indices, label_text
 
 _WHOLE_WITH_POINT = re.compile(r"(0|-?[1-9][0-9]*)[.,](0|00|0000+)")  # 7.000 may be seven thousand
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_SUMMARY = re.compile(r"(grand |sub)?totals?\b.*", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand |sub)?totals?\b.*|(sum|mean|average|median|overall)( of .*| ?\(.*|:)?", re.IGNORECASE)
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
-_SUSPECT = re.compile(r"[#gGsStT]|\d[.,]")  # how each of the faults begins
+_SUSPECT = re.compile(r"[#agmost]|\d[.,]", re.IGNORECASE)  # how each of the faults begins
 
 
 def id_keys(values: pd.Index) -> NDArray[Any]:
@@ -34,16 +34,22 @@ def id_keys(values: pd.Index) -> NDArray[Any]:
     return np.array(keys, dtype=object)
 
 
-def stray_id(keys: list[str]) -> tuple[int, str] | None:
-    """The first of a file's text ids that would pass for a subject by mistake, and a message with {} for its row."""
-    is_number = np.fromiter(map(str.isdigit, keys), bool, len(keys))
-    # A word in place of an id, below rows whose ids are all numbers.
-    footer = int(is_number.sum()) if is_number.any() and is_number[: is_number.sum()].all() else None
+def _footer(keys: list[str]) -> int | None:
+    """Where words take the place of ids, below rows whose ids all have digits."""
+    n_ids = next((place for place, key in enumerate(keys) if not re.search(r"\d", key)), len(keys))
+    below_numbers = all(map(str.isdigit, keys[:n_ids]))
+    only_words_follow = not any(re.search(r"\d", key) for key in keys[n_ids:]) and 2 * n_ids > len(keys)
+    return n_ids if n_ids and (below_numbers or only_words_follow) else None
+
+
+def stray_id(keys: list[str], from_file: bool) -> tuple[int, str] | None:
+    """The first text id that would pass for a subject by mistake, and a message with {} for its row."""
+    footer = _footer(keys) if from_file else None
     for place, key in enumerate(keys):
         if place == footer or _SUSPECT.match(key):
             if SHEET_ERROR.fullmatch(key):
                 return place, f"the id on {{}} is the spreadsheet error {key}."
-            if _SUMMARY.fullmatch(key) or (place == footer and not any(map(str.isdigit, key))):
+            if place == footer or _SUMMARY.fullmatch(key):
                 return place, f"{{}}, with the id {key!r}, looks like a total or a note. Remove it."
             if _ROUNDED.fullmatch(key):
                 return place, f"a spreadsheet has rounded the id on {{}} to {key}. Save ids as text."

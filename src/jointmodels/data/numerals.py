@@ -1,18 +1,21 @@
 """Numbers that a file holds as text, whose decimal mark may be a point or a comma."""
 
 import re
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from jointmodels.data.columns import MISSING_TEXT
+from jointmodels.data.columns import MISSING_TEXT, are_codes
 from jointmodels.data.formats.contents import Contents
 from jointmodels.errors import DataError
 
 _NUMBER = re.compile(r"[-+]?(?=[.,]?\d)\d*(?:([.,])\d*)?(?:[eE][-+]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_MARK_OF_SEPARATOR: dict[str | None, str] = {",": ".", ";": ","}
+_NOT_PLAIN = re.compile(r"[^-+0-9.,eE\n]|\n0[0-9]+\n")  # text, or a code such as 01, among cells on lines of their own
+_AS_EMPTY = dict.fromkeys(MISSING_TEXT, "")
 
 
 def _plain(cell: str) -> str:
@@ -30,8 +33,24 @@ def sure_marks(cells: Iterable[object]) -> set[str]:
     return {number[1] for number in numbers if number and number[1]}
 
 
-def likely_mark(marks: Set[str], separator: str | None) -> str | None:
-    return next(iter(marks)) if len(marks) == 1 else _MARK_OF_SEPARATOR.get(separator)
+class PlainNumbers(NamedTuple):
+    numbers: NDArray[np.float64] | NDArray[np.int64]
+    marks: set[str]
+
+
+def plain_numbers(cells: list[str]) -> PlainNumbers | None:
+    """A text file's column, if it is numbers whatever the other columns hold. `read_numbers` judges the rest."""
+    cells = list(map(_AS_EMPTY.get, cells, cells))
+    text = "\n".join(["", *cells, ""])
+    marks = {mark for mark in ".," if mark in text}
+    if _NOT_PLAIN.search(text) or len(marks) > 1 or (marks and not any(sure_marks([cell]) for cell in cells)):
+        return None
+    try:
+        numbers = np.array([cell.replace(",", ".") or "nan" for cell in cells], dtype=float)
+    except ValueError:
+        return None
+    is_whole = not marks and (np.abs(numbers) < 2**53).all() and (numbers == np.round(numbers)).all()
+    return PlainNumbers(numbers.astype(np.int64) if is_whole else numbers, marks)
 
 
 def holds_text(column: pd.Series) -> bool:
@@ -42,7 +61,8 @@ def holds_text(column: pd.Series) -> bool:
 
 def _mark_of_file(file: Contents) -> str | None:
     columns = (column for _, column in file.frame.items() if holds_text(column))
-    return likely_mark(file.marks | sure_marks(cell for column in columns for cell in column), file.separator)
+    marks = file.marks | sure_marks(cell for column in columns for cell in column)
+    return next(iter(marks)) if len(marks) == 1 else file.usual_mark
 
 
 def read_numbers(column: pd.Series, file: Contents, name: str) -> pd.Series:
@@ -55,6 +75,8 @@ def read_numbers(column: pd.Series, file: Contents, name: str) -> pd.Series:
     n_words = len(texts) - len(numbers) - n_missing
     if 2 * n_words > len(values) - n_missing:
         return column
+    if len(texts) == len(values) and are_codes(texts.values(), file.has_types):
+        return column
     examples = {number[1]: i for i, number in reversed(numbers.items()) if number[1]}
     shown = " and ".join(f"{texts[i]!r} ({file.unit} {column.index[codes == i][0]})" for i in sorted(examples.values()))
     if len(examples) > 1:
@@ -66,7 +88,7 @@ def read_numbers(column: pd.Series, file: Contents, name: str) -> pd.Series:
         advice = "Save the file without thousands separators, with decimal points and with commas between columns."
         raise DataError(
             f"{name}: in {column.name!r}, {shown} could be a decimal or thousands. "
-            f"{advice if file.separator else 'Store the column as numbers, not as text.'}"
+            f"{advice if file.unit == 'line' else 'Store the column as numbers, not as text.'}"
         )
     for i, text in texts.items():
         cells[i] = text.replace(",", ".") if i in numbers else text if n_words else None

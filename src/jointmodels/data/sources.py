@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jointmodels.data.columns import Column, differ, is_labels, is_missing, spelling_key
+from jointmodels.data.columns import Column, differ, in_alphabetical_order, is_labels, is_missing, spelling_key
+from jointmodels.data.dates import count_dates
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.tables import Table, make_table, match_ids
-from jointmodels.errors import DataError, suggestion
+from jointmodels.errors import DataError, first_few, suggestion
 from jointmodels.spec.outcomes import Event, Longitudinal
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import column_names
@@ -47,7 +48,20 @@ def _filled(first: Column, second: Column) -> Column:
     merged = np.where(gaps, np.asarray(second, dtype=object), np.asarray(first, dtype=object))
     if is_labels(first) and set(merged[gaps]) <= set(first.categories):
         return pd.Categorical(merged, first.categories)
-    return pd.Categorical(merged)
+    return pd.Categorical(merged, in_alphabetical_order(pd.unique(merged[~pd.isna(merged)])))
+
+
+def _how_to_reshape(name: str, columns: list[str]) -> str | None:
+    """Advice for a sheet with a column for each visit, such as bili_1, bili_2 or bili.month6."""
+    visit = r"([a-z]*[_. -]?\d+([.,]\d+)?[_ ]?[a-z]*|baseline|bl)"
+    spread = re.compile(rf"{re.escape(name)}([_. -]{visit}|[a-z]?\d+)|{visit}[_. -]{re.escape(name)}", re.IGNORECASE)
+    found = [column for column in dict.fromkeys(columns) if spread.fullmatch(column)]
+    if len(found) < 2:
+        return None
+    return (
+        f"It seems to have a column for each visit ({first_few(map(repr, found), 3)}). Reshape it to a row for each "
+        f"visit, with the id, the time and {name!r}: use melt() or wide_to_long() in pandas, or pivot_longer() in R."
+    )
 
 
 @dataclass(frozen=True)
@@ -78,7 +92,7 @@ class Sources:
     def _absent(self, outcome: str, name: str, tables: list[Table]) -> DataError:
         columns = [column for table in tables for column in table.frame.columns]
         where = " or ".join(dict.fromkeys(table.name for table in tables))
-        advice = _FOR_NAIVE if _STAND_IN.match(name) else suggestion(name, columns)
+        advice = _FOR_NAIVE if _STAND_IN.match(name) else _how_to_reshape(name, columns) or suggestion(name, columns)
         if any(name in table for table in self.subjects if all(table is not other for other in tables)):
             advice = "It is in the table of subjects. Were the two tables given in the wrong order?"
         elif any((table.frame.head(_ROWS_FOR_LABELS).astype(str) == name).any(axis=None) for table in tables):
@@ -165,6 +179,29 @@ def used_columns(structure: Structure) -> set[str]:
     return {structure.id, structure.time, *columns, *trials}
 
 
+def _match_case(structure: Structure, sources: Sources, tables: list[Table]) -> None:
+    """A header may differ from the model's name in case, if nothing else could be meant."""
+    names = used_columns(structure) | ({structure.zero} if structure.zero else set())
+    absent = [name for name in sorted(names) if not any(name in table for table in tables)]
+    wanted = [(table, name) for table in tables for name in absent]
+    # These tables need columns of their own, whatever the others have.
+    wanted += [(table, structure.time) for table in sources.visits]
+    wanted += [(sources.states, name) for name in (structure.time, "state") if sources.states]
+    for event, table in sources.by_event.items():
+        wanted += [(table, name) for name in structure.events[event].response_columns]
+    for table, name in wanted:
+        table.match_case(name, others=names)
+
+
+def in_model_terms(structure: Structure, sources: Sources, times: Iterable[object] = ()) -> Sources:
+    """Give the columns the model's spelling, and make numbers of dates. `times` may name more columns of times."""
+    everything = (*sources.subjects, sources.states, *sources.visits)
+    tables = list({id(table): table for table in everything if table is not None}.values())
+    _match_case(structure, sources, tables)
+    count_dates(structure, tables, sources.ids, [name for name in times if isinstance(name, str)])
+    return sources
+
+
 def _subject_tables(structure: Structure, subjects: Any, needs_events: bool) -> tuple[list[Table], dict[str, Table]]:
     if not isinstance(subjects, Mapping):
         return ([] if subjects is None else [make_table(subjects, "subjects", structure.id)]), {}
@@ -198,8 +235,15 @@ def _match_new(tables: list[Table], id: str) -> NDArray[Any]:
 
 
 def gather(
-    structure: Structure, visits: Any, subjects: Any, states: Any, is_new: bool = False, needs_events: bool = True
+    structure: Structure,
+    visits: Any,
+    subjects: Any,
+    states: Any,
+    is_new: bool = False,
+    needs_events: bool = True,
+    times: Iterable[object] = (),
 ) -> Sources:
+    """The user's tables, matched by id. `times` are arguments, such as a landmark, that may name a column of times."""
     if (states is None) == bool(structure.transitions) and (needs_events or states is not None):
         raise DataError(
             f"This model has transitions, so it needs states=, a table of {structure.id}, {structure.time} and state."
@@ -228,4 +272,5 @@ def gather(
                     f"{table.name} has {name_ids(ids, strangers)}, which {subject_tables[0].name} lacks: it has "
                     f"{name_ids(ids, np.flatnonzero(known))}."
                 )
-    return Sources(ids, visit_tables, subject_tables, by_event, structure.time, next(iter(state_tables), None))
+    sources = Sources(ids, visit_tables, subject_tables, by_event, structure.time, next(iter(state_tables), None))
+    return in_model_terms(structure, sources, times)

@@ -3,6 +3,7 @@
 import datetime
 import os
 import sys
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -59,7 +60,11 @@ class Table:
             raise DataError(f"{self.name} has more than one column named {name!r}.")
         if self.file and name in self.file.faults:
             raise DataError(f"{self.name}: {name!r} {self.file.faults[name]}")
-        series = self.frame[name]
+        return self.frame[name]
+
+    def plain_series(self, name: str) -> pd.Series:
+        """Of numbers or labels. Dates that the model uses as times are numbers by now."""
+        series = self.series(name)
         if series.dtype.kind in "cOV" and pd.api.types.infer_dtype(series) not in _PLAIN_CELLS:
             self._check_cells(name, series)
         return series
@@ -74,9 +79,23 @@ class Table:
                 f"({self.rows(is_date)}). Make them numbers, such as years. A spreadsheet may turn 1.5 into a date."
             )
 
+    def set_numbers(self, name: str, values: NDArray[np.float64]) -> None:
+        """In a copy of the frame, which may be the user's or another table's."""
+        self.frame = self.frame.copy(deep=False)
+        self.frame[name] = values
+        self._columns.pop(name, None)
+
+    def match_case(self, name: str, others: Container[str] = ()) -> None:
+        """Give this name to the only column that differs from it just in case, unless that is among `others`."""
+        spellings = [column for column in self.frame.columns if column.casefold() == name.casefold()]
+        if len(spellings) == 1 and spellings[0] != name and spellings[0] not in others:
+            self.frame = self.frame.rename(columns={spellings[0]: name})
+            if self.file and spellings[0] in self.file.faults:
+                self.file = replace(self.file, faults=self.file.faults | {name: self.file.faults[spellings[0]]})
+
     def column(self, name: str) -> Column:
         if name not in self._columns:
-            series = self.series(name)
+            series = self.plain_series(name)
             if self.file and holds_text(series):
                 series = read_numbers(series, self.file, self.name)
             column = to_column(series, name, self.from_file)
@@ -122,6 +141,10 @@ def _from_polars(series: Any) -> Any:
         if is_enum:
             return pd.Categorical.from_codes(codes, labels.to_list(), ordered=True)
         return pd.Series(np.array([*labels.to_list(), None], dtype=object)[codes], dtype=object)
+    if series.dtype == polars.Datetime and series.dtype.time_zone:
+        return pd.DatetimeIndex(series.to_numpy(), tz="UTC").tz_convert(series.dtype.time_zone)
+    if str(series.dtype).endswith("Int128"):  # NumPy has no such type.
+        return pd.Series(series.to_list(), dtype=object)
     if series.dtype.is_nested():
         return pd.Series(series.to_list(), dtype=object)
     if series.dtype.is_integer() and series.has_nulls():
@@ -129,7 +152,23 @@ def _from_polars(series: Any) -> Any:
     return series.to_numpy()
 
 
+def _in_usual_types(frame: pd.DataFrame) -> pd.DataFrame:
+    """Sparse columns become dense, and Arrow's dictionaries become categoricals with their levels in order."""
+    for place, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, pd.SparseDtype):
+            frame.isetitem(place, np.asarray(frame.iloc[:, place]))
+        elif isinstance(dtype, pd.ArrowDtype) and sys.modules["pyarrow"].types.is_dictionary(dtype.pyarrow_dtype):
+            frame.isetitem(place, sys.modules["pyarrow"].array(frame.iloc[:, place]).to_pandas().array)
+    return frame
+
+
 def make_table(source: Any, role: str, id: str) -> Table:
+    table = _table_from(source, role, id)
+    table.match_case(id)
+    return table
+
+
+def _table_from(source: Any, role: str, id: str) -> Table:
     if isinstance(source, Table):
         return source.holding(source.frame)
     if isinstance(source, str | os.PathLike):
@@ -143,7 +182,7 @@ def make_table(source: Any, role: str, id: str) -> Table:
     in_index = [name for name in source.index.names if name is not None and name not in source.columns]
     frame = source.reset_index(in_index) if in_index else source
     frame = frame.set_axis(list(map(plain_name, frame.columns)), axis="columns").reset_index(drop=True)
-    return Table(role, frame)
+    return Table(role, _in_usual_types(frame))
 
 
 def _drop_blank_rows(table: Table, id: str, no_id: NDArray[np.bool_]) -> None:
@@ -157,7 +196,7 @@ def _drop_blank_rows(table: Table, id: str, no_id: NDArray[np.bool_]) -> None:
 
 def _factorise_ids(table: Table, id: str) -> tuple[Indices, NDArray[Any], NDArray[Any]]:
     """Each row's code, and the distinct ids as keys and as the user spelt them, after dropping blank rows."""
-    if table.series(id).empty:
+    if table.plain_series(id).empty:
         raise DataError(f"{table.name} has no rows.")
     codes, values = table.frame[id].factorize()
     keys = id_keys(values)
@@ -170,7 +209,7 @@ def _factorise_ids(table: Table, id: str) -> tuple[Indices, NDArray[Any], NDArra
             f"The id {id!r} is stored as {values.dtype}, which rounds numbers as long as {values[rounded][0]:.0f} "
             f"({table.rows(rounded[codes])}). Store ids as text or integers."
         )
-    if table.from_file and keys.dtype == object and (stray := stray_id(keys.tolist())):
+    if keys.dtype == object and (stray := stray_id(keys.tolist(), table.from_file)):
         row = f"{table.unit} {table.frame.index[np.argmax(codes == stray[0])]}"
         raise DataError(f"{table.name}: {stray[1].replace('{}', row, 1)}")
     return codes, keys, keys if table.from_file else np.asarray(values)

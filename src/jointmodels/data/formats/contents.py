@@ -39,9 +39,10 @@ class Contents:
 
     frame: pd.DataFrame  # indexed by the numbers that the file's own program shows
     unit: str = "row"  # what those number
-    separator: str | None = None
+    usual_mark: str | None = None  # the decimal mark, if no number in the file settles it
     marks: frozenset[str] = frozenset()  # decimal marks seen in cells that are no longer text
     faults: dict[str, str] = field(default_factory=dict)  # why a column cannot be used
+    has_types: bool = False  # whether a column of text was declared as text
 
 
 def optional_reader(module: str, path: Path) -> Any:
@@ -63,6 +64,16 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise DataError(f"Cannot read {path}: there is not enough memory for it.") from None
     except BaseException as error:
         raise DataError(f"Cannot read {path}: it is truncated, damaged or not {kind} ({error}).") from error
+
+
+def find_header(rows: list[list[str]], id: str) -> tuple[int, str] | None:
+    """The first row of several cells that has the id column, and the id as it is spelt there."""
+    for fold in (str, str.casefold):  # The exact name comes before one in another case.
+        for place, row in enumerate(rows):
+            spellings = [cell for cell in row if fold(cell) == fold(id)]
+            if spellings and sum(map(bool, row)) > 1:
+                return place, spellings[0]
+    return None
 
 
 def no_header(name: object, id: str, rows: Iterable[Iterable[str]], hint: str = "") -> DataError:

@@ -1,162 +1,115 @@
 """Delimited text, as spreadsheets and statistics packages save it."""
 
-import codecs
 import csv
 import io
 import re
-from array import array
-from collections import Counter
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import charset_normalizer
-import numpy as np
 import pandas as pd
 
-from jointmodels.data.columns import MISSING_TEXT
-from jointmodels.data.formats.contents import CELLS, MOST_TITLE_LINES, Contents, no_header
-from jointmodels.data.numerals import is_number, likely_mark, sure_marks
+from jointmodels.data.formats.contents import CELLS, MOST_TITLE_LINES, Contents, find_header, no_header
+from jointmodels.data.numerals import plain_numbers
 from jointmodels.errors import DataError, counted, first_few
 from jointmodels.spec.syntax import plain_name
 
 MOST_COLUMNS = 20_000
-_SEPARATORS = ",;\t|"
-_LONGEST_HEADER = 100 * MOST_COLUMNS
-_SAMPLE_CELLS = 20_000
-_CHUNK_CELLS = 2_000_000
-_NO_MARK = "\x01"  # so that the parser reads only whole numbers, and leaves the others to `numerals`
-# Before 3.1, the default can be wrong in the last bit. Since then, the option is deprecated.
-_EXACT = {} if tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1) else {"float_precision": "round_trip"}
+_CHUNK_CELLS = 1_000_000
 
 
-def _as_utf8(data: bytes, path: Path) -> bytes:
-    """With one line ending, which also ends the last line."""
-    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if match is not None and match.encoding != "utf_8":
-        data = str(match).encode()
-    if match is None or b"\0" in data:  # the parser would cut a cell short there
-        raise DataError(f"Cannot read {path}: it is not text in a known encoding. Save it as CSV in UTF-8.")
-    data = data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data if data.endswith(b"\n") else data + b"\n"
+def _words(line: str) -> list[str]:
+    """A rough split, enough to see whether a line has the id column."""
+    return [plain_name(word.strip(' "\n')) for word in re.split(r"[,;\t|]", line, maxsplit=MOST_COLUMNS)]
 
 
-def _find_header(data: bytes, path: Path, id: str) -> tuple[int, int, str]:
-    """The offset, number and separator of the first line that has the id column."""
-    start, seen = 0, []
-    for number, raw in enumerate(islice(io.BytesIO(data[:_LONGEST_HEADER]), MOST_TITLE_LINES), 1):
-        line = raw.decode(errors="ignore")
-        names = [plain_name(name.strip(' "\n')) for name in re.split(f"[{_SEPARATORS}]", line, maxsplit=MOST_COLUMNS)]
-        if len(names) > MOST_COLUMNS:
-            raise DataError(f"{path}: line {number} has over {MOST_COLUMNS:,} columns, the most that a file may have.")
-        if id in names and len(names) > 1:
-            # Names may hold other punctuation, so sniff only what stands next to the id.
-            beside = re.search(rf'(?:^|[{_SEPARATORS}])[ "]*{re.escape(id)}[ "]*(?:[{_SEPARATORS}]|$)', line)
-            marks = re.sub(f"[^{_SEPARATORS}]", "", beside[0] if beside else line)
-            return start, number, csv.Sniffer().sniff(marks, _SEPARATORS).delimiter
-        start += len(raw)
-        seen.append(names)
-    raise no_header(path, id, seen, ", among columns separated by commas, semicolons or tabs")
-
-
-def _rows(data: bytes, first_line: int, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, with the line they start on."""
-    stream = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
-    reader, line = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True), first_line
+def _cells(text: str, n_title_lines: int, width: int, path: Path) -> pd.DataFrame:
+    """The header and the rows as text, by line number. A cell that a row lacks is NaN, and an empty one is ""."""
     try:
-        for row in reader:
-            if "".join(row).strip():
-                yield line, row
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        raise DataError(f"{path}: cannot split line {line} ({error}). Look for a stray or unclosed quote.") from None
+        chunks = pd.read_csv(
+            io.StringIO(text.split("\n", n_title_lines)[-1]),
+            sep=None,
+            engine="python",
+            names=range(width),
+            dtype=str,
+            keep_default_na=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            chunksize=_CHUNK_CELLS // width,
+        )
+        cells = pd.concat(chunks)
+    except (pd.errors.ParserError, csv.Error) as error:
+        unclosed = (f"line {number}" for number, line in enumerate(text.split("\n"), 1) if line.count('"') % 2)
+        raise DataError(
+            f"{path}: cannot split {next(unclosed, 'the table')} into cells ({error}). Look for a stray or unclosed "
+            "quote, or a separator inside a cell."
+        ) from None
+    return cells.set_axis(cells.index + n_title_lines + 1)
 
 
-def _count_if_regular(data: bytes, separator: str, width: int) -> int | None:
-    """The number of rows, if each is one line as wide as the header. The parser would pad a short one in silence."""
-    others = bytes(set(range(256)) - set(f'{separator}"\n'.encode()))
-    skeleton, row = data.translate(None, others).replace(b'""', b""), f"{separator * (width - 1)}\n".encode()
-    n_lines = skeleton.count(row)
-    empty_end = b"\n" * (len(skeleton) - n_lines * len(row))  # the only other lines allowed
-    is_stacked = data.find(data[: data.index(b"\n") + 1], 1) >= 0
-    return n_lines - 1 if data.endswith(b"\n" + empty_end) and not is_stacked else None
+def _without_blanks_and_headers(rows: pd.DataFrame, header: pd.Series, id_place: int) -> pd.DataFrame:
+    """Stacked files repeat the header."""
+    doubtful = rows[rows[id_place].fillna("").str.strip().isin(["", header[id_place].strip()])].fillna("")
+    is_blank = (doubtful.map(str.strip) == "").all(axis="columns")
+    is_header = (doubtful == header.fillna("")).all(axis="columns")
+    return rows.drop(index=doubtful.index[is_blank | is_header])
 
 
-def _check_widths(
-    examples: dict[int, tuple[int, list[str]]], counts: Counter[int], header: list[str], path: Path
-) -> None:
+def _check_widths(rows: pd.DataFrame, names: list[str], path: Path) -> None:
     """A cell too few or too many may have moved the others into the wrong columns."""
-    named = max(i for i, name in enumerate(header, 1) if name.strip())
-    usual = next((width for width, _ in counts.most_common() if width >= named), named)  # with trailing separators
-    for width, (line, row) in examples.items():
-        if width not in (usual, len(header)):
-            advice = "Give every row all of its cells, empty ones included, and remove any notes below the table."
-            if len(row) >= named:
-                advice = "Look for a separator inside a cell, such as a decimal comma, or a column without a name."
-            raise DataError(
-                f"{path}: line {line} has {counted(len(row), 'cell')} ({first_few(map(repr, row))}), but the header "
-                f"has {named}. {advice}"
-            )
-
-
-def _made_regular(rows: Iterator[tuple[int, list[str]]], header: list[str], path: Path) -> tuple[bytes, pd.Index]:
-    """The slow way: the table written again, with commas, and each row's line in the original."""
-    text, lines, width = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline=""), array("q"), len(header)
-    write = csv.writer(text).writerow
-    counts: Counter[int] = Counter()
-    examples: dict[int, tuple[int, list[str]]] = {}
-    write(header)
-    for line, row in rows:
-        if row != header:  # stacked files repeat it
-            counts[len(row)] += 1
-            overflows = len(row) > width and "".join(row[width:]).strip()
-            examples.setdefault(-1 if overflows else len(row), (line, row))
-            write(row[:width])
-            lines.append(line)
-    _check_widths(examples, counts, header, path)
-    buffer: Any = text.detach()
-    return buffer.getvalue(), pd.Index(np.asarray(lines))
-
-
-def _parse(data: bytes, delimiter: str, width: int, n_rows: int, **options: Any) -> pd.DataFrame:
-    """In chunks, so that text is packed as it comes."""
-    options |= {"na_values": MISSING_TEXT, "keep_default_na": False, "skipinitialspace": True, "low_memory": False}
-    options |= {"header": 0, "names": range(width), "nrows": n_rows, "chunksize": _CHUNK_CELLS // width}
-    return pd.concat(pd.read_csv(io.BytesIO(data), sep=delimiter, **options, **_EXACT))
-
-
-def _cells(
-    data: bytes, delimiter: str, separator: str, shape: tuple[int, int], id: int
-) -> tuple[pd.DataFrame, set[str]]:
-    """Columns of plain numbers as numbers, and the others as text. The first rows show the decimal mark."""
-    n_rows, width = shape
-    sample = _parse(data, delimiter, width, min(n_rows, _SAMPLE_CELLS // width + 1), dtype=str)
-    distinct = {i: sample[i].dropna().unique() for i in sample}
-    marks = sure_marks(cell for cells in distinct.values() for cell in cells)
-    mark = likely_mark(marks, separator) if marks or separator == "," else None
-    text = {i: str for i, cells in distinct.items() if i == id or not all(map(is_number, cells))}
-    frame = _parse(data, delimiter, width, n_rows, dtype=text, decimal=mark or _NO_MARK)
-    if surprises := [i for i, dtype in frame.dtypes.items() if i not in text and dtype.kind not in "if"]:
-        frame[surprises] = _parse(data, delimiter, width, n_rows, dtype=str, usecols=surprises)
-    return frame, marks
+    n_named = max(place for place, name in enumerate(names, 1) if name)
+    widths = rows.notna().sum(axis="columns")
+    usual = max(widths.mode()[0], n_named)  # Every row may end in separators.
+    overflows = (rows.iloc[:, len(names) :].fillna("") != "").any(axis="columns")
+    if (is_odd := overflows | ~widths.isin([usual, len(names)])).any():
+        line = is_odd.idxmax()
+        row = rows.loc[line].dropna().tolist()
+        advice = "Give every row all of its cells, empty ones included, and remove any notes below the table."
+        if len(row) >= n_named:
+            advice = "Look for a separator inside a cell, such as a decimal comma, or a column without a name."
+        raise DataError(
+            f"{path}: line {line} has {counted(len(row), 'cell')} ({first_few(map(repr, row))}), but the header "
+            f"has {n_named}. {advice}"
+        )
 
 
 def read_delimited(data: bytes, path: Path, id: str) -> Contents:
-    data = _as_utf8(data, path)
-    start, first_line, separator = _find_header(data, path, id)
-    data = data[start:]
-    rows = _rows(data, first_line, separator, path)
-    first = next(rows)[1]
-    header, delimiter = list(map(plain_name, first)), separator
-    if id not in header:
-        raise DataError(f"{path}: cannot split the header into columns: {separator.join(first)[:100]!r}.")
-    if (n_rows := _count_if_regular(data, separator, len(header))) is None:
-        (data, lines), delimiter = _made_regular(rows, first, path), ","
-    else:
-        lines = pd.RangeIndex(n_rows) + first_line + 1
-    if lines.empty:
+    decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if decoded is None:
+        raise DataError(f"Cannot read {path}: it is not text in a known encoding. Save it as CSV in UTF-8.")
+    lines = io.StringIO(str(decoded), newline=None)
+    top_lines = list(islice(lines, MOST_TITLE_LINES))
+    top = list(map(_words, top_lines))
+    width = max(map(len, top), default=0)
+    if width > MOST_COLUMNS:
+        raise DataError(f"{path} has over {MOST_COLUMNS:,} columns, the most that a file may have.")
+    if (found := find_header(top, id)) is None:
+        raise no_header(path, id, top, ", among columns separated by commas, semicolons or tabs")
+    at, id = found
+    text = lines.getvalue()
+    CELLS.check(path, text.count("\n") * width)
+
+    cells = _cells(text, at, width + 1, path)  # The spare column shows a row that is too long.
+    header = cells.iloc[0]
+    names = list(map(plain_name, header.dropna()))
+    if id not in names or len(names) < top_lines[at].count(";") or any("\t" in name for name in names):
+        raise DataError(
+            f"{path}: cannot tell which mark separates the columns of the header {top_lines[at].strip()[:100]!r}. "
+            "Take commas and other punctuation out of the names, or save the file with commas between columns."
+        )
+    rows = _without_blanks_and_headers(cells.iloc[1:], header, names.index(id))
+    if rows.empty:
         raise DataError(f"{path} has no rows.")
-    CELLS.check(path, len(lines) * len(header))
-    frame, marks = _cells(data, delimiter, separator, (len(lines), len(header)), header.index(id))
-    return Contents(frame.set_axis(header, axis="columns").set_axis(lines), "line", separator, frozenset(marks))
+    _check_widths(rows, names, path)
+
+    columns = []
+    marks: set[str] = set()
+    for place, name in enumerate(names):
+        if name != id and (plain := plain_numbers(rows[place].fillna("").tolist())):
+            columns.append(plain.numbers)
+            marks |= plain.marks
+        else:
+            columns.append(rows[place].array)
+    frame = pd.DataFrame(dict(enumerate(columns)), index=rows.index).set_axis(names, axis="columns")
+    has_commas_between = top_lines[at].count(",") >= len(names) - 1
+    return Contents(frame, "line", "." if has_commas_between else None, frozenset(marks))

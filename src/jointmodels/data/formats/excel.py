@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from jointmodels.data.columns import label_text
-from jointmodels.data.formats.contents import MOST_TITLE_LINES, Contents, no_header, optional_reader
+from jointmodels.data.formats.contents import MOST_TITLE_LINES, Contents, find_header, no_header, optional_reader
 from jointmodels.data.formats.sheets import SheetInspector, check_old_workbook
 from jointmodels.errors import DataError, first_few, suggestion
 
@@ -17,14 +17,6 @@ def _top_rows(sheet: Any) -> list[list[str]]:
     return [list(map(label_text, row)) for row in sheet.to_python(skip_empty_area=False, nrows=MOST_TITLE_LINES)]
 
 
-def _is_header(names: list[str], id: str) -> bool:
-    return id in names and sum(map(bool, names)) > 1
-
-
-def _may_be_the_table(sheet: Any, id: str) -> bool:
-    return any(_is_header([name.casefold() for name in row], id.casefold()) for row in _top_rows(sheet))
-
-
 def _series(cells: tuple[Any, ...], error_type: type) -> pd.Series:
     """Errors and truth values become the text that Excel shows."""
     if set(map(type, cells)) & {bool, error_type}:
@@ -32,10 +24,10 @@ def _series(cells: tuple[Any, ...], error_type: type) -> pd.Series:
     return pd.Series(cells)
 
 
-def _contents(sheet: Any, name: str, id: str, uncalculated: list[tuple[int, int]], error_type: type) -> Contents:
+def _contents(
+    sheet: Any, name: str, at: int, id: str, uncalculated: list[tuple[int, int]], error_type: type
+) -> Contents:
     top = _top_rows(sheet)
-    if (at := next((i for i, names in enumerate(top) if _is_header(names, id)), None)) is None:
-        raise no_header(name, id, top)
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     header, id_place = top[at], top[at].index(id)
     faults: dict[str, str] = {}
@@ -80,9 +72,9 @@ def read_workbook(path: Path, wanted: str | None, id: str) -> Contents:
             uncalculated = inspector.uncalculated(name) if inspector else []
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
             seen += _top_rows(sheet)
-            if _may_be_the_table(sheet, id):
+            if header := find_header(_top_rows(sheet), id):
                 found.append(name)
-                chosen = (sheet, f"{path}#{name}", id, uncalculated)
+                chosen = (sheet, f"{path}#{name}", *header, uncalculated)
     if not found:
         raise no_header(path if wanted is None else f"{path}#{wanted}", id, seen)
     if len(found) > 1:

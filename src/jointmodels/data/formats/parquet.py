@@ -17,11 +17,20 @@ def read_parquet(path: Path) -> Contents:
     texts = [leaf.path for leaf in about.schema if leaf.physical_type == "BYTE_ARRAY"]
     with parquet.ParquetFile(path, read_dictionary=texts) as file:
         table = file.read()
+    schema = parquet.read_schema(path)
     columns = []
-    for stored, column in zip(parquet.read_schema(path), table.columns, strict=True):
+    for stored, column in zip(schema, table.columns, strict=True):
         has_gaps = types.is_integer(stored.type) and column.null_count  # as floats, long ids would be rounded
         series = column.to_pandas(types_mapper=pd.ArrowDtype if has_gaps else None)
-        if types.is_dictionary(column.type) and not types.is_dictionary(stored.type):
+        # Polars stores a Categorical's labels as they first appear, which is no declared order.
+        from_polars = any(key.startswith(b"_PL_CATEGORICAL") for key in stored.metadata or ())
+        if types.is_dictionary(column.type) and (from_polars or not types.is_dictionary(stored.type)):
             series = series.astype(pd.CategoricalDtype(series.cat.categories.astype(object))).astype(object)
         columns.append(series.rename(stored.name))
-    return Contents(pd.concat(columns, axis="columns"))
+    # Pandas stores an index of evenly spaced numbers as a range, and not as a column.
+    for index in (schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict) and index["name"] not in (None, *schema.names):
+            values = range(index["start"], index["stop"], index["step"])
+            if len(values) == table.num_rows:  # Another program may have kept some of the rows.
+                columns.append(pd.Series(values, name=index["name"]))
+    return Contents(pd.concat(columns, axis="columns"), has_types=True)
