@@ -66,6 +66,11 @@ def test_a_column_that_the_model_names_is_not_taken_for_another():
         estimates(VISITS, "albumin ~ ascites + Ascites")
 
 
+def test_a_few_doses_with_thousands_are_not_a_factor():
+    with pytest.raises(jm.DataError, match="dose looks numeric"):
+        estimates(VISITS.assign(dose=np.resize(["500", "1 250", "2 000"], len(VISITS))), "albumin ~ dose")
+
+
 def test_a_footer_in_a_frame_is_refused():
     footer = pd.DataFrame({"id": ["Mean"], "year": [3.0], "albumin": [3.4], "ascites": [0.1]})
     with pytest.raises(jm.DataError, match="with the id 'Mean'"):

@@ -136,6 +136,8 @@ def test_instants_in_different_time_zones():
 
 def test_numbers_beside_dates_are_on_the_clock():
     assert_times(DATED_VISITS, DATED_SUBJECTS.assign(exit=SUBJECTS.exit))
+    in_days = model(event=DEATH.replace("exit", "days / 365.25"), zero="randomised", unit="years")
+    assert_times(DATED_VISITS, SUBJECTS.assign(randomised=DATED_SUBJECTS.randomised, days=_exit_day), in_days)
 
 
 def test_intervals_and_states():

@@ -131,6 +131,7 @@ REFUSED = {
     "line 3.*unclosed quote": CLEAN.replace(",x", ',"x', 1),
     r"'année' is missing for id 4 \(line 11 ": "Title\n\n" + CLEAN.replace("4,1,", "\n4,,"),
     "Did you mean 'ids'": CLEAN.replace("id", "ids"),
+    "which mark separates the columns": "id|date_of_the_test|y\n1|2|3\n",
     "which mark separates": GERMAN.replace("note", "note, if any"),
     "with the id 'Mean'": re.sub(r"(?m)^(\d)", r"P\1", CLEAN) + "Mean,0.7,,160,",
     "with the id 'Moyenne'": re.sub(r"(?m)^(\d)", r"P\1", CLEAN) + "Moyenne,0.7,,160,",
@@ -161,6 +162,11 @@ def test_what_only_late_rows_show(tmp_path, separator):
     assert (read.column("late")[-1], read.column("y")[-1], read.column("z")[-1]) == (0.25, "<1", -3)
     assert np.isnan(read.column("flag")).nonzero()[0].tolist() == [n - 1]
     assert read.rows([n - 1]) == f"line {n + 1} of {path}"
+
+
+def test_thousands_set_off_by_spaces(fit):
+    values = ["500", "1\u00a0250", "2 000", "1'250,5", "950", "1\u202f000\u202f000"]
+    assert list(fit(with_y(values, ";")).fitted()["observed"]) == [500, 1250, 2000, 1250.5, 950, 1e6]
 
 
 def test_leading_zeros_make_another_id(fit):

@@ -19,6 +19,7 @@ MISSING_TEXT = ("", ".", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null",
 SHEET_ERROR = re.compile(r"#[¡¿]?[^\W\d_][\w/]*[!?]|#{3,}|Err:\d{3}")  # in any of Excel's languages
 _TRUTH = {"true": True, "false": False}
 _NUMBER_LIKE = r"[<>=≤≥~$€£−+-]*\s*[.,]?\d.*"
+_WITH_THOUSANDS = "[-+]?[0-9]{1,3}([., '\u00a0\u202f][0-9]{3})+([.,][0-9]+)?"
 # Text such as "1", "2", "3" in a frame was probably made text on purpose; many such values were not.
 _MOST_NUMBERED_LEVELS = 20
 
@@ -159,7 +160,8 @@ def stray_text(column: Column) -> NDArray[np.bool_] | None:
     many = levels.str.fullmatch(_NUMBER_LIKE).sum() > _MOST_NUMBERED_LEVELS
     if is_number.all():
         return ~is_missing(column) if many or decimals.any() else None
-    if many or is_number.mean() > 0.5 or decimals.mean() > 0.5:
+    grouped = levels.str.fullmatch(_WITH_THOUSANDS).to_numpy(dtype=bool)
+    if many or is_number.mean() > 0.5 or decimals.mean() > 0.5 or (is_number | decimals | grouped).all():
         return _recode(column.codes, ~is_number, False)
     return None
 

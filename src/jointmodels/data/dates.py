@@ -23,10 +23,10 @@ _TIME_ROLES = ("start", "stop", "left", "right", "entry")
 _UNITS = "The unit may be 'days', 'weeks', 'months' or 'years'."
 
 
-def time_columns(structure: Structure) -> list[str]:
-    """The clock, and the columns that say when events happened."""
+def _time_nodes(structure: Structure) -> list[Node]:
+    """The clock, and whatever says when events happened."""
     nodes = [node for event in structure.events.values() for role, node in event.left.items() if role in _TIME_ROLES]
-    return list(dict.fromkeys([structure.time, *column_names(*nodes)]))
+    return [Name(structure.time), *nodes]
 
 
 def _uses(node: Node) -> Iterator[tuple[str, str | None]]:
@@ -93,7 +93,9 @@ class _Calendar:
             if self.kind(cells) == "dates" and cells.groupby(table.subject).nunique().max() == 1
         ]
         # The end of follow-up is no zero, so the model's own columns come last.
-        candidates = sorted(dict.fromkeys(found), key=lambda column: column in time_columns(self.structure))
+        candidates = sorted(
+            dict.fromkeys(found), key=lambda column: column in column_names(*_time_nodes(self.structure))
+        )
         candidates = [column for column in candidates if column != self.structure.time]
         zero = candidates[0] if candidates else "start_date"
         choice = f" Columns with one date for each subject: {first_few(map(repr, candidates))}."
@@ -178,7 +180,8 @@ def _elapsed(dates: Dates, zeros: Dates, subject: NDArray[np.intp]) -> Seconds:
 def count_dates(structure: Structure, tables: list[Table], ids: NDArray[Any], more_times: list[str]) -> None:
     """Replace each column of dates or durations that is used as a time. Doing so again changes nothing."""
     calendar = _Calendar(structure, tables, ids)
-    times = [*time_columns(structure), *more_times]
+    nodes = [*_time_nodes(structure), *map(Name, more_times)]
+    times = column_names(*nodes)
     times += calendar.times_in_formulas(times)
     zeros = calendar.zeros(structure.zero) if structure.zero else None
     if structure.zero:
@@ -191,7 +194,7 @@ def count_dates(structure: Structure, tables: list[Table], ids: NDArray[Any], mo
                 counted.append((table, name, calendar.since_zero(table, name, zeros)))
             elif kind == "durations":
                 counted.append((table, name, read_durations(table, name)))
-            elif zeros is not None:
+            elif zeros is not None and Name(name) in nodes:  # In `days / 365.25`, days may have any unit.
                 calendar.check_numbers(table, name)
     for table, name, seconds in counted:
         table.set_numbers(name, seconds / calendar.seconds_in_unit(name))

@@ -14,12 +14,14 @@ from jointmodels.errors import DataError
 
 _NUMBER = re.compile(r"[-+]?(?=[.,]?\d)\d*(?:([.,])\d*)?(?:[eE][-+]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_SPACED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([\s']\d{3})+([.,]\d+)?")  # 1 250, or 1'250 in Switzerland
 _NOT_PLAIN = re.compile(r"[^-+0-9.,eE\n]|\n0[0-9]+\n")  # text, or a code such as 01, among cells on lines of their own
 _AS_EMPTY = dict.fromkeys(MISSING_TEXT, "")
 
 
 def _plain(cell: str) -> str:
-    return cell.strip().replace("−", "-")
+    text = cell.strip().replace("−", "-")
+    return re.sub(r"[\s']", "", text) if _SPACED_THOUSANDS.fullmatch(text) else text
 
 
 def is_number(cell: str) -> bool:

@@ -44,7 +44,7 @@ def _cells(text: str, n_title_lines: int, width: int, path: Path) -> pd.DataFram
             f"{path}: cannot split {next(unclosed, 'the table')} into cells ({error}). Look for a stray or unclosed "
             "quote, or a separator inside a cell."
         ) from None
-    return cells.set_axis(cells.index + n_title_lines + 1)
+    return cells.set_axis(pd.RangeIndex(len(cells)) + n_title_lines + 1)
 
 
 def _without_blanks_and_headers(rows: pd.DataFrame, header: pd.Series, id_place: int) -> pd.DataFrame:
@@ -95,7 +95,7 @@ def read_delimited(data: bytes, path: Path, id: str) -> Contents:
     if id not in names or len(names) < top_lines[at].count(";") or any("\t" in name for name in names):
         raise DataError(
             f"{path}: cannot tell which mark separates the columns of the header {top_lines[at].strip()[:100]!r}. "
-            "Take commas and other punctuation out of the names, or save the file with commas between columns."
+            "Take punctuation and spaces out of the names, or save the file with commas between columns."
         )
     rows = _without_blanks_and_headers(cells.iloc[1:], header, names.index(id))
     if rows.empty:
