@@ -237,3 +237,39 @@ def test_without_a_zero_the_error_shows_the_call(tables):
 def test_the_zero_is_no_covariate():
     with pytest.raises(jm.DataError, match="'randomised' holds dates, which cannot be a covariate"):
         model(MARKER + " + randomised", zero="randomised", unit="years").fit(*DATED)
+
+
+def test_a_column_of_dates_as_the_landmark(fits):
+    dated = DATED_SUBJECTS.assign(today=date(SUBJECTS.id, 400).dt.strftime("%d %b %Y"))
+    expected = fits[1].predict(VISITS, SUBJECTS, landmark=400 / 365.25, times=[5], ids=[2, 4]).events
+    assert_frame_equal(fits[0].predict(DATED_VISITS, dated, landmark="today", times=[5], ids=[2, 4]).events, expected)
+
+
+def test_a_missing_zero_is_named_or_dropped():
+    subjects = DATED_SUBJECTS.assign(randomised=DATED_SUBJECTS.randomised.where(SUBJECTS.id != 3))
+    with pytest.raises(jm.DataError, match="'randomised' is missing for id 3"):
+        ON_DATES.fit(DATED_VISITS, subjects, method="ml")
+    expected = model().fit(VISITS.query("id != 3"), SUBJECTS.query("id != 3"), method="ml").summary()
+    assert_frame_equal(ON_DATES.fit(DATED_VISITS, subjects, method="ml", missing="drop").summary(), expected)
+
+
+def test_simulating_on_a_schedule_of_dates(fits):
+    simulated = fits[0].simulate(*stored(TYPES["Python dates"]), censoring="exit", seed=1)
+    expected = fits[1].simulate(VISITS, SUBJECTS, censoring="exit", seed=1)
+    assert_frame_equal(simulated[0], expected[0])
+    assert_frame_equal(simulated[1].drop(columns="randomised"), expected[1])
+
+
+def test_effects_and_naive_fits_read_dates(fits):
+    shouting = DATED_SUBJECTS.rename(columns=str.upper)
+    assert_frame_equal(
+        fits[0].effect("age", values=[50, 60], times=[2], subjects=shouting),
+        fits[1].effect("age", values=[50, 60], times=[2], subjects=SUBJECTS),
+    )
+    dated = jm.naive(ON_DATES, *DATED, using="first", order="visit", method="ml")
+    plain = jm.naive(model(), VISITS, SUBJECTS, using="first", method="ml")
+    values = {"value(bili)": 1.0}
+    assert_frame_equal(
+        dated.evaluate(None, DATED_SUBJECTS.assign(**values), 2, 5),
+        plain.evaluate(None, SUBJECTS.assign(**values), 2, 5),
+    )

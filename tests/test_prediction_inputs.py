@@ -203,7 +203,7 @@ def test_extrapolation_warns_once(fit):
         ({"visits": of(VISITS).assign(stage=5)}, DataError, "stage is '5'"),
         ({"visits": of(VISITS).assign(spiders="maybe")}, DataError, "'maybe'"),
         ({"visits": of(VISITS).assign(bili=0)}, DataError, "log.bili. is not finite"),
-        ({"visits": of(VISITS).rename(columns={"bili": "Bili"})}, DataError, "Did you mean 'Bili'"),
+        ({"visits": of(VISITS).rename(columns={"bili": "bili."})}, DataError, "Did you mean 'bili.'"),
         ({"visits": of(VISITS).assign(year=lambda v: v.year * 365)}, DataError, "different units"),
         ({"subjects": SUBJECTS.drop(columns="age")}, DataError, "no column 'age'"),
         (

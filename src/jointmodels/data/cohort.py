@@ -82,6 +82,9 @@ class Assembler(Selection):
     def __init__(self, structure: Structure, sources: Sources, rules: DataRules, learnt: Learnt | None = None) -> None:
         super().__init__(structure, sources, rules.missing == "drop", learnt)
         self.rules = rules
+        if structure.zero and sources.holders(structure.zero):
+            zeros = sources.per_subject("zero", structure.zero, "")
+            self.drop_subjects(structure.outcomes[0], structure.zero, is_missing(zeros))
 
     def drop_rows(self, marker: Longitudinal, visits: _Visits, name: str) -> None:
         if (lacking := visits.used & is_missing(visits.columns[name])).any():

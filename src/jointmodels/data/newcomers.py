@@ -189,7 +189,7 @@ def read_newcomers(
     ids: Any = None,
 ) -> list[Newcomers]:
     """One for each landmark. `tables` are the visits, subjects and states."""
-    sources = gather(structure, *tables, is_new=True, needs_events=False)
+    sources = gather(structure, *tables, is_new=True, needs_events=False, times=(landmark, at_risk_from))
     chosen, notes, doubts = choose_subjects(structure, sources, ids, landmark)
     reader = _Reader(structure, sources := _restricted(sources, chosen, {}), rules, learnt)
     reader.notes += notes + doubts

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointmodels.data.columns import Indices, is_missing, sort_key
+from jointmodels.data.date_cells import kind_of, read_dates
 from jointmodels.data.episodes import Flags
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Cohort, Floats, History
@@ -30,7 +31,10 @@ class Order(NamedTuple):
         return self
 
     def ranks(self, marker: Longitudinal, visit: Indices) -> Floats:
-        column = self.sources.table_of(marker).column(self.name)[visit // len(self.sources.visits)]
+        table = self.sources.table_of(marker)
+        is_dates = kind_of(table.series(self.name)) == "dates"
+        column = read_dates(table, self.name).local if is_dates else table.column(self.name)
+        column = column[visit // len(self.sources.visits)]
         return np.where(is_missing(column), np.nan, sort_key(column))
 
 

@@ -13,7 +13,7 @@ from jointmodels.data.expressions import name_ids
 from jointmodels.data.newcomers import Newcomers
 from jointmodels.data.records import Cohort, Floats, FollowUp, Measurements
 from jointmodels.data.selection import Selection
-from jointmodels.data.sources import Sources
+from jointmodels.data.sources import Sources, in_model_terms
 from jointmodels.data.survey import survey_sample
 from jointmodels.data.tables import make_table, match_ids
 from jointmodels.design.design import Design
@@ -82,7 +82,7 @@ class Population:
     def read(cls, design: Design, subjects: Any, survey: Survey | None, drops_missing: bool) -> "Population":
         structure, origin = design.structure, design.synopsis.origin
         table = make_table(subjects, "subjects", structure.id)
-        sources = Sources(match_ids([table], structure.id), [], [table], {}, structure.time)
+        sources = in_model_terms(structure, Sources(match_ids([table], structure.id), [], [table], {}, structure.time))
         selection, columns = Selection(structure, sources, drops_missing), dict[str, dict[str, Column]]()
         for outcome in _hazards_and_markers(structure):
             own = {

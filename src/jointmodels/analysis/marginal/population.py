@@ -21,7 +21,7 @@ from jointmodels.data.columns import (
 from jointmodels.data.entry import read_entries
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Cohort, History, Measurements
-from jointmodels.data.sources import Sources
+from jointmodels.data.sources import Sources, in_model_terms
 from jointmodels.data.tables import make_table, match_ids
 from jointmodels.design.design import Design
 from jointmodels.design.matrices import Points
@@ -136,7 +136,7 @@ class _Source:
                 self.ids = match_ids([table], design.structure.id)
             else:
                 self.ids = table.subject = np.arange(len(table.frame))
-            self.tables = Sources(self.ids, [], [table], {}, design.structure.time)
+            self.tables = in_model_terms(design.structure, Sources(self.ids, [], [table], {}, design.structure.time))
             self.weights = np.ones(len(self.ids))
             if not len(self.ids):
                 raise DataError(f"{table.name} has no rows.")
