@@ -1,16 +1,19 @@
 """Bias and coverage of marginal associations, in a simulated study of muscular dystrophy.
 
-    python benchmarks/endogenous_study.py --checkpoints FOLDER [--replicates 200] [--method ml] [--workers 2]
+    python benchmarks/endogenous_study.py --checkpoints FOLDER [--replicates 200] [--workers 2]
+        [--models mixed scaled] [--analyses default ml wishart] [--method laplace]
 
 The design is that of "Multivariate longitudinal modeling of cross-sectional and lagged associations between a
-continuous time-varying endogenous covariate and a non-Gaussian outcome", as its authors' scripts have it. A repeated
-call with the same folder resumes. The exit status is 1 if a criterion fails.
+continuous time-varying endogenous covariate and a non-Gaussian outcome", as its authors' scripts have it. Every
+analysis sees the same cohorts. "wishart" is the paper's prior, whose scale has the maximum-likelihood SDs; it is shown
+for comparison, and has no criteria. A repeated call with the same folder resumes. The exit status is 1 if a criterion
+fails.
 """
 
 import argparse
 import sys
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +22,7 @@ import pandas as pd
 import jointmodels as jm
 
 LEVEL, SIZES, LEAST_REPLICATES = 0.9, (65, 200), 200
+PRIORS = {"default": None, "ml": None, "wishart": {"covariance": jm.priors.InformativeWishart()}}
 N_AGES, SCALING = 12, 2.57
 EFFECTS = [("protein", "Intercept"), ("protein", "age"), ("score", "Intercept"), ("score", "age")]
 COVARIANCE = np.array(
@@ -31,7 +35,7 @@ COVARIANCE = np.array(
 )
 
 
-def model_and_truth(kind):
+def model_and_truth(kind, priors=None):
     """The scaled model has the same mean curve, and no correlation between the outcomes' random effects."""
     scaling = SCALING if kind == "scaled" else 0.0
     score = "score ~ age + (1 + age | id)" + " + value(protein)" * bool(scaling)
@@ -45,7 +49,7 @@ def model_and_truth(kind):
         if not scaling or first[0] == second[0]:
             truth["correlation", f"{':'.join(first)}, {':'.join(second)}"] = COVARIANCE[i, j] / sds[i] / sds[j]
     truth |= {("score", "value(protein)"): scaling} if scaling else {}
-    return jm.Model(*outcomes, id="id", time="age"), truth
+    return jm.Model(*outcomes, id="id", time="age", priors=priors), truth
 
 
 def planned_visits(n, rng):
@@ -78,9 +82,12 @@ def criteria(table, n):
     yield f"lowest coverage {lowest:.1%} is at least {LEVEL - 3.5 * error:.1%}", lowest >= LEVEL - 3.5 * error
 
 
-def run(kind, n, options):
+def run(kind, n, analysis, options):
+    """The performance of the associations, or None if no replicate converged."""
+    method = "ml" if analysis == "ml" else options.method
+    name = f"endogenous_{kind}_{n}_{analysis}_{method}.checkpoint"
     study = jm.study(
-        *model_and_truth(kind),
+        *model_and_truth(kind, PRIORS[analysis]),
         partial(planned_visits, n),
         n,
         replicates=options.replicates,
@@ -89,19 +96,33 @@ def run(kind, n, options):
         level=LEVEL,
         seed=n + (kind == "scaled"),
         workers=options.workers,
-        method=options.method,
-        checkpoint=options.checkpoints and options.checkpoints / f"endogenous_{kind}_{n}_{options.method}.checkpoint",
+        method=method,
+        checkpoint=options.checkpoints and options.checkpoints / name,
     )
-    print(f"\nJoint {kind} model, {n} subjects\n{study}\n\nMethods: {study.replicates.method.value_counts().to_dict()}")
-    if len(study.failures) == options.replicates:
-        return [("some replicate converged", False)]
-    return list(criteria(study.summary("association"), n))
+    methods = study.replicates.method.value_counts().to_dict()
+    print(f"\nJoint {kind} model, {n} subjects, {analysis}\n{study}\n\nMethods: {methods}", flush=True)
+    return None if len(study.failures) == options.replicates else study.summary("association")
+
+
+def overview(table):
+    """Over the six associations. Bias and RMSE are shares of the truth, so a negative bias is toward zero."""
+    bias = table.bias / table.truth
+    return {
+        "converged": table.replicates.min(),
+        "mean bias": f"{bias.mean():+.1%}",
+        "range of bias": f"{bias.min():+.1%} to {bias.max():+.1%}",
+        "mean RMSE": f"{(table.rmse / table.truth.abs()).mean():.1%}",
+        "mean coverage": f"{table.coverage.mean():.1%}",
+        "lowest coverage": f"{table.coverage.min():.1%}",
+    }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--replicates", type=int, default=LEAST_REPLICATES)
-    parser.add_argument("--method", default="auto")
+    parser.add_argument("--models", nargs="+", choices=("mixed", "scaled"), default=["mixed", "scaled"])
+    parser.add_argument("--analyses", nargs="+", choices=list(PRIORS), default=["default"])
+    parser.add_argument("--method", default="auto", choices=("auto", "laplace", "mcmc"), help="for Bayesian analyses")
     parser.add_argument("--workers", type=int)
     parser.add_argument("--checkpoints", type=Path, help="a folder in which finished fits are kept")
     options = parser.parse_args()
@@ -110,9 +131,16 @@ def main():
     verdicts = [
         (f"{options.replicates} replicates are at least {LEAST_REPLICATES}", options.replicates >= LEAST_REPLICATES)
     ]
-    for kind in ("mixed", "scaled"):
-        for n in SIZES:
-            verdicts += [(f"{kind}, {n} subjects: {statement}", holds) for statement, holds in run(kind, n, options)]
+    rows = []
+    for kind, n, analysis in product(options.models, SIZES, options.analyses):
+        label = f"{kind}, {n} subjects, {analysis}"
+        if (table := run(kind, n, analysis, options)) is None:
+            verdicts.append((f"{label}: some replicate converged", False))
+            continue
+        rows.append({"model": kind, "subjects": n, "analysis": analysis} | overview(table))
+        if analysis != "wishart":
+            verdicts += [(f"{label}: {statement}", holds) for statement, holds in criteria(table, n)]
+    print("", pd.DataFrame(rows).to_string(index=False), sep="\n")
     print("", *(f"{'PASS' if holds else 'FAIL'}  {statement}" for statement, holds in verdicts), sep="\n")
     return 0 if all(holds for _, holds in verdicts) else 1
 

@@ -11,7 +11,11 @@ from internals import Problem
 from scipy import integrate, special, stats
 
 import jointmodels as jm
+from jointmodels.design.priors import resolve_priors
+from jointmodels.display.priors import used_priors
+from jointmodels.engine.likelihood import evaluate_prior
 from jointmodels.priors import LKJ, PC, Gamma, HalfT, InformativeWishart, Normal, Ridge, StudentT, Wishart
+from jointmodels.spec.priors import PriorChoices
 
 VISITS, SUBJECTS = jm.datasets.pbc()
 BILI = jm.Longitudinal("log(bili) ~ year + (1 + year | id)")
@@ -146,6 +150,79 @@ def test_inla_density():
     )
 
 
+@pytest.mark.parametrize("random", ["(1 | id)", "(1 + year || id)"])
+def test_inla_gives_uncorrelated_effects_and_frailties_gamma_precisions(random):
+    marker = jm.Longitudinal(f"log(bili) ~ 1 + {random}")
+    event = jm.Event("Surv(years, status == 'dead') ~ 1 + (1 | id)", "exponential", name="death")
+
+    def log_density(row):
+        coefficients = [("bili", "Intercept"), ("death", "Intercept")]
+        frailty = ("death", "sd(Intercept)")
+        sds = row.drop([*coefficients, frailty])
+        return (
+            stats.norm(0, 10).logpdf(row[coefficients]).sum()
+            + on_precision(stats.gamma(4))(row[frailty])
+            + on_precision(stats.gamma(1, scale=1 / 5e-5))(sds).sum()
+        )
+
+    assert_density(jm.Model(marker, event, id="id", time="year", priors="inla"), log_density)
+
+
+def test_inla_takes_every_wishart_s_df_from_the_largest_block():
+    albumin = jm.Longitudinal("albumin ~ year + (1 + year + I(year^2) | id)")
+    model = jm.Model(BILI, albumin, id="id", time="year", correlate=False, priors="inla")
+    shown = model.fit(VISITS, method="laplace").priors()["prior"]
+    assert shown["bili", "sd(year)"] == shown["albumin", "sd(year)"] == "Wishart(df=4.0, scale=1.0)"
+
+
+def logit_normal(mean, precision):
+    return lambda p: stats.norm(mean, precision**-0.5).logpdf(special.logit(p)) - np.log(p * (1 - p))
+
+
+@pytest.mark.parametrize(
+    ("marker", "term", "log_density"),
+    [
+        (jm.Longitudinal("I(stage - 1) ~ 1", "zipoisson", name="y"), "zero", logit_normal(-1, 0.2)),
+        (
+            jm.Longitudinal("stage ~ 1", "betabinomial", trials=10, name="y"),
+            "precision",
+            # INLA's parameter is the correlation between trials, 1 / (1 + precision).
+            lambda precision: logit_normal(0, 0.4)(1 / (1 + precision)) - 2 * np.log1p(precision),
+        ),
+    ],
+    ids=["zero", "betabinomial"],
+)
+def test_inla_s_logit_normal_laws(marker, term, log_density):
+    model = jm.Model(marker, id="id", time="year", priors="inla")
+    assert_density(model, lambda row: stats.norm(0, 10).logpdf(row["y", "Intercept"]) + log_density(row["y", term]))
+
+
+def test_the_default_is_flat_in_a_correlation_of_random_effects():
+    markers = [jm.Longitudinal(f"{name} ~ 1 + (1 | id)") for name in ("albumin", "bili")]
+    problem = Problem(jm.Model(*markers, id="id", time="year", errors="independent"), VISITS)
+    thetas = np.tile(problem.theta, (5, 1))
+    thetas[:, problem._design.reported[-1].place] = np.linspace(-1, 2, 5)
+    correlations = problem.parameters(thetas)["correlation"].to_numpy().ravel()
+    assert np.ptp(correlations) > 1.5
+    # The coordinate is the correlation's inverse hyperbolic tangent.
+    assert np.ptp(problem.log_prior(thetas)[0] - np.log(1 - correlations**2)) < 1e-9
+    assert LKJ().shape == 2
+
+
+def test_a_row_that_follows_from_the_others_takes_no_prior():
+    design = Problem(pbc1(), VISITS, SUBJECTS)._design
+    before = {preset: resolve_priors(design, PriorChoices(preset)).terms for preset in ("default", "inla")}
+    age = next(row for row in design.reported if row.term == "age")
+    design.reported.append(age._replace(term="year", place=-1))
+    for preset, terms in before.items():
+        priors = resolve_priors(design, PriorChoices(preset))
+        assert "follows from the other" in priors.descriptions["death", "year"]
+        assert evaluate_prior(priors.terms, design.start[None])[0] == evaluate_prior(terms, design.start[None])[0]
+        assert "follows" not in " ".join(used_priors(design, priors.descriptions))
+    with pytest.raises(jm.ModelError, match="main effect of time that follows from the other"):
+        resolve_priors(design, PriorChoices(overrides={("death", "year"): Normal()}))
+
+
 @pytest.mark.parametrize(("family", "term"), [("gamma", "shape"), ("beta", "precision")])
 def test_family_parameters_that_are_not_sds(family, term):
     table = {
@@ -237,14 +314,14 @@ def test_priors_are_shown():
     model = pbc1({("death", "age"): Normal(0, 0.001), ("bili", "sigma"): PC(1), "covariance": Wishart()})
     fit = model.fit(VISITS, SUBJECTS)
     for text in map(str, (model, fit)):
-        assert "coefficients normal(0, 2.5)" in text and "(death, age) ~ Normal(mean=0, sd=0.001)" in text
+        assert "Normal(mean=0, sd=0.001) for age in death" in text
+        assert "Wishart(" in text and "LKJ" not in text
     shown = fit.priors()["prior"]
     assert list(shown.index) == [*fit.summary().index, ("death", "smoothing")]
     assert shown["bili", "sigma"] == "PC(upper=1, probability=0.01)"
     assert shown["bili", "sd(year)"] == "Wishart(df=3.0, scale=1.0)"
     assert shown["death", "drug[placebo]"].startswith("default: normal(0, ")
     assert fit.summary().loc[("death", "age"), "sd"] == pytest.approx(0.001, rel=0.02)  # the prior dominates
-    assert "INLAjoint" in str(pbc1("inla"))
 
 
 def test_a_preset_takes_overrides():

@@ -1,11 +1,9 @@
 """A model, and how to fit it, from a TOML file that mirrors the Python calls."""
 
-import ast
 import io
 import os
 import re
 import tomllib
-import warnings
 from collections.abc import Callable
 from inspect import signature
 from pathlib import Path
@@ -14,9 +12,8 @@ from typing import Any
 from jointmodels.errors import ModelError, suggestion
 from jointmodels.model import Model
 from jointmodels.spec.arguments import refuse_unknown
-from jointmodels.spec.named_priors import make_prior
+from jointmodels.spec.named_priors import read_prior
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
-from jointmodels.spec.priors import Prior
 from jointmodels.spec.survey import Survey
 
 MOST_BYTES = 200_000
@@ -86,24 +83,6 @@ def _outcomes(document: dict[str, Any]) -> list[Outcome]:
     return outcomes
 
 
-def _prior(key: str, text: Any) -> Prior:
-    """The text is parsed, never run: it must be one name, with constants in brackets."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            call = ast.parse(text.strip(), mode="eval").body if isinstance(text, str) else None
-        if not isinstance(call, ast.Call):
-            raise ValueError
-        name, arguments = ast.unparse(call.func), list(map(ast.literal_eval, call.args))
-        settings = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
-        if len(settings) < len(call.keywords):
-            raise ValueError
-    except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError):
-        raise ModelError(
-            f'The prior for {key} must be written as in "Normal(0, 2.5)", with each setting once, not {text!r:.100}.'
-        ) from None
-    return make_prior(name.removeprefix("jm.").removeprefix("priors."), arguments, settings)
-
-
 def _priors(table: Any) -> Any:
     """Text is the prior of a group, such as correlation. A table has those of one outcome, by term."""
     if not isinstance(table, dict):
@@ -112,9 +91,9 @@ def _priors(table: Any) -> Any:
     priors: dict[Any, Any] = {}
     for key, value in table.items():
         if isinstance(value, dict):
-            priors |= {(key, term): _prior(f"({key}, {term})", text) for term, text in value.items()}
+            priors |= {(key, term): read_prior(f"({key}, {term})", text) for term, text in value.items()}
         else:
-            priors[key] = value if key == "preset" else _prior(key, value)
+            priors[key] = value if key == "preset" else read_prior(key, value)
     return priors
 
 

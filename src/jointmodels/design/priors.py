@@ -1,7 +1,9 @@
 """Which prior each parameter has: the default, a preset's, or the user's."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from math import exp
+from functools import partial
+from math import exp, log
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,27 +11,30 @@ import numpy as np
 from jointmodels.design.design import Design
 from jointmodels.design.error_groups import ErrorGroup, partial_places
 from jointmodels.design.parameters import Combination, Link, Reported
+from jointmodels.design.prior_presets import (
+    COEFFICIENT,
+    CORRELATION,
+    ERROR_CORRELATION,
+    LOG_SHAPE,
+    PRESETS,
+    SD,
+    SMOOTHING,
+    Transformed,
+    has_no_prior,
+    inla_wishart,
+    prior_kind,
+)
 from jointmodels.design.prior_terms import PositivePrior, RealPrior, TermList
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.likelihood import evaluate_prior
 from jointmodels.engine.prior import PriorTerms, Shape
 from jointmodels.errors import ModelError, suggestion
 from jointmodels.spec import priors as laws
+from jointmodels.spec.named_priors import plain_priors, read_prior
 from jointmodels.spec.priors import EVERY, Key, Prior, PriorChoices
 
-# All on the internal scale, where an outcome and each of its columns have a spread of 1.
-COEFFICIENT = laws.Normal(0.0, 2.5)
-SD = laws.HalfT(3.0, 2.5)
-CORRELATION = laws.LKJ(2.0)
-LOG_SHAPE = laws.Normal(0.0, 1.0)
-SMOOTHING = laws.Gamma(1.0, 2.0)
+DEFAULT_MARK = "default: "
 _BARRIER = 0.002
-_INLA_FAMILY = {
-    "gaussian": laws.Gamma(1.0, 5e-5, on="precision"),
-    "lognormal": laws.Gamma(1.0, 5e-5, on="precision"),
-    "gamma": laws.Gamma(1.0, 0.01),
-    "beta": laws.Gamma(1.0, 0.1),
-}
 
 
 class SmoothPrior(NamedTuple):
@@ -64,17 +69,25 @@ def barrier(design: Design) -> PriorTerms:
         if coordinate.role in ("log sd", "correlation"):
             terms.add(Link(place, 1.0), Shape.LINEAR if coordinate.role == "log sd" else Shape.SECH, _BARRIER)
         elif coordinate.role == "unseen correlation":  # any value fits as well, so it is held near zero
-            terms.add(Link(place, 1.0), Shape.SECH, 2 * CORRELATION.shape)
+            terms.add(Link(place, 1.0), Shape.SECH, 2 * ERROR_CORRELATION.shape)
     return terms.packed()
 
 
-def _inla(design: Design, row: Reported) -> Prior | None:
-    if row.kind == "family":
-        marker = design.structure.markers.get(row.outcome)
-        return _INLA_FAMILY.get(marker.family.name) if marker else None
-    if row.kind in ("coefficient", "association"):
-        return laws.Normal(0.0, 1.0 if row.kind == "association" and "ranef(" in row.term else 10.0)
-    return None
+def _preset_law(design: Design, preset: str, row: Reported) -> Prior | Transformed | None:
+    law = PRESETS[preset].get(prior_kind(design, row))
+    return inla_wishart(design) if isinstance(law, laws.Wishart) else law
+
+
+def _recorded_law(descriptions: dict[Key, str], row: Reported) -> Prior | Transformed | None:
+    """The law that a description names. A default names none."""
+    text = descriptions[row.outcome, row.term]
+    if text.startswith(DEFAULT_MARK):
+        return None
+    call, bracket, remark = text.rpartition(")")
+    law = read_prior(row.term, call + bracket)
+    if isinstance(law, laws.Normal) and remark.startswith(" on its "):
+        return Transformed(law, remark.removeprefix(" on its "))
+    return law
 
 
 def _wrong_kind(key: Key, prior: Prior, fitting: str) -> ModelError:
@@ -85,6 +98,7 @@ def _wrong_kind(key: Key, prior: Prior, fitting: str) -> ModelError:
 class _Resolver:
     design: Design
     choices: PriorChoices
+    preset: Callable[[Reported], Prior | Transformed | None]  # for a row that the user gives no prior
     likelihood_sds: Floats | None
     terms: TermList
     smooths: list[SmoothPrior] = field(default_factory=list)
@@ -95,7 +109,7 @@ class _Resolver:
     def chosen(self, *keys: Key) -> Any:
         """The user's prior under the first of these keys that has one."""
         self.asked |= dict.fromkeys(keys)
-        return next((self.choices.overrides[key] for key in keys if key in self.choices.overrides), None)
+        return self.choices.first(*keys)
 
     def settle(self, row: Reported, description: object) -> None:
         if row.place in self.settled and (row.outcome, row.term) in self.choices.overrides:
@@ -106,7 +120,7 @@ class _Resolver:
     def smooth_terms(self) -> None:
         for key, places in self.design.ledger.smooths.items():
             law = self.chosen(key, (key[0], "smoothing"), (EVERY, "smoothing"))
-            law = law or (laws.PC(0.5, 0.01) if self.choices.preset == "inla" else SMOOTHING)
+            law = law or PRESETS[self.choices.preset].get("smoothing", SMOOTHING)
             if not isinstance(law, PositivePrior):
                 raise _wrong_kind(key, law, "PC, HalfT or Gamma")
             self.smooths.append(SmoothPrior(key, places, law))
@@ -132,11 +146,20 @@ class _Resolver:
         rows = [row for row in self.design.reported if row.effects and row.effects[0] in users]
         has_own_sd = any((row.outcome, row.term) in self.choices.overrides for row in rows)
         law = self.chosen(*keys, (EVERY, "covariance"))
-        law = law or (laws.Wishart() if self.choices.preset == "inla" and not has_own_sd else CORRELATION)
         n = len(members)
+        # The last row is a correlation if the block has any. A lone SD's own law is left to `single`.
+        if law is None and (n > 1 or not has_own_sd):
+            preset = self.preset(rows[-1])
+            if isinstance(preset, laws.LKJ) or (isinstance(preset, laws.Wishart) and not has_own_sd):
+                law = preset
+        law = law or CORRELATION
+        remark = ""
         if isinstance(law, laws.InformativeWishart):
-            assert self.likelihood_sds is not None
-            law = laws.Wishart(law.df or n * (n + 1) / 2 + 1, self.likelihood_sds[users].round(10).tolist())
+            remark = ", scaled by the maximum-likelihood SDs"
+            if self.likelihood_sds is None:  # A saved fit has only the record of the law that they gave.
+                law = self.preset(rows[-1])
+            else:
+                law = laws.Wishart(law.df or n * (n + 1) / 2 + 1, self.likelihood_sds[users].round(10).tolist())
         if isinstance(law, laws.LKJ):
             self.terms.lkj(covariance.places[np.ix_(members, members)], law.shape)
             rows = [row for row in rows if row.kind == "correlation"]
@@ -154,10 +177,10 @@ class _Resolver:
         else:
             raise _wrong_kind(keys[0], law, "LKJ, Wishart or InformativeWishart")
         for row in rows:
-            self.settle(row, law)
+            self.settle(row, f"{law}{remark}")
 
     def errors(self, group: ErrorGroup) -> None:
-        law = self.chosen((EVERY, "errors")) or CORRELATION
+        law = self.chosen((EVERY, "errors")) or ERROR_CORRELATION
         if not isinstance(law, laws.LKJ):
             raise _wrong_kind((EVERY, "errors"), law, "LKJ")
         self.terms.lkj(partial_places(group, self.design.ledger), law.shape)
@@ -167,12 +190,24 @@ class _Resolver:
 
     def single(self, row: Reported) -> None:
         key = row.outcome, row.term
-        law = self.chosen(key)
-        if law is None and self.choices.preset == "inla" and row.place not in self.settled:
-            law = _inla(self.design, row)
+        # The chance of an extra zero takes no prior from the user.
+        law = None if row.kind == "probability" else self.chosen(key)
+        if has_no_prior(row):
+            if law is not None:
+                raise ModelError(
+                    f"{key} cannot have a prior: it is a main effect of time that follows from the other "
+                    "coefficients, and is not a parameter of its own. Give the prior to its interaction."
+                )
+            self.descriptions[key] = "none of its own: it follows from the other coefficients"
+            return
+        if law is None and row.place not in self.settled:
+            law = self.preset(row)
         if law is None:
             return
         self.settle(row, law)
+        if isinstance(law, Transformed):
+            self.terms.real(self._transformed_value(row), row.place, law.law)
+            return
         if row.kind in ("coefficient", "association"):
             if not isinstance(law, RealPrior):
                 raise _wrong_kind(key, law, "Normal or StudentT, since it can be negative")
@@ -183,6 +218,13 @@ class _Resolver:
         if not isinstance(law, PositivePrior) or (is_for_sd and not is_sd):
             raise _wrong_kind(key, law, "HalfT, Gamma, Normal or StudentT" + ", or PC" * is_sd)
         self.terms.positive(self._positive_value(row), law)
+
+    def _transformed_value(self, row: Reported) -> Combination:
+        """The logit of a probability, which is its coordinate, or the log of a positive parameter."""
+        if row.kind == "probability":
+            return Combination(links=[Link(row.place, 1.0)])
+        value = self._positive_value(row)
+        return Combination(log(value.weight), [Link(row.place, value.power)])
 
     def _positive_value(self, row: Reported) -> Link:
         if row.kind == "sd":
@@ -198,7 +240,7 @@ class _Resolver:
                 self.terms.positive(Link(place, 1.0, 1.0), SD)
         for row in self.design.reported:
             if (row.outcome, row.term) not in self.descriptions:
-                self.descriptions[row.outcome, row.term] = f"default: {self._implied(row)}"
+                self.descriptions[row.outcome, row.term] = DEFAULT_MARK + self._implied(row)
 
     def _implied(self, row: Reported) -> str:
         """The default in the user's units. It is approximate where it mixes several coordinates."""
@@ -230,7 +272,21 @@ class _Resolver:
 
 def resolve_priors(design: Design, choices: PriorChoices, likelihood_sds: Floats | None = None) -> Priors:
     """`likelihood_sds` are the random effects' maximum-likelihood SDs, which an InformativeWishart needs."""
-    resolver = _Resolver(design, choices, likelihood_sds, TermList(design.covariance.places))
+    return _resolve(design, choices, partial(_preset_law, design, choices.preset), likelihood_sds)
+
+
+def restore_priors(design: Design, choices: PriorChoices, descriptions: dict[Key, str]) -> Priors:
+    """The priors that a saved fit had. Its record stands in for the preset, which a later release may have changed."""
+    return _resolve(design, choices, partial(_recorded_law, descriptions), None)
+
+
+def _resolve(
+    design: Design,
+    choices: PriorChoices,
+    preset: Callable[[Reported], Prior | Transformed | None],
+    likelihood_sds: Floats | None,
+) -> Priors:
+    resolver = _Resolver(design, plain_priors(choices), preset, likelihood_sds, TermList(design.covariance.places))
     resolver.smooth_terms()
     block_of = design.covariance.block_of
     for block in sorted(set(block_of)):
@@ -238,7 +294,7 @@ def resolve_priors(design: Design, choices: PriorChoices, likelihood_sds: Floats
     for group in design.errors:
         resolver.errors(group)
     for row in design.reported:
-        if row.kind not in ("correlation", "cut", "probability"):
+        if row.kind not in ("correlation", "cut"):
             resolver.single(row)
     resolver.refuse_unused()
     for (outcome, term), prior in choices.overrides.items():

@@ -1,11 +1,11 @@
-"""A model as equations."""
+"""A model as equations. They are in ASCII, since many Windows streams cannot take Greek letters."""
 
 from math import isfinite
 from typing import NamedTuple
 
-from jointmodels.design import priors
+from jointmodels.display.priors import describe_model_priors
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
-from jointmodels.spec.priors import EVERY, PriorChoices
+from jointmodels.spec.priors import PriorChoices
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.terms import Term, term_label
 
@@ -65,8 +65,8 @@ def _product(symbol: str, term: Term, index: str = "") -> str:
 
 def _predictor(structure: Structure, outcome: Outcome) -> str:
     fixed, random, linked = summands(structure, outcome)
-    parts = [_product("β", term) for term in fixed] + [_product("b", term, "_i") for term in random]
-    parts += [_product("α", term) for term in linked]
+    parts = [_product("beta", term) for term in fixed] + [_product("b", term, "_i") for term in random]
+    parts += [_product("alpha", term) for term in linked]
     return " + ".join([*parts, *map(str, outcome.right.offsets)]) or "0"
 
 
@@ -77,7 +77,7 @@ def _marker(structure: Structure, marker: Longitudinal) -> list[str]:
     settings = [location, *(parameter.name for parameter in family.parameters), *["zero"] * family.zero_inflated]
     law = f"{family.name}({', '.join(settings)})"
     if family.name == "ordinal":
-        law, linked = f"ordinal, with {marker.link} P(level ≤ k) = cut_k - η", "η"
+        law, linked = f"ordinal, with {marker.link} P(level <= k) = cut_k - eta", "eta"
     elif family.name == "categorical":
         law, linked = "categorical", "for each level, its log odds against the first"
     law += f" of {marker.trials} trials" * (marker.trials != 1) + censoring(marker)
@@ -91,30 +91,6 @@ def _event(structure: Structure, event: Event) -> list[str]:
         f"    hazard(t) = h0(t) exp({_predictor(structure, event)})".removesuffix(" exp(0)"),
         f"    {_BASELINES[event.baseline].format(intervals=event.intervals)}{baseline_variants(event)}",
     ]
-
-
-def describe_priors(structure: Structure, choices: PriorChoices) -> list[str]:
-    if choices.preset == "inla":
-        lines = [
-            "Priors, as INLAjoint's, in the data's units:",
-            "    coefficients normal(0, 10), or normal(0, 1) for ranef(); covariances Wishart(q + 1, identity);",
-            "    residual precisions gamma(1, 5e-05); smoothing SDs PC(0.5, 0.01)",
-        ]
-    else:
-        laws = [f"coefficients normal(0, {priors.COEFFICIENT.sd:g})"]
-        laws += [f"SDs half-t({priors.SD.df:g}, {priors.SD.scale:g})"] * bool(structure.markers or structure.blocks)
-        laws += [f"correlations LKJ({priors.CORRELATION.shape:g})"] * bool(
-            structure.blocks or structure.may_share_errors[1:]
-        )
-        baselines = {event.baseline for event in structure.events.values()}
-        laws += [f"log Weibull shapes normal(0, {priors.LOG_SHAPE.sd:g})"] * ("weibull" in baselines)
-        has_spline = any(a.is_spline for outcome in structure.outcomes for a in outcome.right.associations)
-        is_smoothed = has_spline or bool(baselines - {"weibull", "exponential"})
-        laws += [f"smoothing SDs exponential({priors.SMOOTHING.rate:g})"] * is_smoothed
-        lines = ["Priors, on data scaled to a spread of 1:", f"    {'; '.join(laws)}"]
-    for (outcome, term), prior in choices.overrides.items():
-        lines.append(f"    except {term if outcome == EVERY else f'({outcome}, {term})'} ~ {prior}")
-    return lines
 
 
 def describe_model(structure: Structure, choices: PriorChoices) -> str:
@@ -132,4 +108,4 @@ def describe_model(structure: Structure, choices: PriorChoices) -> str:
         lines.append(
             f"Errors are correlated where these are recorded together: {', '.join(structure.may_share_errors)}"
         )
-    return "\n".join([*lines, *describe_priors(structure, choices)])
+    return "\n".join([*lines, *describe_model_priors(structure, choices)])

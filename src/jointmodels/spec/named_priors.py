@@ -1,5 +1,7 @@
 """Priors as names and plain settings, which is how files hold them."""
 
+import ast
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields, replace
 from typing import Any
@@ -30,6 +32,24 @@ def make_prior(name: str, arguments: Sequence[Any], settings: Mapping[str, Any])
         return LAWS[name](**given)
     except OverflowError:
         raise ModelError(f"{name} is not a proper prior: a setting is too large.") from None
+
+
+def read_prior(key: str, text: Any) -> Prior:
+    """The text is parsed, never run: it must be one name, with constants in brackets."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            call = ast.parse(text.strip(), mode="eval").body if isinstance(text, str) else None
+        if not isinstance(call, ast.Call):
+            raise ValueError
+        name, arguments = ast.unparse(call.func), list(map(ast.literal_eval, call.args))
+        settings = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
+        if len(settings) < len(call.keywords):
+            raise ValueError
+    except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError):
+        raise ModelError(
+            f'The prior for {key} must be written as in "Normal(0, 2.5)", with each setting once, not {text!r:.100}.'
+        ) from None
+    return make_prior(name.removeprefix("jm.").removeprefix("priors."), arguments, settings)
 
 
 def plain_settings(prior: Prior) -> dict[str, Any]:

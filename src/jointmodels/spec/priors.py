@@ -92,8 +92,9 @@ class LKJ(Prior):
 
 @dataclass(frozen=True)
 class Wishart(Prior):
-    """D⁻¹ ~ Wishart(df, scale⁻¹), as in INLA. `scale` is a number, a diagonal or a matrix, in units of variance.
+    """The inverse of the covariance is Wishart(df, inverse of scale), as in INLA.
 
+    `scale` is a number, a diagonal or a matrix, in units of variance.
     `df` defaults to one more than the number of random effects.
     """
 
@@ -148,6 +149,10 @@ class PriorChoices:
     @property
     def needs_likelihood_fit(self) -> bool:
         return any(isinstance(prior, InformativeWishart) for prior in self.overrides.values())
+
+    def first(self, *keys: Key) -> Prior | None:
+        """The user's prior under the first of these keys that has one."""
+        return next((self.overrides[key] for key in keys if key in self.overrides), None)
 
     def as_written(self, blocks: tuple[tuple[str, ...], ...]) -> set[str]:
         """The outcomes with a prior on SDs or correlations, whose random effects must not be orthogonalised."""

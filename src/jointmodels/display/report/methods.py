@@ -97,6 +97,28 @@ def _random_effects(design: Design) -> list[str]:
     ]
 
 
+def _delayed_entry(design: Design) -> list[str]:
+    structure = design.structure
+    origin = design.synopsis.origin
+    if origin is None:
+        terminal = filter(structure.is_terminal, structure.events.values())
+        followed = dict.fromkeys(marker.name for event in terminal for marker in structure.followed(event))
+        sentence = "Delayed entry was allowed for by starting each subject's model at their own entry"
+        if followed:
+            adjusted = "adjusted" if structure.origin is None else "not adjusted"
+            sentence += (
+                f"; {listed(followed)} {'were' if len(followed) > 1 else 'was'} {adjusted} for the time of entry"
+            )
+        return [f"{sentence}."]
+    if not notes_on(design, _DELAYED):
+        return []
+    earliest = " (the earliest entry)" if structure.origin == "earliest" else ""
+    return [
+        f"Delayed entry was allowed for from a common origin at {structure.time} {origin:g}{earliest}, with a "
+        "correction for selection: each subject's likelihood was conditioned on their reaching entry."
+    ]
+
+
 def _dependence(design: Design) -> list[str]:
     structure, sentences = design.structure, _random_effects(design)
     for group in design.errors:
@@ -106,11 +128,7 @@ def _dependence(design: Design) -> list[str]:
     rivals = [name for name, event in structure.events.items() if not event.states and event.kind == "terminal"]
     if len(rivals) > 1:
         sentences.append(f"The events {listed(rivals)} were competing risks, with cause-specific hazards.")
-    if notes_on(design, _DELAYED):
-        sentences.append(
-            f"Delayed entry was allowed for, from an origin at {structure.time} {design.synopsis.origin:g}."
-        )
-    return sentences
+    return sentences + _delayed_entry(design)
 
 
 def _estimation(design: Design, findings: Findings) -> str:

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from jointmodels.design.design import Design
-from jointmodels.display.equations import describe_priors
+from jointmodels.display.priors import describe_model_priors
 from jointmodels.display.report.diagnostics import alerts
 from jointmodels.display.report.mathematics import association_terms, equations
 from jointmodels.display.report.rendering import render
@@ -21,7 +21,7 @@ def model_html(structure: Structure, priors: PriorChoices) -> str:
         structure=structure,
         equations=equations(structure, shared_errors),
         terms=association_terms(structure),
-        priors=describe_priors(structure, priors),
+        priors=describe_model_priors(structure, priors),
     )
 
 
