@@ -37,10 +37,10 @@ def test_no_message_or_label_has_a_character_outside_cp1252():
             continue
         nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
-        for node in nodes:
-            if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in docstrings:
-                if node.value.encode("cp1252", "replace").decode("cp1252") != node.value:
-                    found.append((name, node.lineno, node.value))
+        constants = [node for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]
+        for text in (node.value for node in constants if isinstance(node.value, str)):
+            if text.encode("cp1252", "replace").decode("cp1252") != text:
+                found.append((name, text))
     assert found == []
 
 

@@ -90,7 +90,7 @@ def _recorded_law(descriptions: dict[Key, str], row: Reported) -> Prior | Transf
     return law
 
 
-def _wrong_kind(key: Key, prior: Prior, fitting: str) -> ModelError:
+def _wrong_kind(key: Key, prior: Prior | Transformed, fitting: str) -> ModelError:
     return ModelError(f"{prior} cannot be the prior of {key[1] if key[0] == EVERY else key}. Use {fitting}.")
 
 
