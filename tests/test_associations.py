@@ -319,7 +319,7 @@ def test_refusals_name_the_cause(source, options, terms, cause):
 
 def test_a_cycle_is_refused():
     formulas = "a ~ area(b) + (1 | id)", "b ~ s(value(c)) + (1 | id)", "c ~ mean(a, lag=1) + (1 | id)"
-    with pytest.raises(jm.ModelError, match=r"cycle: . → . → . → ."):
+    with pytest.raises(jm.ModelError, match=r"cycle: . -> . -> . -> ."):
         jm.Model(*map(Longitudinal, formulas), id="id", time="t")
 
 

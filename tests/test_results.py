@@ -203,8 +203,8 @@ def test_printed_model():
     text = str(MODEL)
     for line in (
         "bili: log(bili) ~ gaussian(mean, sigma)",
-        "logit(mean) = β0 + β year + b0",
-        "hazard(t) = h0(t) exp(β drug + β age + α value(bili) + α slope(bili))",
+        "logit(mean) = beta0 + beta year + b0",
+        "hazard(t) = h0(t) exp(beta drug + beta age + alpha value(bili) + alpha slope(bili))",
         "h0(t) = shape t^(shape - 1)",
         "one covariance over: bili, spiders",
     ):

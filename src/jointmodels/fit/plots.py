@@ -13,7 +13,7 @@ from jointmodels.analysis.checks.terms import regressors
 from jointmodels.analysis.densities import marginal_table, values_by_row
 from jointmodels.analysis.measurements import measurement_table
 from jointmodels.design.parameters import Reported
-from jointmodels.design.priors import Priors, resolve_priors
+from jointmodels.design.priors import Priors, restore_priors
 from jointmodels.design.reporting import row_index
 from jointmodels.display.plots import accuracy, associations, checks, exposure, hazards, observed, parameters
 from jointmodels.display.plots.panels import listed, selected
@@ -72,12 +72,12 @@ class Plots:
         return [rows[place] for place in selected(names, outcome=outcome, term=term).index], note
 
     def _priors(self) -> Priors | None:
-        """A saved fit lacks the maximum-likelihood SDs behind an InformativeWishart."""
+        """A saved fit has only a record of its priors."""
         findings, choices = self._fit._findings, self._fit._priors
         if isinstance(findings, Result):
             return findings.priors
-        is_lost = findings.prior_descriptions is None or choices.needs_likelihood_fit
-        return None if is_lost else resolve_priors(self._design, choices)
+        recorded = findings.prior_descriptions
+        return None if recorded is None else restore_priors(self._design, choices, recorded)
 
     def _weighted(self, table: pd.DataFrame, options: dict[str, Any]) -> pd.DataFrame:
         """The fitted subjects carry their survey weights into trends."""

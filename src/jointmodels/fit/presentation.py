@@ -5,7 +5,7 @@ from typing import Any
 
 from jointmodels.analysis.summary import check_level
 from jointmodels.atomic import write_whole
-from jointmodels.display.equations import describe_priors
+from jointmodels.display.priors import describe_fit_priors
 from jointmodels.display.report.destination import check_destination
 from jointmodels.display.report.notebook import fit_html
 from jointmodels.display.report.page import report_html
@@ -14,7 +14,6 @@ from jointmodels.errors import ModelError
 from jointmodels.fit.criteria import Judging
 from jointmodels.fit.parameters import Parameters
 from jointmodels.spec.arguments import refuse_unknown
-from jointmodels.spec.named_priors import plain_priors
 
 _LEVEL = 0.95
 
@@ -52,5 +51,5 @@ class Presenting(Parameters, Judging):
     def __repr__(self) -> str:
         extra = [f"Log-likelihood {self.log_likelihood:.2f}."] if self.method == "ml" else []
         text = describe_fit(self._design, self._findings, self.summary(), extra)
-        priors = describe_priors(self._design.structure, plain_priors(self._priors))
+        priors = describe_fit_priors(self._design, self._findings.prior_descriptions)
         return text if extra else "\n".join([text, "", *priors])

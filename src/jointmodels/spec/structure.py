@@ -41,7 +41,7 @@ class Structure:
         try:
             return {name: markers[name] for name in TopologicalSorter(sources).static_order()}
         except CycleError as cycle:
-            raise ModelError(f"Outcomes depend on each other in a cycle: {' → '.join(cycle.args[1])}.") from None
+            raise ModelError(f"Outcomes depend on each other in a cycle: {' -> '.join(cycle.args[1])}.") from None
 
     @cached_property
     def events(self) -> dict[str, Event]:

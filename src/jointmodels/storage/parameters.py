@@ -114,6 +114,6 @@ def read_error_groups(entry: Entry, structure: Structure, ledger: Ledger) -> lis
         correlations, partials = (saved[key].square(k, len(ledger.naturals)) for key in ("correlations", "partials"))
         saved["correlations"].require((correlations == correlations.T).all(), "be symmetric")
         are_free = all(ledger.naturals[natural].links for natural in partials[np.tril_indices(k, -1)])
-        saved["partials"].require(are_free, "follow θ below the diagonal")
+        saved["partials"].require(are_free, "be free parameters below the diagonal")
         groups.append(ErrorGroup(tuple(members), correlations, partials))
     return groups
