@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jointmodels as jm
 from jointmodels.analysis.checks.statistics import Fates, mean_count
 from jointmodels.data.expressions import Evaluator
-from jointmodels.data.ties import with_exact_ties
+from jointmodels.data.times import with_exact_ties
 from jointmodels.display.plots.marks import period_means
 from jointmodels.spec.syntax import parse_formula
 

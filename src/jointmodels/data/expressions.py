@@ -27,7 +27,7 @@ from jointmodels.data.columns import (
     truth,
 )
 from jointmodels.data.fitted_labels import FittedLabels, compared_column, labels_key
-from jointmodels.data.ties import same_number
+from jointmodels.data.times import same_number
 from jointmodels.data.typos import refuse_typos
 from jointmodels.errors import DataError, ModelError, first_few, suggestion
 from jointmodels.spec.functions import ELEMENTWISE, bind, constant_value

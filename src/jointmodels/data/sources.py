@@ -161,7 +161,7 @@ def pad_markers(structure: Structure, sources: Sources) -> list[str]:
             if is_alone or spelling_key(marker.response_columns[0]) in spellings:
                 sources.table_of(marker)  # raises, with the nearest name
     for marker in structure.markers.values():
-        trials = [marker.trials] if isinstance(marker.trials, str) else []
+        trials = marker.trial_columns
         names = [*marker.response_columns, *trials] * (marker in absent)
         table = sources.visits[0] if marker in absent else sources.table_of(marker)
         if marker in absent or not table.has_values(marker.response_columns).any():
@@ -174,8 +174,8 @@ def pad_markers(structure: Structure, sources: Sources) -> list[str]:
 
 
 def used_columns(structure: Structure) -> set[str]:
-    columns = (name for outcome in structure.outcomes for name in (*outcome.response_columns, *outcome.right.columns))
-    trials = (marker.trials for marker in structure.markers.values() if isinstance(marker.trials, str))
+    columns = (name for outcome in structure.outcomes for name in (*outcome.response_columns, *outcome.covariates))
+    trials = (name for marker in structure.markers.values() for name in marker.trial_columns)
     return {structure.id, structure.time, *columns, *trials}
 
 

@@ -16,7 +16,7 @@ from jointmodels.spec.families import LINKS
 from jointmodels.spec.outcomes import Event, Longitudinal
 from jointmodels.spec.structure import Structure
 
-_HAZARD_SPREAD = 2.0
+HAZARD_SPREAD = 2.0
 _START_NOISE = 0.5  # in units of the outcome's spread
 
 
@@ -154,7 +154,7 @@ def declare_family(predictor: Predictor, marker: Longitudinal, rows: Measurement
 
 def locate_event(predictor: Predictor, follow_up: FollowUp, columns: Columns) -> None:
     exposure = ((follow_up.time + follow_up.end) / 2 - follow_up.start) @ np.exp(_offset(predictor, columns))
-    predictor.centre, predictor.spread = float(np.log(follow_up.happened.sum() / exposure)), _HAZARD_SPREAD
+    predictor.centre, predictor.spread = float(np.log(follow_up.happened.sum() / exposure)), HAZARD_SPREAD
 
 
 def declare_baselines(predictor: Predictor, event: Event, follow_up: FollowUp, ledger: Ledger) -> None:

@@ -30,7 +30,7 @@ def summands(structure: Structure, outcome: Outcome) -> Summands:
     """Without those that a baseline hazard or an ordinal outcome's cuts absorb."""
     right, fixed = outcome.right, list(outcome.right.fixed)
     if isinstance(outcome, Event):
-        fixed = [t for t in fixed if not structure.is_time_alone(t) and (t or outcome.is_parametric)]
+        fixed = [t for t in fixed if not structure.is_in_baseline(outcome, t) and (t or outcome.is_parametric)]
         fixed = [term for term in fixed if not term or term != tuple(right.strata)]
     elif outcome.family.name == "ordinal":
         fixed = fixed[1:]
@@ -51,7 +51,8 @@ def censoring(marker: Longitudinal) -> str:
 def baseline_variants(event: Event) -> str:
     """A phrase to follow the baseline's form."""
     strata = "".join(f", for each level of {factor}" for factor in event.right.strata)
-    return strata + ", on a clock that restarts" * (event.clock == "reset")
+    scale = f", on the scale of {event.timescale} plus time" if event.timescale else ""
+    return scale + strata + ", on a clock that restarts" * (event.clock == "reset")
 
 
 def has_separate_effects(structure: Structure) -> bool:

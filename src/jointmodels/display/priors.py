@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointmodels.design import prior_presets as presets
-from jointmodels.design.coefficients import _HAZARD_SPREAD
+from jointmodels.design.coefficients import HAZARD_SPREAD
 from jointmodels.design.design import Design
 from jointmodels.design.priors import DEFAULT_MARK
 from jointmodels.display.report.words import listed
@@ -19,7 +19,7 @@ from jointmodels.spec.structure import Structure
 from jointmodels.spec.terms import Term
 
 _NORMAL = f"normal({presets.COEFFICIENT.mean:g}, {presets.COEFFICIENT.sd:g})"
-_HAZARD_NORMAL = f"normal({presets.COEFFICIENT.mean:g}, {presets.COEFFICIENT.sd * _HAZARD_SPREAD:g})"
+_HAZARD_NORMAL = f"normal({presets.COEFFICIENT.mean:g}, {presets.COEFFICIENT.sd * HAZARD_SPREAD:g})"
 _HALF_T = f"half-t({presets.SD.df:g}, {presets.SD.scale:g})"
 _STANDARDISED = " on a standardised scale"
 _GROUPS = ("covariance", "errors", "associations", "smoothing")

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointmodels.data.episodes import Flags
-from jointmodels.data.ties import with_exact_ties
-from jointmodels.data.times import same_time
+from jointmodels.data.times import same_time, with_exact_ties
 from jointmodels.engine.lanes import Floats
 
 

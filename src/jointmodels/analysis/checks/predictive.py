@@ -18,8 +18,7 @@ from jointmodels.analysis.simulation.courses import Courses, Occurrences
 from jointmodels.analysis.simulation.simulate import generator
 from jointmodels.analysis.simulation.truth import truth_at
 from jointmodels.analysis.summary import check_level
-from jointmodels.data.ties import with_exact_ties
-from jointmodels.data.times import later
+from jointmodels.data.times import later, with_exact_ties
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from jointmodels.data.columns import Indices
 from jointmodels.data.records import FollowUp
-from jointmodels.data.ties import with_exact_ties
+from jointmodels.data.times import with_exact_ties
 from jointmodels.design.design import Design
 from jointmodels.design.matrices import Columns
 from jointmodels.engine.lanes import Floats

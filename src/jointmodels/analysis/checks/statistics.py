@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from jointmodels.data.columns import Indices
 from jointmodels.data.records import Measurements
-from jointmodels.data.ties import with_exact_ties
-from jointmodels.data.times import just_after
+from jointmodels.data.times import just_after, with_exact_ties
 from jointmodels.design.marker_parts import censored_side
 from jointmodels.engine.lanes import Floats
 from jointmodels.spec.outcomes import Longitudinal

@@ -16,7 +16,7 @@ from jointmodels.data.episodes import STATE
 from jointmodels.data.expressions import Evaluator, name_ids
 from jointmodels.data.records import Cohort, FollowUp, History, Measurements
 from jointmodels.data.responses import read_trials
-from jointmodels.data.sources import Sources, collapse
+from jointmodels.data.sources import Sources, collapse, in_model_terms
 from jointmodels.data.synopsis import Synopsis
 from jointmodels.data.tables import Table, make_table, match_ids
 from jointmodels.data.times import later
@@ -212,7 +212,7 @@ def plan_study(
     fitted: Synopsis | None = None,
 ) -> Study:
     """With the synopsis of a fit, the model starts where that fit's did."""
-    sources = _sources(structure, visits, subjects)
+    sources = in_model_terms(structure, _sources(structure, visits, subjects), times=[censoring])
     ends = _censoring(structure, sources, censoring)
     events = {name: _episodes(structure, sources, event, ends) for name, event in structure.events.items()}
     entries = [each.start[np.diff(each.subject, prepend=-1) > 0] for each in events.values()]

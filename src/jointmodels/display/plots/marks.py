@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from jointmodels.data.ties import with_exact_ties
+from jointmodels.data.times import with_exact_ties
 from jointmodels.display.plots.text import PLAIN, number, wrapped
 from jointmodels.engine.lanes import Floats, Integers
 
