@@ -19,7 +19,7 @@ class Effects(FitBase):
         check_survey(design)
         if subjects is not None:
             rules = self._rules if missing is None else replace(self._rules, missing=missing)
-            return Population.read(self._design, subjects, design, rules.missing == "drop")
+            return Population.read(self._design, subjects, design, rules)
         if not len(self._design.cohort.ids):
             raise ModelError("A saved fit holds no subject's data, so pass subjects=, the table to average over.")
         if design is not None or missing is not None:

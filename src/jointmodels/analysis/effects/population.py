@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jointmodels.data.cohort import DataRules
 from jointmodels.data.columns import Column, Indices, is_missing, to_column
 from jointmodels.data.entry import read_entries
 from jointmodels.data.expressions import name_ids
@@ -16,6 +17,7 @@ from jointmodels.data.selection import Selection
 from jointmodels.data.sources import Sources, in_model_terms
 from jointmodels.data.survey import survey_sample
 from jointmodels.data.tables import make_table, match_ids
+from jointmodels.data.units import check_new_ranges
 from jointmodels.design.design import Design
 from jointmodels.errors import DataError
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
@@ -79,11 +81,11 @@ class Population:
         return cls(cohort.ids, cohort.weights, columns, cohort.origins)
 
     @classmethod
-    def read(cls, design: Design, subjects: Any, survey: Survey | None, drops_missing: bool) -> "Population":
+    def read(cls, design: Design, subjects: Any, survey: Survey | None, rules: DataRules) -> "Population":
         structure, origin = design.structure, design.synopsis.origin
         table = make_table(subjects, "subjects", structure.id)
         sources = in_model_terms(structure, Sources(match_ids([table], structure.id), [], [table], {}, structure.time))
-        selection, columns = Selection(structure, sources, drops_missing), dict[str, dict[str, Column]]()
+        selection, columns = Selection(structure, sources, rules.missing == "drop"), dict[str, dict[str, Column]]()
         for outcome in _hazards_and_markers(structure):
             own = {
                 name: sources.per_subject(outcome.name, name, _ONE_ROW) for name in covariates_of(structure, outcome)
@@ -95,6 +97,9 @@ class Population:
             raise DataError(f"No subject is left. {' '.join(selection.notes)}")
         origins = read_entries(structure, sources) if origin is None else np.full(selection.n, origin)
         kept = cls(sources.ids, np.ones(selection.n), columns, origins).select(np.flatnonzero(selection.kept))
+        if rules.check_units:
+            planned = kept.at_origin(design).cohort
+            check_new_ranges(structure, planned.markers | planned.events, kept.ids, design.synopsis)
         return replace(kept, weights=survey_sample(survey, selection).weights) if survey else kept
 
     @property
