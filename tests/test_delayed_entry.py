@@ -141,7 +141,7 @@ def illness(origin):
 
 
 def illness_cohort(n, states_at_entry):
-    """Each of three hazards is a multiple of exp(y), from time 0. Subjects enter between 0 and 5, if in these states."""
+    """Each hazard is a multiple of exp(y), from time 0. Subjects enter between 0 and 5, if in these states."""
     rng = np.random.default_rng(3)
     level, entry = rng.normal(size=n), np.maximum(rng.uniform(-0.2, 5, n), 0.0)
     onset, early, late = rng.exponential(size=(3, n)) / (np.array([[0.08], [0.03], [0.15]]) * np.exp(level))

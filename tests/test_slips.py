@@ -28,7 +28,7 @@ def fit():
 @pytest.mark.parametrize("again", [VISITS, VISITS[VISITS.year > 8]], ids=["all", "last batch"])
 def test_doubled_visits_are_refused_or_dropped(marker, again):
     doubled = pd.concat([VISITS, again]).assign(source=lambda d: np.arange(len(d)))
-    with pytest.raises(jm.DataError, match="repeat another exactly.*duplicates='drop'"):
+    with pytest.raises(jm.DataError, match=r"repeat another exactly.*duplicates='drop'"):
         model(marker).fit(doubled)
     once, dropped = model(marker).fit(VISITS, method="ml"), model(marker).fit(doubled, method="ml", duplicates="drop")
     assert_frame_equal(dropped.summary(), once.summary())
@@ -56,18 +56,18 @@ def test_a_new_value_in_other_units_is_refused(fit, tmp_path):
     fit.save(tmp_path / "fit.jm")
     in_days, in_milligrams = SUBJECTS.assign(age=365.25 * SUBJECTS.age), VISITS.assign(albumin=1000 * VISITS.albumin)
     for each in (fit, jm.load(tmp_path / "fit.jm")):
-        with pytest.raises(jm.DataError, match="age is .* Is it in other units"):
+        with pytest.raises(jm.DataError, match=r"age is .* Is it in other units"):
             each.predict(VISITS, in_days, 3, 8, ids=[2])
-        with pytest.raises(jm.DataError, match="albumin is .* Is it in other units"):
+        with pytest.raises(jm.DataError, match=r"albumin is .* Is it in other units"):
             each.random_effects(in_milligrams, SUBJECTS)
-        with pytest.raises(jm.DataError, match="age is .* Is it in other units"):
+        with pytest.raises(jm.DataError, match=r"age is .* Is it in other units"):
             each.effect("age", subjects=in_days)
     assert len(fit.predict(VISITS, SUBJECTS.assign(age=100), 3, 8, ids=[2]).events)
 
 
 @pytest.mark.parametrize("limits", [(0.5, None), (None, 20)])
 def test_limits_in_raw_units_beside_a_log_are_refused(limits):
-    with pytest.raises(jm.DataError, match="limits= is on the scale of log.bili."):
+    with pytest.raises(jm.DataError, match=r"limits= is on the scale of log.bili."):
         model(Longitudinal("log(bili) ~ year + (1 | id)", limits=limits)).fit(VISITS)
 
 

@@ -187,7 +187,7 @@ def test_rounding_moves_no_visit_across_a_landmark():
     assert_frame_equal(got, exact, rtol=1e-6)
     assert fit.predict(seen, landmark=0.1 * 3, times=0.3).events.estimate.tolist() == pytest.approx([0, 1])
     died = pd.DataFrame({"id": [1], "years": 0.1 * 3, "status": "dead"})
-    with pytest.raises(jm.DataError, match="terminal event by year 0.3"):
+    with pytest.raises(jm.DataError, match=r"terminal event by year 0.3"):
         fit.predict(seen, died, landmark=0.3, times=3)
 
 
