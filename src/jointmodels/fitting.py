@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from jointmodels.analysis.confounding import confounding_notes
+from jointmodels.analysis.typical import record_typical_values
 from jointmodels.data.cohort import DataRules
 from jointmodels.design.design import Design
 from jointmodels.display.progress import working
@@ -64,6 +66,8 @@ class Fitting:
                 start = self.start._start if isinstance(self.start, Fit) else self.start
                 settings = replace(settings, start=start.carried_to(design))
             result = estimate(design, priors, settings, workers)
+            record_typical_values(design, result.estimates.centre)
+            design.synopsis.notes.extend(confounding_notes(design, result))
         if result.problems:
             warnings.warn(f"The fit did not converge: {'; '.join(result.problems)}.", ConvergenceWarning, stacklevel=3)
         return Fit(design, result, priors, rules, workers, self.progress)

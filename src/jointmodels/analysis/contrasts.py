@@ -15,6 +15,7 @@ from jointmodels.design.reporting import reported_values
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError, require_choice
 from jointmodels.inference.estimates import COLUMNS, LINEAR, Estimates, Wald
+from jointmodels.spec.term_names import as_listed
 
 _SHAPE = "A contrast maps parameters to weights, as in {('death', 'age'): 10}"
 
@@ -23,14 +24,18 @@ def _weights(design: Design, written: Any) -> dict[tuple[str, str], float]:
     weights = {written: 1.0} if isinstance(written, tuple) else written
     if not isinstance(weights, Mapping) or not weights:
         raise ModelError(f"{_SHAPE}, not {written!r}.")
+    known = [(row.outcome, row.term) for row in design.reported]
+    listed: dict[tuple[str, str], float] = {}
     for key, weight in weights.items():
         if not (isinstance(key, tuple) and len(key) == 2 and isinstance(weight, Real) and isfinite(weight)):
             raise ModelError(f"{_SHAPE}, not {key!r} to {weight!r}.")
-        require_choice("outcome", key[0], (row.outcome for row in design.reported))
-        require_choice(f"term of {key[0]}:", key[1], (row.term for row in design.reported if row.outcome == key[0]))
-    if not any(weights.values()):
+        outcome, term = as_listed(key, known)
+        require_choice("outcome", outcome, (row.outcome for row in design.reported))
+        require_choice(f"term of {outcome}:", term, (row.term for row in design.reported if row.outcome == outcome))
+        listed[outcome, term] = listed.get((outcome, term), 0.0) + float(weight)
+    if not any(listed.values()):
         raise ModelError("A contrast needs a weight that is not zero.")
-    return dict(weights)
+    return listed
 
 
 def _label(weights: dict[tuple[str, str], float]) -> str:
@@ -53,7 +58,7 @@ def _named(design: Design, contrasts: tuple[Any, ...] | list[Any]) -> list[tuple
     return named
 
 
-def _p_value(estimates: Estimates, rank: int, chi_square: Any) -> Any:
+def wald_p_value(estimates: Estimates, rank: int, chi_square: Any) -> Any:
     """Under a survey design, by Korn and Graubard's adjusted F, which for one contrast is the t test."""
     if not isinstance(estimates, Wald) or np.isinf(df := estimates.df):
         return chdtrc(rank, chi_square)
@@ -80,9 +85,9 @@ def contrast(
     if not joint:
         index = pd.Index([name for name, _ in named], name="contrast")
         table = pd.DataFrame(estimates.summarise(function, [LINEAR] * len(named), level), index, COLUMNS)
-        return table.assign(p_value=_p_value(estimates, 1, z * z))
+        return table.assign(p_value=wald_p_value(estimates, 1, z * z))
     solution, _, rank, _ = np.linalg.lstsq(covariance / np.outer(sd, sd), z, rcond=1e-10)
     if isinstance(estimates, Wald) and rank >= estimates.df:  # the design caps that rank, with no contrast redundant
         rank = np.linalg.matrix_rank(matrix / np.abs(matrix).max(axis=0))
-    test = {"chi_square": z @ solution, "df": int(rank), "p_value": _p_value(estimates, int(rank), z @ solution)}
+    test = {"chi_square": z @ solution, "df": int(rank), "p_value": wald_p_value(estimates, int(rank), z @ solution)}
     return pd.DataFrame([test], pd.Index(["joint"], name="contrast"))

@@ -1,36 +1,45 @@
 """Non-linear associations as hazard-ratio curves."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jointmodels.analysis.summary import check_level, checked_numbers
+from jointmodels.analysis.summary import check_level, checked_numbers, ratio_summary
+from jointmodels.analysis.typical import Effect, association_columns, effect_at, effect_matrix
 from jointmodels.design.design import Design
 from jointmodels.design.pieces import Curve
 from jointmodels.design.predictors import Placement
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError, require_choice
-from jointmodels.inference.estimates import COLUMNS, LOG, Estimates
+from jointmodels.inference.estimates import COLUMNS, Estimates
 from jointmodels.spec.arguments import is_number
 
 _DEFAULT_VALUES = 51
 
 
-def _curves(design: Design) -> list[tuple[str, str, Curve, Placement, list[int]]]:
-    """For each component and weight of each event's curved terms: event, label, basis, range and naturals."""
-    found = []
+class _RatioCurve(NamedTuple):
+    outcome: str
+    label: str
+    curve: Curve
+    placement: Placement
+    coefficients: list[Effect]  # of each basis function
+
+
+def _curves(design: Design) -> list[_RatioCurve]:
+    """One for each component and weight of each event's curved terms."""
+    found: dict[tuple[str, str], _RatioCurve] = {}
     for name in design.structure.events:
         predictor = design.predictors[name]
         for linked in (each for each in predictor.linked if each.association.is_curved):
-            naturals = np.reshape(linked.naturals, (len(linked.components), -1, len(linked.weights)))
-            for stem, at, own in zip(linked.stems, linked.placements, naturals, strict=True):
-                basis = Curve([], 1.0, degree=linked.association.degree, knots=at.knots * linked.association.is_spline)
-                for weight, coefficients in zip(linked.weights, own.T, strict=True):
-                    found.append(
-                        (name, ":".join([stem, *predictor.encoder.parts(weight)]), basis, at, coefficients.tolist())
-                    )
-    return found
+            placements = dict(zip(linked.stems, linked.placements, strict=True))
+            for column in association_columns(linked):
+                assert column.function is not None
+                stem = column.function.stem
+                label = ":".join([stem, *predictor.encoder.parts(column.recipe)])
+                new = _RatioCurve(name, label, column.function.curve, placements[stem], [])
+                found.setdefault((name, label), new).coefficients.append(effect_at(predictor, predictor.typical, column))
+    return list(found.values())
 
 
 def hazard_curve(
@@ -40,18 +49,20 @@ def hazard_curve(
     if not (curves := _curves(design)):
         raise ModelError("This model's events have no non-linear association; see hazard_ratios().")
     if term is not None:
-        require_choice("non-linear term", term, (label for _, label, *_ in curves))
+        require_choice("non-linear term", term, (each.label for each in curves))
     if reference is not None and not is_number(reference):
         raise ModelError(f"reference must be a number, not {reference!r}.")
     tables = []
-    for outcome, label, curve, at, naturals in (each for each in curves if term in (None, each[1])):
+    for outcome, label, curve, at, coefficients in (each for each in curves if term in (None, each.label)):
         x = np.linspace(at.low, at.high, _DEFAULT_VALUES) if values is None else checked_numbers("values", values)
         base = at.centre if reference is None else float(reference)
         basis = np.array([curve.basis(x, order) - curve.basis(np.array([base]), order) for order in range(curve.size)])
+        matrix = effect_matrix(design, coefficients) @ basis
 
-        def ratios(thetas: Floats, naturals: list[int] = naturals, basis: Floats = basis) -> Floats:
-            return np.exp(design.expand(thetas)[0][:, naturals] @ basis)
+        def log_ratios(thetas: Floats, matrix: Floats = matrix) -> Floats:
+            return design.expand(thetas)[0] @ matrix
 
-        columns = dict(zip(COLUMNS, estimates.summarise(ratios, [LOG] * len(x), level).T, strict=True))
-        tables.append(pd.DataFrame({"outcome": outcome, "term": label, "value": x, "reference": base, **columns}))
+        columns = dict(zip(COLUMNS, ratio_summary(estimates, log_ratios, len(x), level).T, strict=True))
+        table = pd.DataFrame({"outcome": outcome, "term": label, "value": x, "reference": base, **columns})
+        tables.append(table.assign(given=coefficients[0].given))
     return pd.concat(tables, ignore_index=True)

@@ -1,14 +1,18 @@
 """Hazard ratios, and what each is per."""
 
-import numpy as np
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import pandas as pd
 
-from jointmodels.analysis.summary import check_level
+from jointmodels.analysis.summary import check_level, ratio_summary
+from jointmodels.analysis.typical import HazardColumn, association_columns, effect_at, effect_matrix, hazard_columns
 from jointmodels.design.design import Design
-from jointmodels.design.matrices import Encoder, Recipe
-from jointmodels.design.reporting import reported_values, row_index
+from jointmodels.design.matrices import Encoder
+from jointmodels.design.reporting import row_index
+from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError
-from jointmodels.inference.estimates import COLUMNS, LOG, Estimates
+from jointmodels.inference.estimates import COLUMNS, Estimates, Function
 from jointmodels.spec.associations import Association
 from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
@@ -22,7 +26,7 @@ _UNITS = {
     "average": "the average {scale}",
     "deviation": "the deviation of {scale} from its fixed part",
     "ranef": "the random {effect} of {scale}",
-    "baseline": "{scale} at the origin",
+    "baseline": "{scale} at {start}",
     "intercept": "the intercept of {scale}",
 }
 
@@ -36,19 +40,17 @@ def declare_unit(encoder: Encoder, column: str, unit: str) -> None:
     encoder.frozen[_unit_key(column)] = unit
 
 
-def _per(encoder: Encoder, recipe: Recipe, siblings: list[Recipe], *source_units: str) -> str:
-    """A factor whose first level has a column too, as in `age:drug` without `age`, picks a group and compares none."""
-    units, groups = list(source_units), []
-    for place, (factor, index) in enumerate(recipe):
+def _unit(encoder: Encoder, column: HazardColumn, *source_units: str) -> str | None:
+    """What changes in a column's ratio; or None if it has no ratio. A factor that picks a group compares nothing."""
+    units = list(source_units)
+    for factor, index in column.recipe:
         if _unit_key(factor) in encoder.frozen:
             units.insert(0, encoder.frozen[_unit_key(factor)])
         elif not (levels := encoder.levels.get(factor)):
             units.append(f"1 unit of {encoder.labels[factor][index]}")
-        elif (*recipe[:place], (factor, 0), *recipe[place + 1 :]) in siblings:
-            groups.append(f"{factor} is {levels[index]}")
-        else:
+        elif factor not in column.groups:
             units.append(f"{factor}: {levels[index]} against {levels[0]}")
-    return " × ".join(units) + (f", where {' and '.join(groups)}" if groups else "") if all(units) else ""
+    return " × ".join(units) if all(units) else None
 
 
 def association_unit(structure: Structure, association: Association, effect: str | None = None) -> str:
@@ -64,7 +66,8 @@ def association_unit(structure: Structure, association: Association, effect: str
             scale = f"the {marker.link} predictor of {scale}"
         elif marker.link != "identity":
             scale = f"{marker.link}({'' if marker.family.name == 'lognormal' else 'mean '}{scale})"
-    unit = _UNITS[association.kind].format(scale=scale, time=structure.time, effect=effect)
+    start = "the origin" if structure.has_common_origin else "entry"
+    unit = _UNITS[association.kind].format(scale=scale, time=structure.time, effect=effect, start=start)
     return f"1 unit of {unit}" + (f", {association.lag:g} earlier" if association.lag else "")
 
 
@@ -85,27 +88,39 @@ def _linked_columns(structure: Structure, event: Event) -> set[str]:
     return names - {structure.time}
 
 
-def _meanings(design: Design, event: Event) -> dict[int, tuple[str, bool]]:
-    """By natural: what the ratio is per, and whether its covariate also acts through a linked outcome."""
-    predictor, encoder = design.predictors[event.name], design.predictors[event.name].encoder
+def ratio_columns(design: Design, event: Event) -> list[HazardColumn]:
+    """A hazard's columns, but for those that make up its baseline."""
+    predictor = design.predictors[event.name]
+    intercepts = {natural for stratum in predictor.strata for natural in stratum.intercepts}
+    return [
+        column
+        for column in hazard_columns(predictor)
+        if column.function or not (column.natural in intercepts or design.structure.is_in_baseline(event, column.term))
+    ]
+
+
+def _meanings(design: Design, event: Event) -> list[tuple[HazardColumn, str, bool]]:
+    """Each column that has a ratio, with its unit, and whether its covariate also acts through a linked outcome."""
+    predictor = design.predictors[event.name]
     linked_columns = _linked_columns(design.structure, event)
-    meanings = {}
-    for recipe, natural in zip(predictor.fixed[1:], predictor.coefficients[1:], strict=True):
-        is_direct = bool(linked_columns.intersection(column_names(*(factor for factor, _ in recipe))))
-        meanings[natural] = _per(encoder, recipe, predictor.fixed), is_direct
+    meanings = [
+        (column, _unit(predictor.encoder, column), not linked_columns.isdisjoint(column_names(*column.term)))
+        for column in ratio_columns(design, event)
+        if not column.function
+    ]
     upstream = {
         marker.name for followed in design.structure.followed(event) for marker in design.structure.followed(followed)
     }
-    for stratum in predictor.strata:
-        meanings.pop(stratum.intercepts[-1], None)
     for linked in predictor.linked:
-        association, effects = linked.association, design.predictors[linked.association.source].effect_labels
-        pairs = [(component, weight) for component in linked.components for weight in linked.weights]
-        for (component, weight), natural in zip(pairs, linked.naturals, strict=False):
-            effect = effects[component] if association.kind == "ranef" else None
-            per = _per(encoder, weight, linked.weights, association_unit(design.structure, association, effect))
-            meanings[natural] = per, association.source in upstream
-    return {natural: meaning for natural, meaning in meanings.items() if meaning[0]}
+        association = linked.association
+        effects = design.predictors[association.source].effect_labels
+        components = dict(zip(linked.stems, linked.components, strict=True))
+        for column in association_columns(linked):
+            assert column.function is not None
+            effect = effects[components[column.function.stem]] if association.kind == "ranef" else None
+            unit = _unit(predictor.encoder, column, association_unit(design.structure, association, effect))
+            meanings.append((column, unit, association.source in upstream))
+    return [(column, unit, is_direct) for column, unit, is_direct in meanings if unit is not None]
 
 
 def require_events(design: Design) -> list[Event]:
@@ -114,13 +129,32 @@ def require_events(design: Design) -> list[Event]:
     return list(design.structure.events.values())
 
 
+class LogRatios(NamedTuple):
+    rows: pd.DataFrame  # by outcome and term: the `unit`, that with the typical values as `per`, and `direct`
+    values: Function
+
+
+def log_ratios(design: Design, typical: Mapping[str, Mapping[str, float]] | None = None) -> LogRatios:
+    """At the fit's own typical values, unless others are given for each event."""
+    effects, labels = {}, {}
+    for event in require_events(design):
+        predictor = design.predictors[event.name]
+        for column, unit, is_direct in _meanings(design, event):
+            effect = effect_at(predictor, predictor.typical if typical is None else typical[event.name], column)
+            effects[column.natural] = effect
+            labels[column.natural] = unit, ", ".join(filter(None, [unit, effect.given])), is_direct
+    rows = [row for row in design.reported if row.natural in effects]
+    matrix = effect_matrix(design, [effects[row.natural] for row in rows])
+
+    def values(thetas: Floats) -> Floats:
+        return design.expand(thetas)[0] @ matrix
+
+    table = pd.DataFrame([labels[row.natural] for row in rows], row_index(rows), ["unit", "per", "direct"])
+    return LogRatios(table, values)
+
+
 def hazard_ratios(design: Design, estimates: Estimates, level: float) -> pd.DataFrame:
     check_level(level)
-    meanings = {
-        natural: meaning for event in require_events(design) for natural, meaning in _meanings(design, event).items()
-    }
-    rows = [row for row in design.reported if row.natural in meanings]
-    values = estimates.summarise(lambda thetas: np.exp(reported_values(design, rows, thetas)), [LOG] * len(rows), level)
-    return pd.DataFrame(values, row_index(rows), COLUMNS).assign(
-        per=[meanings[row.natural][0] for row in rows], direct=[meanings[row.natural][1] for row in rows]
-    )
+    rows, values = log_ratios(design)
+    table = pd.DataFrame(ratio_summary(estimates, values, len(rows), level), rows.index, COLUMNS)
+    return table.assign(per=rows["per"], direct=rows["direct"])

@@ -12,7 +12,7 @@ from jointmodels.design.design import Design
 from jointmodels.design.reporting import as_variance, reported_values, row_index
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError, ModelError
-from jointmodels.inference.estimates import COLUMNS, FISHER, LINEAR, LOG, Estimates, Scale
+from jointmodels.inference.estimates import COLUMNS, FISHER, LINEAR, LOG, Estimates, Function, Scale
 
 _MOST_NUMBERS = 10_000
 LOGIT = Scale(logit, expit, lambda p: 1 / (p * (1 - p)))
@@ -34,6 +34,18 @@ def checked_numbers(name: str, given: Any) -> Floats:
     if not 0 < len(numbers) <= _MOST_NUMBERS or not np.isfinite(numbers).all():
         raise DataError(f"{name} must be from 1 to {_MOST_NUMBERS:,} finite numbers.")
     return numbers
+
+
+def ratio_summary(estimates: Estimates, log_ratios: Function, n: int, level: float) -> Floats:
+    """A row of COLUMNS for each of n ratios.
+
+    The estimate is the exponential of the log ratio's. A ratio's own posterior mean is inflated by its upper tail, and
+    would not become its reciprocal if the groups were swapped.
+    """
+    table = estimates.summarise(lambda thetas: np.exp(log_ratios(thetas)), [LOG] * n, level)
+    with np.errstate(over="ignore"):
+        table[:, 0] = np.exp(estimates.summarise(log_ratios, [LINEAR] * n, level)[:, 0])
+    return table
 
 
 def summary(design: Design, estimates: Estimates, level: float, modes: bool, variances: bool) -> pd.DataFrame:

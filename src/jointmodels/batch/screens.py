@@ -30,6 +30,7 @@ from jointmodels.model import Model
 from jointmodels.spec.arguments import is_number
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import plain_name
+from jointmodels.spec.term_names import as_listed
 
 Key = tuple[str, str]
 
@@ -96,6 +97,7 @@ class _Screen:
     def _tested(self, design: Design) -> list[Key]:
         if not (terms := self.terms or _association_terms(design, self.placeholder)):
             raise ModelError(f"No outcome takes a term such as value({self.placeholder}). Add one, or give terms=.")
+        terms = [as_listed(key, [(row.outcome, row.term) for row in design.reported]) for key in terms]
         for outcome, term in terms:
             require_choice("outcome in terms=:", outcome, (row.outcome for row in design.reported))
             require_choice(f"term of {outcome}:", term, (row.term for row in design.reported if row.outcome == outcome))

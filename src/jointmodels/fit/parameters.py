@@ -39,15 +39,27 @@ class Parameters(FitBase):
             return draws.datatree(self._design, self._findings, self._result.mode if log_likelihood else None)
 
     def hazard_ratios(self, level: float = 0.95) -> pd.DataFrame:
-        """Each ratio with what it is `per`. It is `direct` if its covariate also acts through a linked outcome."""
+        """Each ratio with what it is `per`. The estimate is the exponential of the log hazard ratio's.
+
+        A term that interacts with others has its ratio at their typical values, which `per` states. A ratio is
+        `direct` if its covariate also acts through a linked outcome.
+        """
         return hazards.hazard_ratios(self._design, self._findings.estimates, level)
 
-    def baseline_hazard(self, times: Any = None, cumulative: bool = False, level: float = 0.95) -> pd.DataFrame:
-        """Each event's hazard with all covariates and associations at zero; by default at 100 times."""
-        return baselines.baseline_hazard(self._design, self._findings.estimates, times, cumulative, level)
+    def baseline_hazard(
+        self, times: Any = None, cumulative: bool = False, level: float = 0.95, typical: bool = False
+    ) -> pd.DataFrame:
+        """Each event's hazard with all covariates and associations at zero; by default at 100 times.
+
+        With `typical` they are at the cohort's typical values, which the column `given` states.
+        """
+        return baselines.baseline_hazard(self._design, self._findings.estimates, times, cumulative, level, typical)
 
     def hazard_curve(
         self, term: str | None = None, values: Any = None, reference: float | None = None, level: float = 0.95
     ) -> pd.DataFrame:
-        """Each non-linear association's hazard ratio at `values` against `reference`, by default the term's mean."""
+        """Each non-linear association's hazard ratio at `values` against `reference`, by default the term's mean.
+
+        The terms that it interacts with are at typical values, which the column `given` states.
+        """
         return curves.hazard_curve(self._design, self._findings.estimates, term, values, reference, level)

@@ -9,6 +9,7 @@ from jointmodels.analysis.simulation.simulate import simulate_model
 from jointmodels.analysis.simulation.stated import stated_findings
 from jointmodels.analysis.simulation.study import plan_study
 from jointmodels.analysis.simulation.truth import parameter_values, stated_levels
+from jointmodels.analysis.typical import record_typical_values
 from jointmodels.data.cohort import DataRules
 from jointmodels.design.design import Design
 from jointmodels.engine.workers import Workers, available_cores
@@ -32,6 +33,7 @@ class Stated(Fit):
         self._plan = visits, subjects, censoring
         study = plan_study(structure, *self._plan, stated_levels(structure, self._values))
         design, findings = stated_findings(study, self._values, baselines)
+        record_typical_values(design, findings.estimates.centre)
         super().__init__(design, findings, PriorChoices(), DataRules(), Workers(available_cores()), None)
 
     @property

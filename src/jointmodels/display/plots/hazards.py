@@ -89,10 +89,16 @@ def _baseline(rows: pd.DataFrame, level: float, ax: Axes) -> Key:
     return key
 
 
+def _titled(name: str, rows: pd.DataFrame) -> str | tuple[str, str]:
+    """With the values at which the other terms are held."""
+    given = rows["given"].iloc[0] if "given" in rows else "with every term at 0"
+    return (name, given) if given else name
+
+
 def baselines(table: pd.DataFrame, structure: Structure, cumulative: bool, level: float, ax: Any) -> Figure:
     y = "Cumulative baseline hazard" if cumulative else f"Baseline hazard, per {structure.time}"
     panels = [
-        Panel(partial(_baseline, rows, level), name, clock_label(structure, structure.events[name]), y)
+        Panel(partial(_baseline, rows, level), _titled(name, rows), clock_label(structure, structure.events[name]), y)
         for (name,), rows in groups(table.assign(stratum=table.get("stratum")), "outcome")
     ]
     return compose(panels, ax, Layout("outcome="))
@@ -124,7 +130,7 @@ def ratio_curves(table: pd.DataFrame, units: dict[tuple[str, str], str], level: 
     panels = [
         Panel(
             partial(_ratio_curve, rows.sort_values("value"), level),
-            (name, term),
+            (name, ", ".join(filter(None, [term, rows["given"].iloc[0]]))),
             units[name, term],
             f"Hazard ratio against {number(rows['reference'].iloc[0])}",
         )

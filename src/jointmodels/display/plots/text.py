@@ -77,6 +77,8 @@ def response_label(marker: Longitudinal) -> str:
 
 
 def clock_label(structure: Structure, event: Event) -> str:
+    if event.timescale:
+        return f"{event.timescale} + {structure.time}"
     if event.clock != "reset":
         return structure.time
     return f"{structure.time} since {f'entering {event.states[0]}' if event.states else 'the last event'}"

@@ -83,7 +83,7 @@ def _of_hazards(fit: Any, ratios: pd.DataFrame, level: float) -> Iterator[Pictur
         "hazards",
         "Baseline hazards",
         "Curves of the baseline hazard over time, for",
-        "The event rate with every term at zero. No subject need be like that, so its level may be very uncertain.",
+        "The event rate of a subject whose terms stay at the typical values that each panel states.",
         fit.plot.baseline_hazard,
         _outcomes(list(events)),
         level=level,
