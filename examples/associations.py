@@ -7,7 +7,7 @@ TERMS += ["area(bili, window=2)", "value(bili, lag=1)", "value(bili) * drug"]
 
 fits = {}
 for terms in TERMS:
-    marker = jm.Longitudinal("log(bili) ~ year + (1 + year | id)")
+    marker = jm.Longitudinal("log(bili) ~ age + year + (1 + year | id)")
     death = jm.Event(f"Surv(years, status == 'dead') ~ age + {terms}", baseline="weibull", name="death")
     fits[terms] = jm.Model(marker, death, id="id", time="year").fit(*jm.datasets.pbc(), method="ml")
     print(fits[terms].hazard_ratios()[["estimate", "lower", "upper", "per"]].to_string(), end="\n\n")

@@ -6,7 +6,7 @@ import jointmodels as jm
 
 fits = {}
 for term in ["value(bili)", "poly(value(bili), 2)", "s(value(bili))"]:
-    marker = jm.Longitudinal("log(bili) ~ year + (1 + year | id)")
+    marker = jm.Longitudinal("log(bili) ~ age + year + (1 + year | id)")
     death = jm.Event(f"Surv(years, status == 'dead') ~ age + {term}", baseline="weibull", name="death")
     fits[term] = jm.Model(marker, death, id="id", time="year").fit(*jm.datasets.pbc(), method="ml")
 print(jm.compare(fits)[["aic", "aic_difference"]])

@@ -4,7 +4,7 @@ import jointmodels as jm
 
 visits, subjects = jm.datasets.pbc()
 fit = jm.Model(
-    jm.Longitudinal("log(bili) ~ year + (1 + year | id)"),
+    jm.Longitudinal("log(bili) ~ age + year + (1 + year | id)"),
     jm.Event("Surv(years, status == 'dead') ~ age + value(bili)", name="death"),
     jm.Event("Surv(years, status == 'transplant') ~ age + value(bili)", name="transplant"),
     id="id",

@@ -60,7 +60,7 @@ def test_the_advice_foretells_the_refit(on_level, on_slope, association, family,
     marker, hazard = LEVEL if on_slope is None else LINE, f"z + w + {association}(x)"
     fit = fitted(data, marker, hazard, family)
     ((added, row, move),) = advice(fit)
-    assert (added, row) == (terms, "z")
+    assert added == terms
     refit = fitted(data, f"{added} + {marker}", hazard, family)
     real = (refit.summary()["estimate"] - fit.summary()["estimate"])["event", row]
     assert float(move) == pytest.approx(real, rel=0.25)

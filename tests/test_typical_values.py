@@ -92,7 +92,9 @@ def test_a_ratio_that_varies_is_at_the_middle_of_the_time_at_risk():
     fit = fitted("age * sqrt(year)")
     beta, ratios = coefficients(fit), fit.hazard_ratios().loc["event"]
     assert list(ratios.index) == ["age", "age:sqrt(year)"]
-    assert np.log(ratios.loc["age", "estimate"]) == pytest.approx(beta["age"] + beta["age:sqrt(year)"] * MIDDLE_TIME**0.5)
+    assert np.log(ratios.loc["age", "estimate"]) == pytest.approx(
+        beta["age"] + beta["age:sqrt(year)"] * MIDDLE_TIME**0.5
+    )
     assert ratios.loc["age", "per"] == f"1 unit of age, with year at {MIDDLE_TIME:.4g}"
 
 

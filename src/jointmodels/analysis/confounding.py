@@ -316,5 +316,7 @@ def confounding_notes(design: Design, result: Result) -> list[str]:
     for marker, own in candidates.items():
         derivatives = _derivatives(design, result, jacobian, subject_scores, marker, [a for each in own for a in each])
         if needed := [a for additions in own for a in _needed(derivatives, ratios, additions, level)]:
-            notes.append(_note(marker, needed, ratios, derivatives.step(needed), design.synopsis.extents[marker].n_subjects))
+            notes.append(
+                _note(marker, needed, ratios, derivatives.step(needed), design.synopsis.extents[marker].n_subjects)
+            )
     return notes

@@ -38,7 +38,9 @@ def _curves(design: Design) -> list[_RatioCurve]:
                 stem = column.function.stem
                 label = ":".join([stem, *predictor.encoder.parts(column.recipe)])
                 new = _RatioCurve(name, label, column.function.curve, placements[stem], [])
-                found.setdefault((name, label), new).coefficients.append(effect_at(predictor, predictor.typical, column))
+                found.setdefault((name, label), new).coefficients.append(
+                    effect_at(predictor, predictor.typical, column)
+                )
     return list(found.values())
 
 

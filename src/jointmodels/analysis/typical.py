@@ -48,7 +48,9 @@ def _covariate_values(design: Design, event: Event) -> dict[str, float]:
     subject = episodes.subject
     length = episodes.end - episodes.start
     weights = design.cohort.weights[subject] * length / np.bincount(subject, length)[subject]
-    middles = design.trajectories.event_points(event, np.arange(len(subject)), episodes.end - length / 2 - episodes.zero)
+    middles = design.trajectories.event_points(
+        event, np.arange(len(subject)), episodes.end - length / 2 - episodes.zero
+    )
 
     typical = {}
     numeric = [factor for factor in event.right.factors if factor not in encoder.levels]
@@ -90,7 +92,9 @@ def record_typical_values(design: Design, theta: Floats) -> None:
     naturals = design.expand(theta[None])[0][0]
     sample = pilot_design(design)
     for name, event in design.structure.events.items():
-        design.predictors[name].typical = _covariate_values(design, event) | _association_values(sample, event, naturals)
+        design.predictors[name].typical = _covariate_values(design, event) | _association_values(
+            sample, event, naturals
+        )
 
 
 class BasisFunction(NamedTuple):
