@@ -3,8 +3,8 @@
 The model shrinks each subject's marker toward the mean that its formula gives. If that mean lacks a covariate, the
 shrunken part of the marker's effect is credited to the covariate, and the correction for measurement error fails.
 
-Adding a covariate z to a marker moves each subject's own intercept, or slope, by γz. So the score and the information
-for γ are sums over subjects of z times their derivatives in that coefficient, and need no new design and no new fit.
+Adding a covariate z to a marker moves each subject's own intercept, or slope, by δz. So the score and the information
+for δ are sums over subjects of z times their derivatives in that coefficient, and need no new design and no new fit.
 """
 
 from dataclasses import dataclass
@@ -180,15 +180,15 @@ class _Step(NamedTuple):
 
 @dataclass(frozen=True)
 class _Derivatives:
-    """Of the log-likelihood in the coefficients γ of one marker's candidate terms, at zero."""
+    """Of the log-likelihood in the coefficients δ of one marker's candidate terms, at zero."""
 
     design: Design
     result: Result
     places: dict[str, list[int]]  # of each addition's coefficients, by how it is written
     subject_scores: Floats  # (subjects, θ)
-    scores: Floats  # (subjects, γ)
-    information: Floats  # (γ, γ)
-    cross_information: Floats  # (γ, θ)
+    scores: Floats  # (subjects, δ)
+    information: Floats  # (δ, δ)
+    cross_information: Floats  # (δ, θ)
 
     def step(self, additions: list[_Addition]) -> _Step:
         mode = self.result.mode
@@ -197,12 +197,12 @@ class _Derivatives:
         cross = self.cross_information[places]
         own = self.information[np.ix_(places, places)]
         explained = cross @ mode.model.covariance
-        # These combinations of γ are independent, with an information of 1 once θ is estimated too.
+        # These combinations of δ are independent, with an information of 1 once θ is estimated too.
         scale = np.abs(np.diag(own)) ** -0.5
         shares, axes = np.linalg.eigh(scale[:, None] * (own - explained @ cross.T) * scale)
         is_new = shares > _LEAST_NEW_SHARE
         combinations = scale[:, None] * axes[:, is_new] / np.sqrt(shares[is_new])
-        # The tilt is what this rule's gradient in θ lacks at the mode, and some of that error reaches γ.
+        # The tilt is what this rule's gradient in θ lacks at the mode, and some of that error reaches δ.
         score = (self.design.cohort.weights @ self.scores[:, places] + explained @ mode.target.tilt) @ combinations
         chi_square = score @ score
         if survey := self.design.cohort.survey:
@@ -224,7 +224,7 @@ def _derivatives(
     coefficients = list(dict.fromkeys(natural for addition in additions for natural in addition.coefficients))
     directions = _directions(design, theta, jacobian, design.predictors[marker], coefficients)
     places: dict[str, list[int]] = {}
-    columns: list[tuple[Floats, int]] = []  # for each γ: the covariate's column, and which coefficient it moves
+    columns: list[tuple[Floats, int]] = []  # for each δ: the covariate's column, and which coefficient it moves
     for addition in additions:
         own = [(z, coefficients.index(each)) for z in addition.covariate.values.T for each in addition.coefficients]
         places[addition.written] = list(range(len(columns), len(columns) + len(own)))
@@ -239,7 +239,7 @@ def _derivatives(
         weighted = design.cohort.weights * z[:, moved == which].T
         cross_information[moved == which] = weighted @ curvature
         information[moved == which] = weighted @ (z * (curvature @ directions.T)[:, moved])
-    # A variance falls with γ², so its cross term fades to nothing on the way to the new peak. Take the mean.
+    # A variance falls with δ², so its cross term fades to nothing on the way to the new peak. Take the mean.
     cross_information[:, design.covariance.places[design.covariance.places >= 0]] /= 2
     scores = z * (subject_scores @ directions.T)[:, moved]
     information = (information + information.T) / 2
