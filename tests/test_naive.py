@@ -154,7 +154,9 @@ def test_rows_and_units_are_those_of_the_joint_fit(terms, tmp_path):
     tables = VISITS, SUBJECTS.assign(**{"age now": SUBJECTS["age"]})
     joint, fit = model.fit(*tables, **ML), jm.naive(model, *tables, "last", **ML)
     assert set(fit.summary().loc["death"].index) == set(joint.summary().loc["death"].index)
-    assert fit.hazard_ratios()["per"].to_dict() == joint.hazard_ratios()["per"].to_dict()
+    # Each fit has its own typical values.
+    own, joints = (each.hazard_ratios()["per"].str.replace(r" at [-\d.]+", "", regex=True) for each in (fit, joint))
+    assert own.to_dict() == joints.to_dict()
     fit.save(tmp_path / "naive.jm")
     pd.testing.assert_frame_equal(jm.load(tmp_path / "naive.jm").hazard_ratios(), fit.hazard_ratios())
 

@@ -132,7 +132,7 @@ def test_hazards_are_those_of_the_tables(method):
     printed = [[float(word.strip("()")) for word in text.get_text().split() if word != "to"] for text in ax.texts]
     assert_allclose(printed, table[["estimate", "lower", "upper"]], rtol=0.05)
 
-    table = fit.baseline_hazard(cumulative=True)
+    table = fit.baseline_hazard(cumulative=True, typical=True)
     assert has_curve(only_axes(fit.plot.baseline_hazard(cumulative=True)), table["time"], table)
     table, ax = fit.hazard_curve(reference=0), only_axes(fit.plot.hazard_curve(reference=0))
     assert has_curve(ax, table["value"], table) and has_line(ax, [0], [1]) and ax.get_xlabel() == "log(bili)"

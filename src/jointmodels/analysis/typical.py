@@ -47,7 +47,9 @@ def _covariate_values(design: Design, event: Event) -> dict[str, float]:
     encoder = design.predictors[event.name].encoder
     subject = episodes.subject
     length = episodes.end - episodes.start
-    weights = design.cohort.weights[subject] * length / np.bincount(subject, length)[subject]
+    total = np.bincount(subject, length)[subject]
+    # Some who enter late leave at once, with no time at risk.
+    weights = design.cohort.weights[subject] * np.divide(length, total, out=np.ones(len(subject)), where=total > 0)
     middles = design.trajectories.event_points(
         event, np.arange(len(subject)), episodes.end - length / 2 - episodes.zero
     )
