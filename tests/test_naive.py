@@ -187,7 +187,7 @@ def test_ties_follow_order_and_never_position(using):
 
 def test_equal_values_at_one_time_need_no_order():
     model = model_of("value(bili)", BILI)
-    twice = jm.naive(model, pd.concat([VISITS, VISITS]), SUBJECTS, "last", **ML)
+    twice = jm.naive(model, pd.concat([VISITS, VISITS]), SUBJECTS, "last", duplicates="keep", **ML)
     assert_same(twice, jm.naive(model, VISITS, SUBJECTS, "last", **ML))
 
 

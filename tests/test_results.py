@@ -179,7 +179,8 @@ def test_baseline_hazard(fit):
     table = fit.baseline_hazard()
     assert list(table.columns) == ["outcome", "time", *COLUMNS]
     assert table["outcome"].value_counts().to_dict() == {"death": 100, "transplant": 100}
-    assert table["time"].max() == SUBJECTS["years"].max()
+    # The end is rounded up, so that it is no subject's own time.
+    assert 0 <= table["time"].max() - SUBJECTS["years"].max() <= SUBJECTS["years"].std() / 8
     assert_ordered(table)
 
 

@@ -109,6 +109,15 @@ def test_a_baseline_has_the_functions_of_time():
     assert fit.hazard_ratios()["per"].iloc[0] == "1 unit of age, where I(year > 3) is False"
 
 
+def test_a_loaded_baseline_bends_at_a_typical_subjects_own_time(tmp_path):
+    fit = fitted("pmax(year - age / 10, 0)", baseline="exponential")
+    fit.save(tmp_path / "fit.jm")
+    intercept, slope = coefficients(fit)
+    bend = MEAN_AGE / 10
+    found = jm.load(tmp_path / "fit.jm").baseline_hazard(9, cumulative=True, typical=True)["estimate"]
+    assert_allclose(found, np.exp(intercept) * (bend + np.expm1(slope * (9 - bend)) / slope))
+
+
 def test_a_curve_is_at_the_mean_of_what_it_interacts_with():
     fit = fitted("poly(value(y), 2) * age")
     beta, curve = coefficients(fit), fit.hazard_curve("poly(value(y), 2)", values=2, reference=0)

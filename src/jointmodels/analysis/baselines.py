@@ -61,10 +61,11 @@ class _Hazard:
 
     def cumulative(self, begin: float, time: float, naturals: Floats) -> Floats:
         baseline = self.stratum.baseline
-        kinks = self.design.trajectories.roughness(self.profile.predictor).breaks
-        breaks = np.union1d(baseline.breaks, kinks) if self.event.is_on_model_clock else baseline.breaks
+        roughness = Roughness(baseline.breaks)
+        if self.event.is_on_model_clock:
+            roughness = roughness.joined(self.profile.roughness())
         lower, upper = np.array([begin]), np.array([time])
-        cuts = Roughness(breaks).cuts(np.zeros(1, dtype=np.intp), lower, upper)
+        cuts = roughness.cuts(np.zeros(1, dtype=np.intp), lower, upper)
         nodes = interval_nodes(lower, upper, cuts, baseline.rule, level=1)
         return self(nodes.time, naturals) @ nodes.weight
 

@@ -15,9 +15,11 @@ from jointmodels.data.columns import Indices, is_labels
 from jointmodels.data.records import FollowUp
 from jointmodels.data.rounding import LEAST_SHARING
 from jointmodels.design.design import Design
+from jointmodels.design.kinks import kinks
 from jointmodels.design.matrices import Points, Recipe
 from jointmodels.design.pieces import Curve, Form
 from jointmodels.design.predictors import Linked, Predictor
+from jointmodels.design.quadrature import Roughness
 from jointmodels.engine.lanes import Floats
 from jointmodels.inference.mode import pilot_design
 from jointmodels.spec.outcomes import Event
@@ -163,9 +165,12 @@ class Profile:
     def _can_evaluate(self, factor: Node) -> bool:
         return all(name in self.values for name in column_names(factor))
 
-    def _evaluated(self, factor: Node, times: Floats) -> Floats:
+    def _points(self, times: Floats) -> Points:
         by_row = {name: np.full(len(times), value) for name, value in self.values.items()}
-        points = Points(np.array(["a typical subject"]), np.zeros(len(times), dtype=np.intp), times, by_row, {})
+        return Points(np.array(["a typical subject"]), np.zeros(len(times), dtype=np.intp), times, by_row, {})
+
+    def _evaluated(self, factor: Node, times: Floats) -> Floats:
+        points = self._points(times)
         columns = self.predictor.encoder.factor_columns(factor, points)
         return np.array([column.dense(points.subject) for column in columns])
 
@@ -174,6 +179,12 @@ class Profile:
         clock = self.predictor.encoder.clock
         names = column_names(factor)
         return clock in names and all(name == clock or name in self.values for name in names)
+
+    def roughness(self) -> Roughness:
+        """Where the factors that follow time jump or bend. The profile is subject 0."""
+        encoder = self.predictor.encoder
+        timed = filter(self.follows_time, self.predictor.right.factors)
+        return Roughness().joined(*(each for f in timed for each in kinks(encoder, f, self._points(np.zeros(1)))))
 
     def factor(self, factor: Node, times: Floats | None = None) -> Floats:
         """The factor's columns (columns, times). Without `times` it is held at the profile's own time."""
