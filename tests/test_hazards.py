@@ -73,7 +73,8 @@ def brute_force(estimates, rows, subject):
     b0 = beta["sd(Intercept)"] * z[0]
     b1 = beta["sd(t)"] * (correlation * z[0] + np.sqrt(1 - correlation**2) * z[1])
     curve = BSpline(CUBICS.t, CUBICS.c @ beta.filter(like="bs(").to_numpy(), 3)
-    drift = BSpline(CUBICS.t, NATURAL.c @ alpha.filter(like="ns(").to_numpy(), 3)
+    drift = BSpline(CUBICS.t, NATURAL.c @ alpha.filter(like="value(y):ns(").to_numpy(), 3)
+    trend = BSpline(CUBICS.t, NATURAL.c @ alpha.filter(regex="^ns").to_numpy(), 3)
     beta, alpha, x = beta.to_dict(), alpha.to_dict(), subject.x
     times, doses = rows["t"].to_numpy(), rows["dose"].to_numpy()
 
@@ -82,7 +83,7 @@ def brute_force(estimates, rows, subject):
         return beta["Intercept"] + curve(t) + beta["dose"] * dose + beta["x:t"] * x * t + b0 + b1 * t
 
     def hazard(t):
-        eta = alpha["Intercept"] + alpha["x"] * x + alpha["ranef(y)[Intercept]"] * b0
+        eta = alpha["Intercept"] + trend(t) + alpha["x"] * x + alpha["ranef(y)[Intercept]"] * b0
         eta += (alpha["value(y)"] + alpha["value(y):x"] * x + drift(t)) * value(t)
         eta += alpha["slope(y)"] * (curve(t, 1) + beta["x:t"] * x + b1)
         return alpha["shape"] * t ** (alpha["shape"] - 1) * np.exp(eta)
