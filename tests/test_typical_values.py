@@ -215,3 +215,15 @@ def test_only_the_order_of_factors_is_free(written, listed):
 def test_one_parameter_cannot_have_two_values():
     with pytest.raises(jm.ModelError, match="same parameter"):
         rekeyed({("y", "a:b"): 1, ("y", "b:a"): 2}, [("y", "a:b")])
+
+
+def test_priors_parameters_and_plots_take_factors_in_any_order():
+    event = jm.Event("Surv(years, status == 'dead') ~ age * sex", baseline="exponential")
+    priors = {("event", "sex[male]:age"): jm.priors.Normal(0.02, 1e-4)}
+    model = jm.Model(event, id="id", time="year", priors=priors)
+    fit = model.fit(None, SUBJECTS, method="laplace")
+    assert coefficients(fit)["age:sex[male]"] == pytest.approx(0.02, abs=1e-4)
+    assert len(fit.plot.posteriors(term="sex[male]:age").axes) == 1
+    parameters = fit.summary()["estimate"].rename({"age:sex[male]": "sex[male]:age"})
+    truth = model.at(parameters, None, SUBJECTS[["id", "age", "sex"]], 5)
+    assert_allclose(coefficients(truth), coefficients(fit))

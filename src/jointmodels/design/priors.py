@@ -1,7 +1,7 @@
 """Which prior each parameter has: the default, a preset's, or the user's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import exp, log
 from typing import Any, NamedTuple
@@ -32,6 +32,7 @@ from jointmodels.errors import ModelError, suggestion
 from jointmodels.spec import priors as laws
 from jointmodels.spec.named_priors import plain_priors, read_prior
 from jointmodels.spec.priors import EVERY, Key, Prior, PriorChoices
+from jointmodels.spec.term_names import rekeyed
 
 DEFAULT_MARK = "default: "
 _BARRIER = 0.002
@@ -286,6 +287,7 @@ def _resolve(
     preset: Callable[[Reported], Prior | Transformed | None],
     likelihood_sds: Floats | None,
 ) -> Priors:
+    choices = replace(choices, overrides=rekeyed(choices.overrides, [(r.outcome, r.term) for r in design.reported]))
     resolver = _Resolver(design, plain_priors(choices), preset, likelihood_sds, TermList(design.covariance.places))
     resolver.smooth_terms()
     block_of = design.covariance.block_of

@@ -140,10 +140,11 @@ class Plots:
         return hazards.forest(selected(table, outcome=outcome, term=term), options.get("level", _LEVEL), ax)
 
     def baseline_hazard(
-        self, outcome: Any = None, *, cumulative: bool = False, ax: Any = None, **options: Any
+        self, outcome: Any = None, *, cumulative: bool = False, typical: bool = True, ax: Any = None, **options: Any
     ) -> Figure:
-        """Each event's hazard with all covariates and associations at zero, with a line for each stratum."""
-        table = _table(self.baseline_hazard, self._fit.baseline_hazard, cumulative=cumulative, **options)
+        """Each event's hazard at typical values, or else with every term at zero. Each stratum has a line."""
+        options |= {"cumulative": cumulative, "typical": typical}
+        table = _table(self.baseline_hazard, self._fit.baseline_hazard, **options)
         level = options.get("level", _LEVEL)
         return hazards.baselines(selected(table, outcome=outcome), self._structure, cumulative, level, ax)
 

@@ -27,6 +27,7 @@ from jointmodels.errors import DataError, ModelError, first_few, suggestion
 from jointmodels.spec.arguments import is_number
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import Name
+from jointmodels.spec.term_names import rekeyed
 
 Key = tuple[str, str]
 _RANGES: dict[str, Any] = {
@@ -210,6 +211,7 @@ def stated_design(study: Study, values: dict[Key, Any], baselines: Any) -> tuple
     rows = {(row.outcome, row.term): row for row in design.reported}
     splines = [(name, each) for name, p in design.predictors.items() for each in p.linked if each.association.is_spline]
     curves = [(name, label) for name, linked in splines for label in dict.fromkeys(linked.labels)]
+    values = rekeyed(values, [*rows, *curves])
     _check_keys(values, rows, curves, _added_coefficients(design))
     naturals, root = _naturals(design, rows, values), _root(design, rows, values)
     longest = {name: float((each.time - each.zero).max()) for name, each in study.cohort.events.items()}

@@ -10,6 +10,7 @@ import pandas as pd
 
 from jointmodels.display.plots.text import FONT_SIZE, PLAIN, add_legend, characters, heading, wrapped
 from jointmodels.errors import ModelError, counted, require_choice
+from jointmodels.spec.term_names import listed_term
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,6 +46,7 @@ def listed(what: str, wanted: Any, choices: Iterable[str]) -> list[str]:
         raise ModelError(f"This argument names the {what} to draw. Pass tables by name: visits=, subjects=.")
     choices = list(dict.fromkeys(choices))
     names = choices if wanted is None else list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+    names = [listed_term(name, choices) for name in names] if what == "term" else names
     for name in names:
         require_choice(what, name, choices)
     if not names:
