@@ -127,14 +127,14 @@ def test_a_measured_covariate_is_no_copy_of_time(column):
 
 
 def test_time_as_a_factor_keeps_each_level_until_the_next():
-    visits = VISITS[VISITS.year < 2.5].assign(year=lambda d: d.year.round()).drop_duplicates(["id", "year"])
+    visits = VISITS[VISITS.year < 3.5].assign(year=lambda d: d.year.round()).drop_duplicates(["id", "year"])
     visits = visits[visits.year < SUBJECTS.set_index("id").years[visits.id].to_numpy()]
     noisy = visits.assign(year=visits.year * (1 + 1e-12 * (visits.id % 3 - 1)))
     fits = [
         model(Longitudinal(f"log(bili) ~ {terms} + (1 | id)"), Event(DEATH + "value(bili)", "weibull")).fit(
             table, SUBJECTS, "ml"
         )
-        for terms, table in (("C(year)", noisy), ("I(year >= 1) + I(year >= 2)", visits))
+        for terms, table in (("C(year)", noisy), ("I(year >= 1) + I(year >= 2) + I(year >= 3)", visits))
     ]
     assert fits[0].log_likelihood == pytest.approx(fits[1].log_likelihood, abs=1e-4)
     assert_frame_equal(*(fit.predict(visits, SUBJECTS, 1.5, 6, ids=[2]).events for fit in fits), rtol=0.01)

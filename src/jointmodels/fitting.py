@@ -36,6 +36,7 @@ class Fitting:
     missing: str
     after_event: str
     check_units: bool
+    duplicates: str
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)
@@ -59,7 +60,7 @@ class Fitting:
             None if self.draws is None else whole_number("draws", self.draws, _LEAST_DRAWS),
         )
         workers = Workers(available_cores() if self.threads is None else whole_number("threads", self.threads, 1))
-        rules = DataRules(self.missing, self.after_event, self.check_units)
+        rules = DataRules(self.missing, self.after_event, self.check_units, self.duplicates)
         with working(workers, self.progress):
             design = prepare(rules, workers)
             if self.start is not None:

@@ -67,6 +67,7 @@ class Model:
         missing: str = "error",
         after_event: str = "error",
         check_units: bool = True,
+        duplicates: str = "error",
         **unknown: Any,
     ) -> Fit:
         """Fit to pandas or polars frames, or to files. No table is modified.
@@ -76,7 +77,8 @@ class Model:
 
         `states` is the table of a multi-state model. `missing="drop"` leaves out rows that lack a covariate, time
         or status. `after_event` is "drop" or "keep", for measurements after a terminal event.
-        `check_units=False` allows visits and follow-up whose spans differ greatly.
+        `check_units=False` allows times and limits that look as if they were in the wrong units. `duplicates` is "drop"
+        or "keep", for measurements that repeat another exactly.
 
         `design` is a `jm.Survey`. `start` is an earlier fit of a similar model, from which the search begins.
         """
@@ -87,7 +89,7 @@ class Model:
             return placed_design(self._structure, cohort, self._priors.as_written(self._structure.blocks), workers)
 
         fitting = Fitting(
-            method, seed, threads, progress, design, start, chains, draws, missing, after_event, check_units
+            method, seed, threads, progress, design, start, chains, draws, missing, after_event, check_units, duplicates
         )
         return fitting.run(prepare, self._priors)
 
