@@ -25,10 +25,13 @@ from jointmodels.inference.result import (
 )
 from jointmodels.inference.sampling import is_quick_to_sample, sample
 from jointmodels.inference.survey_fit import design_based
+from jointmodels.inference.tails import tail_widths
 from jointmodels.spec.priors import PriorChoices
 
 METHODS = ("auto", "laplace", "mcmc", "ml")
 _CHAINS, _DRAWS = 4, 1000
+# Past either of these, an interval's end was out by half an SD or more in every fit measured. See docs/methods.md.
+_GROSS_TAIL, _GROSS_ROUGHNESS = 1.25, 3.0
 
 
 @dataclass(frozen=True)
@@ -52,11 +55,26 @@ def _is_worth_sampling(design: Design, priors: Priors, mode: Mode, laplace: Lapl
     return not is_singular(design, mode.model.theta) or is_quick_to_sample(design, priors, mode, laplace.mixture)
 
 
+def _judged_by_tails(design: Design, result: Result, advice: str, roughness: Floats | None = None) -> Result:
+    """A normal approximation that is grossly wrong has not converged. One that is mildly wrong has."""
+    if not result.mode.is_peak:
+        return result  # which is a problem already
+    widths = tail_widths(design, result.mode)
+    excess = widths / _GROSS_TAIL
+    if roughness is not None:
+        excess = np.maximum(excess, roughness / _GROSS_ROUGHNESS)
+    problems = list(result.problems)
+    if names := name_worst(design, excess, 1.0):
+        problems.append(f"the posterior is too far from normal for the Laplace approximation in {names}. {advice}")
+    return replace(result, problems=problems, diagnostics=result.diagnostics | {"laplace_tail": float(widths.max())})
+
+
 def _posterior(design: Design, priors: Priors, mode: Mode, settings: Settings) -> Result:
     laplace = approximate(mode)
     faults, excess = laplace.faults, laplace.excess()
     # No result shows a correlation that the data never bear on.
-    excess[[coordinate.role == "unseen correlation" for coordinate in design.ledger.coordinates]] = 0.0
+    is_unseen = np.array([coordinate.role == "unseen correlation" for coordinate in design.ledger.coordinates])
+    excess[is_unseen] = 0.0
     passed = bool(mode.is_peak and excess.max() <= 1)
     test = {"laplace_passed": passed} | {f"laplace_{name}": float(fault.max()) for name, fault in faults.items()}
 
@@ -81,6 +99,8 @@ def _posterior(design: Design, priors: Priors, mode: Mode, settings: Settings) -
                 result = replace(result, problems=[*result.problems, problem])
             else:
                 verdict += ": use method='auto'"
+                roughness = np.where(is_unseen, 0.0, faults["roughness"])
+                result = _judged_by_tails(design, result, "Use method='auto', which then samples", roughness)
         result = replace(result, account=f"Laplace approximation, which {verdict}; {result.account}")
     return replace(result, diagnostics=result.diagnostics | test)
 
@@ -92,6 +112,8 @@ def _bayesian(design: Design, choices: PriorChoices, settings: Settings, workers
     if design.cohort.survey:
         estimates, account = Wald(mode.model.theta, mode.model.covariance), f"Posterior mode; {integral_account(mode)}"
         result = make_result("laplace", mode, estimates, account, mode_problems(design, mode), mode_diagnostics(mode))
+        advice = "A survey fit cannot be sampled, so simplify those terms or give them tighter priors"
+        result = _judged_by_tails(design, result, advice)
     else:
         result = _posterior(design, priors, mode, settings)
     return replace(result, priors=priors, prior_descriptions=priors.descriptions)
