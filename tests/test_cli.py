@@ -165,8 +165,14 @@ def test_the_process_exits_without_a_traceback(arguments, code, cause):
 def test_a_fit_that_does_not_converge(capsys):
     SUBJECTS.assign(drug=SUBJECTS.status == "dead").to_csv("subjects.csv")  # separates the events
     assert main([*FIT, "--save", "fit.jm"]) == 3
-    assert not jm.load("fit.jm").converged
     assert "did not converge" in capsys.readouterr().err
+    with pytest.warns(jm.ConvergenceWarning, match="fit.jm did not converge"):
+        assert not jm.load("fit.jm").converged
+    tables = ["--visits", "visits.csv", "--subjects", "subjects.csv"]
+    assert main(["predict", "fit.jm", *tables, "--landmark", "2", "--times", "5", "--out", "risks.csv"]) == 3
+    printed = capsys.readouterr()
+    assert printed.out.startswith("NOT CONVERGED: ") and printed.err.count("did not converge") == 1
+    assert len(pd.read_csv("risks.csv"))
 
 
 def test_interruption(monkeypatch, capsys):

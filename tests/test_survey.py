@@ -1,7 +1,7 @@
 """Survey designs, against duplicated subjects, R's survey package (4.5) and simulated truth."""
 
 import runpy
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -187,13 +187,16 @@ def test_fewer_clusters_than_parameters(method):
 
 def test_auto_never_samples_and_likelihood_criteria_say_why_not():
     visits, subjects = BENCHMARK["sample"](0, strata=2, size=20)
-    assert not JOINT.fit(visits, subjects, "laplace").diagnostics["laplace_passed"]
-    fit = JOINT.fit(visits, subjects, design=DESIGN)
+    with pytest.warns(jm.ConvergenceWarning, match="too far from normal"):
+        assert not JOINT.fit(visits, subjects, "laplace").diagnostics["laplace_passed"]
+    with pytest.warns(jm.ConvergenceWarning, match="A survey fit cannot be sampled"):
+        fit = JOINT.fit(visits, subjects, design=DESIGN)
     assert fit.method == "laplace" and "design-based" in str(fit) and "4 clusters in 2 strata" in str(fit)
+    sound = joint_fit()[0]
     for call in (
         lambda: JOINT.fit(visits, subjects, "mcmc", design=DESIGN),
-        fit.criteria,
-        lambda: jm.compare({"a": fit, "b": fit}),
+        sound.criteria,
+        lambda: jm.compare({"a": sound, "b": sound}),
     ):
         with pytest.raises(jm.ModelError, match="a weighted likelihood is not the probability of the data"):
             call()
@@ -276,6 +279,86 @@ def test_nothing_of_a_subject_without_weight_reaches_the_estimates():
     assert_frame_equal(tame, wild, check_exact=True)
 
 
-def test_usual_exposure_follows_the_design_into_tables():
+@cache
+def fit_where_weights_matter():
+    """The covariate z is commoner among subjects of high weight."""
+    visits, subjects = BENCHMARK["sample"](1, strata=8, size=40)
+    subjects = subjects.assign(z=(subjects["weight"] > subjects["weight"].median()) ^ (subjects["id"] % 4 == 0))
+    marker = jm.Longitudinal("y ~ t + z + (1 | id)")
+    model = jm.Model(marker, jm.Event("Surv(end, dead) ~ x + z + value(y)"), id="id", time="t")
+    return model.fit(visits, subjects, design=DESIGN, threads=1), visits, subjects
+
+
+def drawn(figure):
+    """The heights of all lines, which include the weighted means and trends."""
+    return pd.DataFrame({"y": np.concatenate([line.get_ydata() for ax in figure.axes for line in ax.lines])})
+
+
+AVERAGES = {
+    "effect": lambda fit, visits=None, **options: fit.effect("x", times=[2], **options),
+    "usual_exposure": lambda fit, **options: fit.usual_exposure(**options),
+    "exposure_density": lambda fit, **options: fit.exposure_density(values=[0, 1], **options),
+    "reliability": lambda fit, **options: fit.reliability(**options),
+    "predictive_check": lambda fit, **options: fit.predictive_check(replicates=20, **options),
+    "proportional_hazards": lambda fit, **options: fit.proportional_hazards(**options),
+    "schoenfeld": lambda fit, **options: fit.residuals(kind="schoenfeld", **options),
+    "plot.trajectories": lambda fit, **options: drawn(fit.plot.trajectories(**options)),
+    "plot.residuals": lambda fit, **options: drawn(fit.plot.residuals(against="time", **options)),
+}
+
+
+def assert_close(first, second):
+    assert_frame_equal(first, second, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", AVERAGES)
+def test_a_survey_fit_stays_weighted_unless_told(name, tmp_path):
+    fit, visits, subjects = fit_where_weights_matter()
+    fit.save(tmp_path / "fit.jm")
+    average = AVERAGES[name]
+    on_tables = partial(average, jm.load(tmp_path / "fit.jm"), visits=visits)
+    weighted, unweighted = average(fit), average(fit, design="unweighted")
+    with pytest.raises(AssertionError):
+        assert_close(weighted, unweighted)
+
+    assert_close(on_tables(subjects=subjects), weighted)
+    renamed = subjects.rename(columns={"weight": "w"})
+    assert_close(on_tables(subjects=renamed, design=jm.Survey("w", "stratum", "psu")), weighted)
+    assert_close(on_tables(subjects=renamed, design="unweighted"), unweighted)
+    with pytest.raises(jm.DataError, match=r"lack its 'weight'.*design='unweighted'"):
+        on_tables(subjects=renamed)
+    with pytest.raises(jm.ModelError, match="or 'unweighted', not 'none'"):
+        on_tables(subjects=subjects, design="none")
+    with pytest.raises(jm.ModelError, match="pass the table"):
+        average(fit, design=DESIGN)
+
+
+def test_an_evaluation_follows_the_fits_design():
     fit, visits, subjects = joint_fit()
-    assert_frame_equal(fit.usual_exposure(visits=visits, subjects=subjects), fit.usual_exposure())
+    evaluate = partial(fit.evaluate, visits, landmark=0.5, horizon=2)
+    weighted = evaluate(subjects)
+    assert_frame_equal(weighted, evaluate(subjects, design=DESIGN))
+    unweighted = evaluate(subjects.drop(columns="weight"), design="unweighted")
+    assert_close(unweighted["estimate"].to_frame(), evaluate(subjects.assign(weight=1))["estimate"].to_frame())
+    assert not np.allclose(unweighted["estimate"], weighted["estimate"], atol=0.01)
+    with pytest.raises(jm.DataError, match="lack its 'psu'"):
+        evaluate(subjects.drop(columns="psu"))
+
+
+def test_an_average_needs_only_weights_and_counts_them_as_copies():
+    fit, visits, subjects = fit_where_weights_matter()
+    pair = pd.DataFrame({"id": [1, 2], "x": 0, "z": [False, True], "weight": [3, 1]})
+    copies = pd.DataFrame({"id": [1, 2, 3, 4], "x": 0, "z": [False, False, False, True]})
+    effect = partial(fit.effect, "x", times=[2])
+    assert_close(effect(subjects=pair), effect(subjects=copies, design="unweighted"))
+    assert_close(effect(subjects=pair[:1]), effect(subjects=copies[:1], design="unweighted"))
+    for part in (subjects[subjects["psu"] == subjects["psu"].iloc[0]], subjects[:1]):
+        assert len(fit.usual_exposure(visits=visits[visits["id"].isin(part["id"])], subjects=part))
+
+
+def test_tables_may_lack_the_covariates_of_subjects_without_weight():
+    _, visits, subjects = joint_fit()
+    is_outside = subjects.index < 10
+    subjects = subjects.assign(weight=subjects["weight"].mask(is_outside, 0), x=subjects["x"].mask(is_outside))
+    fit = JOINT.fit(visits, subjects, design=DESIGN, threads=1)
+    assert_close(fit.usual_exposure(visits=visits, subjects=subjects), fit.usual_exposure())

@@ -1,5 +1,7 @@
 """What the library raises, and the phrases its messages share."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
@@ -15,6 +17,20 @@ class ModelError(ValueError):
 
 class ConvergenceWarning(UserWarning):
     """A fit did not reach its accuracy."""
+
+
+class UnconvergedResultWarning(ConvergenceWarning):
+    """A result was taken from a fit that did not converge."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Point the warning at the user's line, however deep in the library it arises."""
+    frame = sys._getframe()
+    level = 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def first_few(items: Iterable[object], limit: int = 5) -> str:

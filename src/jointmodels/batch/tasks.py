@@ -12,7 +12,7 @@ import pandas as pd
 
 from jointmodels.engine.jit import on_first_compile
 from jointmodels.engine.workers import Workers
-from jointmodels.errors import ConvergenceWarning, DataError, ModelError
+from jointmodels.errors import ConvergenceWarning, DataError, ModelError, UnconvergedResultWarning
 from jointmodels.model import Model
 from jointmodels.spec.outcomes import Longitudinal
 
@@ -82,6 +82,8 @@ class _Conditions:
                 self._stack.enter_context(Workers(1).running())
                 self._stack.enter_context(warnings.catch_warnings(action="default"))
                 warnings.simplefilter("ignore", ConvergenceWarning)
+                # A user's analysis may return only numbers, which cannot say that their fit did not converge.
+                warnings.simplefilter("error", UnconvergedResultWarning)
             self._users += 1
         try:
             yield
@@ -99,7 +101,7 @@ def perform(work: Work, key: Key, seed: int, start: Any) -> Report:
     try:
         with _CONDITIONS.held():
             return Report(encode(work(key, seed) if start is None else work(key, seed, start), None))
-    except (DataError, ModelError, NotConverged) as error:
+    except (DataError, ModelError, NotConverged, UnconvergedResultWarning) as error:
         return Report(encode(None, str(error)))
     except Exception as error:
         is_final = not isinstance(error, MemoryError | OSError | ImportError)

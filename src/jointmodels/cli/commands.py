@@ -9,6 +9,7 @@ from jointmodels.cli.files import check_csv, check_outputs, given_tables, write_
 from jointmodels.cli.messages import convergence_code, say
 from jointmodels.display.report.destination import check_destination
 from jointmodels.display.tables import write_csv
+from jointmodels.display.unconverged import MARK
 from jointmodels.modelfile import read_model
 
 _MOST_PRINTED_ROWS = 40  # of a table that also goes to a file
@@ -93,6 +94,8 @@ def _predict(arguments: argparse.Namespace) -> int:
     code = write_each(*((path, partial(write_csv, getattr(prediction, name))) for path, name in wanted))
     for note in prediction.notes:
         say(note)
+    for problem in fit.diagnostics["problems"]:
+        print(f"{MARK}: {problem}.")  # for a reader who keeps only standard output
     for path, name in wanted:
         style = {"max_rows": path and _MOST_PRINTED_ROWS, "float_format": "{:.4g}".format, "na_rep": ""}
         print(name, getattr(prediction, name).to_string(index=False, **style), "", sep="\n", flush=True)

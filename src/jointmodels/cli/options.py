@@ -41,6 +41,8 @@ example, for the risks by years 5 and 8 from the visits up to year 3:
       --landmark 3 --times 5 8 --out risks.csv
 
 Times are on the model's clock, not counted from the landmark.
+
+Exits with 3 if the saved fit did not converge. Its outputs are then still written.
 """
 
 

@@ -3,6 +3,7 @@
 import os
 
 from jointmodels.engine.workers import Workers, available_cores
+from jointmodels.errors import ConvergenceWarning, warn
 from jointmodels.fit.associations import Associating
 from jointmodels.fit.checks import Checking
 from jointmodels.fit.criteria import compare
@@ -42,9 +43,14 @@ class Fit(
 
 
 def load(path: str | os.PathLike[str], threads: int | None = None) -> Fit:
-    """The fit that `Fit.save` wrote. It summarises and predicts as it did, but holds none of the fitted subjects."""
+    """The fit that `Fit.save` wrote. It summarises and predicts as it did, but holds none of the fitted subjects.
+
+    Loading a fit that did not converge gives a `ConvergenceWarning`.
+    """
     workers = Workers(available_cores() if threads is None else whole_number("threads", threads, 1))
     saved = read_fit(path)
     fit = Fit(saved.design, saved.findings, saved.priors, saved.rules, workers, None)
-    fit.log_likelihood = saved.log_likelihood
+    fit._log_likelihood = saved.log_likelihood
+    if not fit.converged:
+        warn(f"The fit in {path} did not converge: {'; '.join(fit._problems)}.", ConvergenceWarning)
     return fit

@@ -9,13 +9,18 @@ from jointmodels.analysis.comparison import check_comparable, comparison
 from jointmodels.analysis.criteria import Criteria, compute_criteria
 from jointmodels.errors import ModelError, require_choice
 from jointmodels.fit.base import FitBase
+from jointmodels.fit.unconverged import flagged
 from jointmodels.inference.mode import log_likelihood
 
 
 class Judging(FitBase):
-    @cached_property
+    @property
     def log_likelihood(self) -> float:
         """The marginal log-likelihood at the estimate, with all constants and without penalties."""
+        return self._log_likelihood
+
+    @cached_property
+    def _log_likelihood(self) -> float:
         with self._working():
             return float(log_likelihood(self._result.mode, self._result.estimates.centre).sum())
 
@@ -33,6 +38,7 @@ class Judging(FitBase):
         return self._criteria.table(by)
 
 
+@flagged
 def compare(fits: Mapping[str, Judging]) -> pd.DataFrame:
     """Named fits of the same data, best first, with differences from the best and their standard errors."""
     if not isinstance(fits, Mapping) or len(fits) < 2 or not all(isinstance(fit, Judging) for fit in fits.values()):

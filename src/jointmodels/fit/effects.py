@@ -10,21 +10,21 @@ from jointmodels.analysis.effects.table import effect_table
 from jointmodels.analysis.hazards import require_events
 from jointmodels.errors import ModelError
 from jointmodels.fit.base import FitBase
+from jointmodels.fit.weighting import Weighting, own_weighted
 from jointmodels.spec.arguments import checked_name, refuse_unknown
-from jointmodels.spec.survey import Survey, check_survey
 
 
 class Effects(FitBase):
-    def _population(self, subjects: Any, design: Any, missing: str | None) -> Population:
-        check_survey(design)
+    def _population(self, subjects: Any, design: Weighting, missing: str | None) -> Population:
         if subjects is not None:
             rules = self._rules if missing is None else replace(self._rules, missing=missing)
-            return Population.read(self._design, subjects, design, rules)
+            table, survey = self._averaged_over(subjects, design)
+            return Population.read(self._design, table, survey, rules)
         if not len(self._design.cohort.ids):
             raise ModelError("A saved fit holds no subject's data, so pass subjects=, the table to average over.")
-        if design is not None or missing is not None:
-            raise ModelError("design= and missing= are for a table given as subjects=.")
-        return Population.fitted(self._design)
+        if missing is not None:
+            raise ModelError("missing= is for a table given as subjects=.")
+        return Population.fitted(own_weighted(self._design, design))
 
     def effect(
         self,
@@ -34,7 +34,7 @@ class Effects(FitBase):
         *,
         values: Any = None,
         subjects: Any = None,
-        design: Survey | None = None,
+        design: Weighting = None,
         missing: str | None = None,
         level: float = 0.95,
         **unknown: Any,
@@ -42,10 +42,14 @@ class Effects(FitBase):
         """What setting a covariate does: directly, indirectly through the markers, and in total.
 
         The index is (event, measure, effect, time). Measures are the log hazard ratio, and the risk and restricted
-        mean survival ("rmst") with their differences, averaged over the fitted subjects or over `subjects`.
+        mean survival ("rmst") with their differences, averaged over the fitted subjects or over `subjects`. Each
+        subject's risk counts from their own entry, and the average at each time is over those who entered before it.
 
         `values` lists what to compare, the reference first. By default that is a factor's levels, a binary
         covariate's two values, or else each subject's own value and one unit more.
+
+        After a survey fit, subjects keep their weights, so any tables must hold the survey's columns. `design` may name
+        others, as a `jm.Survey`, or be "unweighted".
         """
         refuse_unknown(self.effect, "effect()", unknown)
         require_events(self._design)

@@ -10,16 +10,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jointmodels.analysis.accuracy.fates import scorable_events
-from jointmodels.analysis.accuracy.requests import Windows, places_among, risk_sets, survey_of, with_outside_scores
+from jointmodels.analysis.accuracy.requests import Windows, places_among, risk_sets, with_outside_scores
 from jointmodels.analysis.accuracy.tables import RiskSet, calibration_table, metric_table, roc_table
 from jointmodels.analysis.summary import check_level
-from jointmodels.data.cohort import DataRules, assemble_cohort
+from jointmodels.data.cohort import DataRules
 from jointmodels.data.sources import gather
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError, require_choice
 from jointmodels.fit.prediction import Predicting
+from jointmodels.fit.weighting import Weighting, as_arguments
 from jointmodels.spec.arguments import refuse_unknown
-from jointmodels.spec.survey import Survey
 
 _OPTIONS = ("states", "event", "scores", "design", "missing", "after_event", "check_units")
 
@@ -55,23 +55,22 @@ class Evaluating(Predicting):
         states: Any = None,
         event: Any = None,
         scores: Any = None,
-        design: Survey | None = None,
+        design: Weighting = None,
         **settings: Any,
     ) -> list[RiskSet]:
-        structure, tables = self._design.structure, {"visits": visits, "subjects": subjects, "states": states}
+        structure = self._design.structure
         events = scorable_events(structure, event)
-        if all(table is None for table in tables.values()):
+        if visits is None and subjects is None and states is None:
             raise DataError(
                 "Pass the tables of the subjects to evaluate on, as in fit.evaluate(visits, subjects, ...)."
             )
         rules = replace(self._rules, **{name: value for name, value in settings.items() if value is not None})
-        cohort = assemble_cohort(structure, visits, subjects, rules, states, learnt=self._learnt)
         sources = gather(structure, visits, subjects, states, is_new=True)
-        cohort = replace(cohort, survey=survey_of(design, structure, sources, cohort.ids))
+        cohort = self._weighted_cohort(sources, rules, design, clusters=True)
         sets = risk_sets(structure, cohort, events, windows)
         if scores is not None:
             sets = with_outside_scores(sets, scores, sources, structure.id, cohort.ids)
-        risks = foretold(self, tables, rules, sets, cohort.ids)
+        risks = foretold(self, as_arguments(sources), rules, sets, cohort.ids)
         return [each.with_risks(risk, cohort.ids) for each, risk in zip(sets, risks, strict=True)]
 
     def evaluate(
@@ -84,7 +83,7 @@ class Evaluating(Predicting):
         states: Any = None,
         event: Any = None,
         scores: Any = None,
-        design: Survey | None = None,
+        design: Weighting = None,
         level: float = 0.95,
         missing: str | None = None,
         after_event: str | None = None,
@@ -96,6 +95,9 @@ class Evaluating(Predicting):
         Each subject's risk by `horizon`, a time on the model's clock, uses their data up to `landmark`. Lists of
         those times add levels to the index. `scores` maps names to outside scores, each a column's name or a Series
         by id, and adds rows for them and for paired differences. The last three settings default to the fit's.
+
+        After a survey fit, subjects keep their weights, so any tables must hold the survey's columns. `design` may name
+        others, as a `jm.Survey`, or be "unweighted".
         """
         refuse_unknown(self.evaluate, "evaluate()", unknown)
         check_level(level)

@@ -20,6 +20,8 @@ from jointmodels.display.plots.panels import listed, selected
 from jointmodels.engine.nuts import DIVERGED
 from jointmodels.errors import ModelError, require_choice
 from jointmodels.fit.base import FitBase
+from jointmodels.fit.unconverged import Flagged
+from jointmodels.fit.weighting import Weighting
 from jointmodels.inference.estimates import Wald
 from jointmodels.inference.result import Result
 from jointmodels.spec.arguments import refuse_unknown
@@ -42,7 +44,7 @@ def _table(plot: Callable[..., Any], method: Callable[..., Any], *tables: Any, *
     return method(*tables, **options)
 
 
-class Plots:
+class Plots(Flagged):
     """Each method returns a Matplotlib Figure, and draws on `ax` if given one Axes for each of its panels.
 
     `outcome` and `term` select panels, by one name or a list. Further `options` are those of the fit's method that
@@ -51,6 +53,10 @@ class Plots:
 
     def __init__(self, fit: Fit) -> None:
         self._fit, self._design, self._structure = fit, fit._design, fit._design.structure
+
+    @property
+    def _problems(self) -> list[str]:
+        return self._fit._problems
 
     def __repr__(self) -> str:
         return f"Plots of a fit: {', '.join(f'.{name}()' for name in vars(Plots) if name[0] != '_')}"
@@ -80,11 +86,13 @@ class Plots:
         return None if recorded is None else restore_priors(self._design, choices, recorded)
 
     def _weighted(self, table: pd.DataFrame, options: dict[str, Any]) -> pd.DataFrame:
-        """The fitted subjects carry their survey weights into trends."""
-        if self._design.cohort.survey is None or any(options.get(n) is not None for n in _TABLES):
+        """Subjects carry their survey weights into trends."""
+        if self._design.cohort.survey is None and options.get("design") is None:
             return table.assign(weight=1.0)
-        places = pd.Index(self._design.cohort.ids).get_indexer(table["id"])
-        return table.assign(weight=self._design.cohort.weights[places])
+        visits, subjects, states = (options.get(name) for name in _TABLES)
+        cohort = self._fit._weighted_design_for(visits, subjects, states, options.get("design")).cohort
+        weighted = table.assign(weight=table["id"].map(pd.Series(cohort.weights, cohort.ids)))
+        return weighted.dropna(subset="weight")  # the cohort leaves out subjects of weight 0
 
     def trajectories(
         self,
@@ -96,19 +104,20 @@ class Plots:
         visits: Any = None,
         subjects: Any = None,
         states: Any = None,
+        design: Weighting = None,
         ax: Any = None,
         **unknown: Any,
     ) -> Figure:
         """The measurements of a sample of `lines` subjects, or of `ids`, under everyone's mean by period.
 
-        `by` names an event, and sets apart those who had it.
+        `by` names an event, and sets apart those who had it. Means are weighted as in `Fit.usual_exposure`.
         """
         refuse_unknown(self.trajectories, "plot.trajectories()", unknown)
         names = listed(
             "longitudinal outcome", outcome, [n for n in self._design.predictors if n in self._structure.markers]
         )
         tables = self._of_subjects({"visits": visits, "subjects": subjects, "states": states})
-        table = measurement_table(self._fit._design_for(**tables), names, by, ids, lines)
+        table = measurement_table(self._fit._weighted_design_for(**tables, design=design), names, by, ids, lines)
         return observed.trajectories(table, self._structure, {n: self._design.predictors[n].levels for n in names}, ax)
 
     def posteriors(

@@ -1,6 +1,5 @@
 """What comes next for a subject."""
 
-import warnings
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,8 +15,10 @@ from jointmodels.analysis.summary import check_level
 from jointmodels.data.newcomers import read_newcomers
 from jointmodels.data.times import later
 from jointmodels.display.plots import predictions
-from jointmodels.errors import DataError, counted, require_choice
+from jointmodels.display.unconverged import MARK, UnconvergedTable
+from jointmodels.errors import DataError, counted, require_choice, warn
 from jointmodels.fit.base import FitBase
+from jointmodels.fit.unconverged import Flagged
 from jointmodels.spec.arguments import refuse_unknown
 
 if TYPE_CHECKING:
@@ -26,39 +27,48 @@ if TYPE_CHECKING:
 _PRINTED_ROWS, _PRINTED_SUBJECTS = 20, 200
 
 
-class Prediction:
+class Prediction(Flagged):
     """What `Fit.predict` returns. Each table is computed when first read, and is empty if the model has no such part.
 
     Tables have the columns `id`, `landmark`, `outcome` and `time`, and then the estimates.
     """
 
-    def __init__(self, forecast: Forecast, kind: str) -> None:
+    def __init__(self, forecast: Forecast, kind: str, problems: list[str]) -> None:
         self._forecast, self.kind, self.level = forecast, kind, forecast.level
         self.notes = forecast.notes()
+        self._fit_problems = problems
+
+    @property
+    def _problems(self) -> list[str]:
+        return self._fit_problems
+
+    def _marked(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Reading a table gives no warning, since `predict` has just given one."""
+        return UnconvergedTable(table) if self._problems else table
 
     @cached_property
     def longitudinal(self) -> pd.DataFrame:
         """Each marker's trajectory, of the `kind` asked for. Ordinal and categorical ones have a row per `level`."""
-        return self._forecast.longitudinal(self.kind)
+        return self._marked(self._forecast.longitudinal(self.kind))
 
     @cached_property
     def _risks(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         return self._forecast.risks()
 
-    @property
+    @cached_property
     def events(self) -> pd.DataFrame:
         """Each event's cumulative incidence, or expected count if it can recur; and "event_free" for survival."""
-        return self._risks[0]
+        return self._marked(self._risks[0])
 
-    @property
+    @cached_property
     def states(self) -> pd.DataFrame:
         """The chance of being in each `state` of a multi-state model."""
-        return self._risks[1]
+        return self._marked(self._risks[1])
 
     @cached_property
     def hazards(self) -> pd.DataFrame:
         """Each event's hazard, if no further event happens first."""
-        return self._forecast.hazards()
+        return self._marked(self._forecast.hazards())
 
     @cached_property
     def observed(self) -> pd.DataFrame:
@@ -81,6 +91,7 @@ class Prediction:
         names = ["events"] * bool(structure.events) + ["states"] * bool(structure.transitions)
         names += ["longitudinal"] * bool(structure.markers)
         lines = [f"Prediction for {counted(n, 'subject')}, with {100 * self.level:g}% intervals", *self.notes]
+        lines += [f"{MARK}: {problem}." for problem in self._problems]
         if n * len(groups) > _PRINTED_SUBJECTS:
             return "\n".join([*lines, f"Its tables are {', '.join(f'.{name}' for name in names)}."])
         for name in names:
@@ -137,9 +148,8 @@ class Predicting(FitBase):
         forecast = Forecast(design, self._prediction_draws, groups, times, level, self._workers)
         forecast.check()
         if times is not None and later(times[-1], np.asarray(last := follow_up_span(design)[1])):
-            warnings.warn(
+            warn(
                 f"The horizon {times[-1]:g} is past the last follow-up in the fitted data, {last:g}, so the prediction "
-                "there is an extrapolation.",
-                stacklevel=2,
+                "there is an extrapolation."
             )
-        return Prediction(forecast, kind)
+        return Prediction(forecast, kind, self._problems)

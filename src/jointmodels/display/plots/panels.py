@@ -66,10 +66,15 @@ def groups(table: pd.DataFrame, *columns: str) -> list[tuple[Any, pd.DataFrame]]
     return list(table.groupby(list(columns), sort=False, dropna=False))
 
 
+def each_axes(ax: Any) -> list[Axes]:
+    """From one Axes, or a list, array or mapping of them."""
+    return list(np.asarray(list(ax.values()) if isinstance(ax, dict) else ax, dtype=object).ravel())
+
+
 def _given_axes(ax: Any, n: int, layout: Layout) -> list[Axes]:
     from matplotlib.axes import Axes
 
-    axes = list(np.asarray(list(ax.values()) if isinstance(ax, dict) else ax, dtype=object).ravel())
+    axes = each_axes(ax)
     if not all(isinstance(each, Axes) for each in axes):
         raise ModelError(f"ax must be a Matplotlib Axes, or a list or array of them, not {ax!r}.")
     if len(axes) != n:
