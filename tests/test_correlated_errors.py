@@ -174,6 +174,8 @@ def intricate(name):
     return model("abcd", "ab", jm.Event(event, baseline="weibull"), origin=0), visits, subjects
 
 
+# The cohorts are tiny, and the fit only supplies a point at which to check gradients.
+@pytest.mark.filterwarnings("ignore:.*too far from normal:jointmodels.ConvergenceWarning")
 @pytest.mark.parametrize("name", ["two groups", "delayed entry", "curves"])
 def test_gradients_of_the_likelihood_the_prior_and_the_samplers_density(name):
     joint, *tables = intricate(name)

@@ -329,7 +329,7 @@ def test_a_survey_fit_stays_weighted_unless_told(name, tmp_path):
         on_tables(subjects=renamed)
     with pytest.raises(jm.ModelError, match="or 'unweighted', not 'none'"):
         on_tables(subjects=subjects, design="none")
-    with pytest.raises(jm.ModelError, match="pass the table"):
+    with pytest.raises(jm.ModelError, match="for a table given as subjects="):
         average(fit, design=DESIGN)
 
 

@@ -51,7 +51,7 @@ def own_weighted(fitted: Design, design: Weighting) -> Design:
     """The fitted subjects, with their weights unless `design` sets those aside."""
     check_weighting(design)
     if isinstance(design, Survey):
-        raise ModelError("design=jm.Survey(...) names columns, so pass the table that holds them as subjects=.")
+        raise ModelError("design=jm.Survey(...) names columns, so it is for a table given as subjects=.")
     return fitted if design is None else fitted.on(replace(fitted.cohort, survey=None))
 
 
