@@ -126,7 +126,7 @@ def test_a_replicate_is_the_fit_of_its_data():
 def test_local_and_dask_runs_give_the_same_bits(tmp_path):
     from distributed import Client, LocalCluster
 
-    SUBJECTS.iloc[:80].to_csv(tmp_path / "subjects.csv", index=False)
+    SUBJECTS.iloc[:160].to_csv(tmp_path / "subjects.csv", index=False)
     options = {
         "subjects": tmp_path / "subjects.csv",
         "visits": lambda rng: np.sort(rng.uniform(0, 4, 4)),

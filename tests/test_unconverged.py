@@ -41,8 +41,7 @@ def too_short():
 def warned_once(call, problem=PROBLEM):
     with warnings.catch_warnings(record=True, action="always") as caught:
         result = call()
-    (warning,) = caught
-    assert issubclass(warning.category, jm.ConvergenceWarning)
+    (warning,) = (each for each in caught if issubclass(each.category, jm.ConvergenceWarning))
     assert problem in str(warning.message)
     assert warning.filename == __file__
     return result

@@ -1,7 +1,7 @@
 """How far predictions can be trusted."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from inspect import signature
 from typing import Any
 
@@ -29,10 +29,15 @@ def foretold(
 ) -> list[Floats]:
     """The risks of each set's subjects, from one prediction for each landmark."""
     risks = [np.full(len(ids), np.nan) for _ in sets]
+    settings: dict[str, Any] = {
+        "missing": rules.missing,
+        "after_event": rules.after_event,
+        "check_units": rules.check_units,
+    }
     for landmark in dict.fromkeys(each.landmark for each in sets if len(each.subject)):
         own = [(each, found) for each, found in zip(sets, risks, strict=True) if each.landmark == landmark]
         who, times = np.unique(np.concatenate([each.subject for each, _ in own])), [each.horizon for each, _ in own]
-        table = fit.predict(**tables, landmark=landmark, times=times, ids=ids[who], **asdict(rules)).events
+        table = fit.predict(**tables, landmark=landmark, times=times, ids=ids[who], **settings).events
         place = places_among(ids, table["id"], "prediction")
         for each, found in own:
             rows = ((table["outcome"] == each.event) & (table["time"] == each.horizon)).to_numpy()
