@@ -435,6 +435,8 @@ def split(table, share=0.4):
     return pd.concat([table.assign(stop=cut, event=False), table.assign(start=cut)])
 
 
+# Some of these small cohorts are too skewed for Laplace, which does not bear on invariance.
+@pytest.mark.filterwarnings("ignore:.*too far from normal:jointmodels.ConvergenceWarning")
 @pytest.mark.parametrize("name", COHORTS)
 def test_row_order_splits_and_criteria(name):
     joint, data = COHORTS[name]()

@@ -216,8 +216,9 @@ def test_subjects_never_measured_keep_their_survival():
 
 def test_one_visit_for_each_subject():
     first = ALL_VISITS[ALL_VISITS.year == 0]
-    result = model("log(bili) ~ 1 + (1 | id)", DEATH).fit(first, ALL_SUBJECTS, method="laplace")
-    assert result.summary().loc[("death", "value(bili)"), "lower"] > 0
+    with pytest.warns(jm.ConvergenceWarning, match="too far from normal"):  # the two SDs are barely told apart
+        table = model("log(bili) ~ 1 + (1 | id)", DEATH).fit(first, ALL_SUBJECTS, method="laplace").summary()
+    assert table.loc[("death", "value(bili)"), "lower"] > 0
 
 
 def test_zero_follow_up():

@@ -263,7 +263,7 @@ def test_separation_is_reported_under_maximum_likelihood():
 
 def test_the_prior_tames_separation():
     model, visits = separated()
-    fit = model.fit(visits, method="laplace")
+    fit = model.fit(visits)
     assert fit.converged
     assert 0 < fit.summary().loc[("y", "exposed"), "lower"] < fit.summary().loc[("y", "exposed"), "upper"] < 30
 

@@ -362,3 +362,18 @@ def test_tables_may_lack_the_covariates_of_subjects_without_weight():
     subjects = subjects.assign(weight=subjects["weight"].mask(is_outside, 0), x=subjects["x"].mask(is_outside))
     fit = JOINT.fit(visits, subjects, design=DESIGN, threads=1)
     assert_close(fit.usual_exposure(visits=visits, subjects=subjects), fit.usual_exposure())
+    assert_close(fit.effect("x", times=[2], subjects=subjects), fit.effect("x", times=[2]))
+
+
+def test_a_marginal_association_stays_weighted_unless_told():
+    _, visits, subjects = fit_where_weights_matter()
+    visits = visits.assign(v=visits["y"] + np.random.default_rng(0).normal(size=len(visits)))
+    model = jm.Model(*(jm.Longitudinal(f"{name} ~ z + (1 | id)") for name in "yv"), id="id", time="t")
+    fit = model.fit(visits, subjects, design=DESIGN, threads=1)
+    association = partial(fit.marginal_association, "y", "v", at=0, times=[1], means=True)
+    weighted, unweighted = association(), association(design="unweighted")
+    assert not np.allclose(weighted["estimate"], unweighted["estimate"], atol=1e-3)
+    assert_close(association(subjects=subjects[["z", "weight"]]), weighted)
+    assert_close(association(subjects=subjects[["z"]], design="unweighted"), unweighted)
+    with pytest.raises(jm.DataError, match="lack its 'weight'"):
+        association(subjects=subjects[["z"]])

@@ -136,6 +136,23 @@ def test_a_comparison_names_the_fit_at_fault():
     assert MARK in str(table)
 
 
+def test_attenuation_warns_once():
+    plain = model(BILI, death("age + value(bili)"))
+    with pytest.warns(jm.ConvergenceWarning):
+        short = plain.fit(*FEW, method="mcmc", chains=2, draws=20, threads=1)
+    naive = {"mean": jm.naive(plain, *FEW, method="ml")}
+    assert MARK in str(warned_once(lambda: jm.attenuation(short, naive)))
+
+
+def test_other_warnings_still_point_at_the_users_line():
+    fit = model(BILI, death("age + value(bili)")).fit(*FEW, method="ml", threads=1)
+    with pytest.warns(UserWarning, match="extrapolation|nobody has the event") as caught:
+        fit.predict(*FEW, 2, [30])
+        fit.effect("age", times=[30])
+        fit.evaluate(*FEW, 2, 2.001)
+    assert [warning.filename for warning in caught] == [__file__] * 3
+
+
 def is_mark(artist):
     return hasattr(artist, "get_text") and artist.get_text() == MARK
 

@@ -4,7 +4,6 @@ A complex time carries an infinitesimal step, so its imaginary part gives exact 
 """
 
 import operator
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +28,7 @@ from jointmodels.data.columns import (
 from jointmodels.data.fitted_labels import FittedLabels, compared_column, labels_key
 from jointmodels.data.times import same_number
 from jointmodels.data.typos import refuse_typos
-from jointmodels.errors import DataError, ModelError, first_few, suggestion
+from jointmodels.errors import DataError, ModelError, first_few, suggestion, warn
 from jointmodels.spec.functions import ELEMENTWISE, bind, constant_value
 from jointmodels.spec.syntax import COMPARISONS, Call, Constant, Name, Node, as_typed, column_names, is_call
 
@@ -172,7 +171,7 @@ class Evaluator:
         if fitted.complete:
             raise self.fail(f"{found}, which the fit never saw", unseen, f"Recode it as one of {listed}.")
         advice = f"It counts as a label of its own. If it means one of {listed}, recode it."
-        warnings.warn(str(self.fail(f"{found}, which the fit has no record of", unseen, advice)), stacklevel=2)
+        warn(str(self.fail(f"{found}, which the fit has no record of", unseen, advice)))
         return False
 
     def _check_spelling(self, node: Node, label: str, levels: list[str]) -> None:

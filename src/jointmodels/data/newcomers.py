@@ -1,6 +1,5 @@
 """The subjects to predict for, with what is known of them at a landmark."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +20,7 @@ from jointmodels.data.selection import Learnt, Selection
 from jointmodels.data.sources import Sources, collapse, gather, pad_markers
 from jointmodels.data.tables import Table
 from jointmodels.data.times import later
-from jointmodels.errors import DataError, counted
+from jointmodels.errors import DataError, counted, warn
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import Name
 
@@ -199,5 +198,5 @@ def read_newcomers(
     landmarks = [reader.last_visits()] if landmark is None else read_times("landmark", landmark, sources, True)
     groups = [reader.at(each, start) for each in landmarks]
     for doubt in doubts:
-        warnings.warn(doubt, stacklevel=3)
+        warn(doubt)
     return groups

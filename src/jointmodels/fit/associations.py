@@ -6,6 +6,7 @@ import pandas as pd
 
 from jointmodels.analysis.marginal.association import Question, marginal_association
 from jointmodels.fit.base import FitBase
+from jointmodels.fit.weighting import Weighting, own_weighted
 from jointmodels.spec.arguments import refuse_unknown
 
 
@@ -24,6 +25,7 @@ class Associating(FitBase):
         means: bool = False,
         profile: Any = None,
         subjects: Any = None,
+        design: Weighting = None,
         same_visit: bool = True,
         level: float = 0.95,
         draws: int = 2000,
@@ -38,8 +40,16 @@ class Associating(FitBase):
         Other covariates stay fixed, and the result is averaged over their values among the fitted subjects or in a
         table of `subjects`; `profile` sets some or all of them. At equal times correlated errors count, unless
         `same_visit` is False. A posterior is summarised from about `draws` draws.
+
+        After a survey fit, subjects keep their weights, so a table must hold that column. `design` may name another,
+        as a `jm.Survey`, or be "unweighted".
         """
         refuse_unknown(self.marginal_association, "marginal_association()", unknown)
+        if subjects is None:
+            fitted, survey = own_weighted(self._design, design), None
+        else:
+            fitted = self._design
+            subjects, survey = self._averaged_over(subjects, design)
         question = Question(
             outcome=outcome,
             on=on,
@@ -52,9 +62,10 @@ class Associating(FitBase):
             means=means,
             profile=profile,
             subjects=subjects,
+            survey=survey,
             same_visit=same_visit,
             level=level,
             draws=draws,
         )
         with self._working():
-            return marginal_association(self._design, self._findings.estimates, question)
+            return marginal_association(fitted, self._findings.estimates, question)

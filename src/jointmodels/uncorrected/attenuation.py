@@ -10,6 +10,7 @@ from jointmodels.analysis.hazards import association_unit, log_ratios
 from jointmodels.analysis.summary import check_level
 from jointmodels.errors import ModelError, first_few
 from jointmodels.fit import Fit
+from jointmodels.fit.unconverged import flagged
 from jointmodels.inference.estimates import COLUMNS, LINEAR
 from jointmodels.spec.arguments import refuse_unknown
 from jointmodels.uncorrected.formulas import replaced_associations, stand_ins
@@ -69,6 +70,7 @@ def _log_ratios(fit: Fit, typical: dict[str, dict[str, float]], level: float) ->
     return pd.DataFrame(fit._findings.estimates.summarise(values, [LINEAR] * len(rows), level), rows.index, COLUMNS)
 
 
+@flagged
 def attenuation(
     joint: Fit, naive: Mapping[str, Fit], per: Any = "term", level: float = 0.95, **unknown: Any
 ) -> pd.DataFrame:

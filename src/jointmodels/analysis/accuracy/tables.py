@@ -1,6 +1,5 @@
 """Accuracy as tables: the metrics, and the ROC and calibration curves."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -22,7 +21,7 @@ from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Sample
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers
-from jointmodels.errors import DataError, ModelError
+from jointmodels.errors import DataError, ModelError, warn
 from jointmodels.inference.estimates import COLUMNS, LINEAR, LOG, Scale
 from jointmodels.spec.arguments import whole_number
 
@@ -134,10 +133,9 @@ def _warn_of_one_sided(risk_sets: Sequence[RiskSet]) -> None:
     for each in risk_sets:
         if len(set(each.weights.outcome[each.weights.values > 0])) < 2:
             who = "everyone with a known outcome" if each.weights.outcome.any() else "nobody"
-            warnings.warn(
+            warn(
                 f"{each.event}: {who} has the event between {each.landmark:g} and {each.horizon:g}, so the metrics "
-                "that compare cases with controls are missing.",
-                stacklevel=4,
+                "that compare cases with controls are missing."
             )
 
 

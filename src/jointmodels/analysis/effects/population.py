@@ -15,7 +15,7 @@ from jointmodels.data.newcomers import Newcomers
 from jointmodels.data.records import Cohort, Floats, FollowUp, Measurements
 from jointmodels.data.selection import Selection
 from jointmodels.data.sources import Sources, in_model_terms
-from jointmodels.data.survey import survey_sample
+from jointmodels.data.survey import drop_weightless, survey_sample
 from jointmodels.data.tables import make_table, match_ids
 from jointmodels.data.units import check_new_ranges
 from jointmodels.design.design import Design
@@ -86,6 +86,8 @@ class Population:
         table = make_table(subjects, "subjects", structure.id)
         sources = in_model_terms(structure, Sources(match_ids([table], structure.id), [], [table], {}, structure.time))
         selection, columns = Selection(structure, sources, rules.missing == "drop"), dict[str, dict[str, Column]]()
+        if survey:
+            drop_weightless(survey, selection)
         for outcome in _hazards_and_markers(structure):
             own = {
                 name: sources.per_subject(outcome.name, name, _ONE_ROW) for name in covariates_of(structure, outcome)

@@ -1,6 +1,5 @@
 """The table of effects."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -21,7 +20,7 @@ from jointmodels.data.columns import Indices
 from jointmodels.data.times import later
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
-from jointmodels.errors import DataError, ModelError, require_choice
+from jointmodels.errors import DataError, ModelError, require_choice, warn
 from jointmodels.inference.estimates import COLUMNS, LINEAR, LOG, Estimates, Scale
 from jointmodels.inference.result import Findings
 from jointmodels.spec.structure import Structure
@@ -72,9 +71,7 @@ def _checked_horizons(design: Design, people: Population, times: Any, horizons: 
     if len(checked) > _MOST_TIMES:
         raise DataError(f"{name} may hold at most {_MOST_TIMES} different times, not {len(checked):,}.")
     if later(checked[-1], last):
-        warnings.warn(
-            f"Past the last follow-up in the fitted data, {last:.4g}, effects are an extrapolation.", stacklevel=4
-        )
+        warn(f"Past the last follow-up in the fitted data, {last:.4g}, effects are an extrapolation.")
     return Horizons(np.maximum(checked, first), from_start)
 
 

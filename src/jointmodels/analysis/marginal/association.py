@@ -18,6 +18,7 @@ from jointmodels.errors import DataError, ModelError, require_choice
 from jointmodels.inference.estimates import COLUMNS, LINEAR, LOG, Estimates, Scale
 from jointmodels.spec.arguments import whole_number
 from jointmodels.spec.outcomes import Longitudinal
+from jointmodels.spec.survey import Survey
 
 _MOST_VALUES = 25_000_000  # rows times draws
 _LEAST_DRAWS, _FEW_DRAWS = 20, 200
@@ -40,6 +41,7 @@ class Question:
     means: bool
     profile: Any
     subjects: Any
+    survey: Survey | None  # whose weights to read from `subjects`
     same_visit: bool
     level: float
     draws: int
@@ -129,7 +131,7 @@ def marginal_association(design: Design, estimates: Estimates, question: Questio
     others |= {"quantity": _QUANTITIES} if question.means else {}
     others |= {"level": design.predictors[outcome.name].levels} if outcome.family.has_levels else {}
     pairs = _pairs(question, times, int(np.prod(list(map(len, others.values())))))
-    trajectories, members = population(design, pair, profile, question.subjects)
+    trajectories, members = population(design, pair, profile, question.subjects, question.survey)
     correlation = _error_correlation(design, pair) if question.same_visit else None
     means = Means(trajectories, outcome, covariate, compared.measurements, pairs, correlation)
     averager = Averager(design, means, members, estimates.centre, lambda x: _reported(x, compared, question.means))

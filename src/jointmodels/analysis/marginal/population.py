@@ -21,7 +21,9 @@ from jointmodels.data.columns import (
 from jointmodels.data.entry import read_entries
 from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import Cohort, History, Measurements
+from jointmodels.data.selection import Selection
 from jointmodels.data.sources import Sources, in_model_terms
+from jointmodels.data.survey import survey_sample
 from jointmodels.data.tables import make_table, match_ids
 from jointmodels.design.design import Design
 from jointmodels.design.matrices import Points
@@ -30,6 +32,7 @@ from jointmodels.design.trajectories import Trajectories
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError, ModelError, first_few, require_choice
 from jointmodels.spec.outcomes import Longitudinal
+from jointmodels.spec.survey import Survey
 from jointmodels.spec.syntax import Name, plain_name
 
 _ENTRY = "entry"  # In a profile, this key gives the time of entry.
@@ -127,7 +130,7 @@ def _is_usable(predictor: Predictor, name: str, column: Column | History, n: int
 class _Source:
     """The fitted subjects, a table of others, or one subject whom the profile describes."""
 
-    def __init__(self, design: Design, unset: list[str], subjects: Any) -> None:
+    def __init__(self, design: Design, unset: list[str], subjects: Any, survey: Survey | None) -> None:
         self.cohort, self.tables, self.ids = design.cohort, None, np.array(["profile"], dtype=object)
         self.weights: Floats = np.ones(1)
         if subjects is not None:
@@ -140,6 +143,8 @@ class _Source:
             self.weights = np.ones(len(self.ids))
             if not len(self.ids):
                 raise DataError(f"{table.name} has no rows.")
+            if survey:
+                self.weights = survey_sample(survey, Selection(design.structure, self.tables, False)).weights
         elif unset:
             if not len(self.cohort.ids):
                 raise ModelError(
@@ -202,14 +207,14 @@ def _renumbered(columns: dict[str, Column | History], subjects: Indices, n: int)
 
 
 def population(
-    design: Design, pair: list[Longitudinal], profile: dict[str, Any], subjects: Any
+    design: Design, pair: list[Longitudinal], profile: dict[str, Any], subjects: Any, survey: Survey | None
 ) -> tuple[Trajectories, Members]:
     """A covariate's value is the profile's, or else the one that it is held at, or else each subject's own."""
     covariates = _covariates(design, pair)
     unset = [name for marker, names in covariates.items() for name in names if name not in marker.hold | profile]
     needs_entry = _needs_entry(design, covariates)
     unset += [_ENTRY] * (needs_entry and _ENTRY not in profile)
-    source, columns = _Source(design, sorted(set(unset)), subjects), {}
+    source, columns = _Source(design, sorted(set(unset)), subjects, survey), {}
     for marker, names in covariates.items():
         predictor, given = design.predictors[marker.name], marker.hold | profile
         columns[marker.name] = {
