@@ -2,7 +2,7 @@
 
 import errno
 import os
-import tempfile
+import secrets
 from pathlib import Path
 
 
@@ -21,12 +21,17 @@ def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
 def _replace(target: Path, content: bytes) -> None:
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-    with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as folder:
-        draft = Path(folder, target.name)
-        with draft.open("wb") as file:
+    # The tempfile module makes files and folders for their owner alone, and on Windows a moved file stays so.
+    draft = target.with_name(f".jointmodels-{secrets.token_hex(8)}")
+    # Nobody who is barred from the earlier file may open its replacement, even as a draft.
+    mode = target.stat().st_mode if target.exists() else 0o666
+    try:
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
-            draft.chmod(target.stat().st_mode)
+            draft.chmod(mode)  # The umask may have narrowed it.
         os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
