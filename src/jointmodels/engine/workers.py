@@ -1,24 +1,19 @@
 """Ordinary threads for the kernels, which release the interpreter lock."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
 from typing import TypeVar
 
-from threadpoolctl import ThreadpoolController
+from jointmodels.engine.blas import limit_this_thread, one_blas_thread
 
 Task = TypeVar("Task")
 
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 class Progress:
@@ -36,17 +31,19 @@ class Workers:
 
     def __init__(self, threads: int, progress: Progress | None = None) -> None:
         self.threads, self.progress = threads, progress or Progress()
-        self._pool: ThreadPoolExecutor | None = None
+        # Several threads may use one fit at once, so each caller has its own pool.
+        self._pools: dict[int, ThreadPoolExecutor | None] = {}
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        # Threaded BLAS spins on small matrices, and its rounding depends on the number of threads.
-        with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(self.threads) as pool:
-            outer, self._pool = self._pool, pool
+        caller = threading.get_ident()
+        outer = self._pools.get(caller)
+        with one_blas_thread(), ThreadPoolExecutor(self.threads, initializer=limit_this_thread) as pool:
+            self._pools[caller] = pool
             try:
                 yield
             finally:
-                self._pool = outer
+                self._pools[caller] = outer
 
     def each(self, run: Callable[[Task], None], tasks: Sequence[Task]) -> None:
         """Tasks must be short: Ctrl-C waits for those that have begun."""
@@ -56,7 +53,8 @@ class Workers:
             for task in queue:
                 run(task)
 
-        pool, n_helpers = self._pool, min(self.threads, len(tasks)) - 1
+        pool = self._pools.get(threading.get_ident())
+        n_helpers = min(self.threads, len(tasks)) - 1
         helpers = [pool.submit(drain) for _ in range(n_helpers)] if pool else []
         try:
             drain()
