@@ -8,12 +8,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from jointmodels.engine.jit import on_first_compile
+from jointmodels.engine.jit import can_cache, on_first_compile
 from jointmodels.engine.workers import Progress, Workers
 
 _PATIENCE = 0.5  # seconds before a bar appears unasked
 _COUNTED = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 _OPEN_ENDED = "{desc}: {n:.0f} evaluations, {elapsed}"
+_COMPILING = "jointmodels: compiling kernels for their first use. This takes under 30 s, and they are then cached."
+_COMPILING_AGAIN = (
+    "jointmodels: compiling kernels. This takes under 30 s, but every process repeats it, because there is nowhere to "
+    "cache them. Set NUMBA_CACHE_DIR to a folder that only you can write to."
+)
 
 
 class _Bar(Progress):
@@ -53,10 +58,7 @@ def reporting(wanted: bool | None) -> Iterator[Progress]:
 
     def announce() -> None:
         if wanted is not False:
-            print(
-                "jointmodels: compiling kernels for their first use. This takes under 30 s, and they are then cached.",
-                file=sys.stderr,
-            )
+            print(_COMPILING if can_cache() else _COMPILING_AGAIN, file=sys.stderr)
 
     is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     with on_first_compile(announce):

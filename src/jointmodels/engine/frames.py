@@ -10,11 +10,13 @@ which makes it exact. A frame is a change of variables: an error in it
 costs nodes, and biases nothing. Second derivatives come from differencing first ones.
 """
 
+import math
+
 from jointmodels.engine.densities import Density
 from jointmodels.engine.jit import inlined, kernel, routine
-from jointmodels.engine.lanes import Floats, Lanes, Strip, all_lanes, any_lane, carve, splat, strip, where
+from jointmodels.engine.lanes import Floats, Lanes, Mask, Strip, all_lanes, any_lane, carve, splat, sqrt, strip, where
+from jointmodels.engine.layout import PART_FIELDS as P
 from jointmodels.engine.layout import Layout, ParameterMap, Work
-from jointmodels.engine.layout import PartField as P
 from jointmodels.engine.linalg import clip_to_semidefinite, copy, dot, factor_sum, fill, solve_lower, solve_upper
 from jointmodels.engine.parameters import expand
 from jointmodels.engine.rows import add_slot_derivatives, conditional, finish_slot_derivatives, prepare_block
@@ -23,6 +25,8 @@ _DIFFERENCE = 1e-5
 _DECREMENT = 1e-9
 _MOST_STEPS = 100
 _MOST_HALVINGS = 40
+_FAR = 1e6  # a Newton decrement beyond which the step's length means little
+_MOST_DOUBLINGS = 60
 
 
 @inlined
@@ -162,8 +166,40 @@ def _fit_stand_in(layout: Layout, block: int, work: Work, n_rows: int, frame: St
             intercepts[c] *= per_strength
 
 
+@routine
+def _best_length(layout: Layout, block: int, work: Work, n_rows: int, mode: Strip, is_far: Mask) -> Lanes:
+    """Of `work.step`: the best power of two for subjects who are far from their peak, and 1 for the others.
+
+    Under a huge hazard, Newton's step lowers the log hazard by only 1. Where `exp` saturates there is no curvature,
+    and the step is absurdly long instead. So the search begins within one SD of the random effects.
+    """
+    q, step = layout.n_effects, work.step
+    square = splat(0.0)
+    for i in range(q):
+        square += step[i] * dot(work.precision + i * q, step, q)
+    size = where(is_far, sqrt(square), 0.0)
+    length = splat(1.0)
+    while any_lane(length * size > 1.0):
+        length = where(length * size > 1.0, 0.5 * length, length)
+
+    best_length = length
+    best_value = splat(-math.inf)
+    length = where(is_far, length, 0.0)  # A length of zero marks a search that is over.
+    for _ in range(_MOST_DOUBLINGS):
+        for i in range(q):
+            work.effects[i] = mode[i] + length * step[i]
+        value = where(length > 0.0, _log_joint(layout, block, work, n_rows), -math.inf)
+        best_length = where(value > best_value, length, best_length)
+        best_value = where(value > best_value, value, best_value)
+        # A tie goes on, because a saturated hazard is flat.
+        length = where(value >= best_value, 2.0 * length, 0.0)
+        if not any_lane(length > 0.0):
+            break
+    return best_length
+
+
 @inlined
-def _find_mode(layout: Layout, block: int, work: Work, frame: Strip) -> None:
+def find_mode(layout: Layout, block: int, work: Work, frame: Strip) -> None:
     """Damped Newton steps, from the mode at the head of the frame to the peak of each new stand-in."""
     q, mode, effects, step = layout.n_effects, frame, work.effects, work.step
     n_rows = prepare_block(layout, block, work)
@@ -188,6 +224,8 @@ def _find_mode(layout: Layout, block: int, work: Work, frame: Strip) -> None:
         solve_upper(work.factor, q, step)
         # A subject who has arrived stays put, so that nobody's frame depends on their neighbours.
         length, floor = where(decrement > _DECREMENT, 1.0, 0.0), value - 1e-10 * abs(value)
+        if any_lane(decrement > _FAR):
+            length *= _best_length(layout, block, work, n_rows, mode, decrement > _FAR)
         for _ in range(_MOST_HALVINGS):
             for i in range(q):
                 effects[i] = where(length > 0.0, mode[i] + length * step[i], mode[i])
@@ -215,4 +253,4 @@ def find_frames(
         work.theta[i] = theta[i]
     expand(parameters, work)
     for block in range(first_block, last_block):
-        _find_mode(layout, block, work, strip(frames[block]))
+        find_mode(layout, block, work, strip(frames[block]))

@@ -1,8 +1,10 @@
 """How kernels are compiled and cached."""
 
 import hashlib
+from collections import namedtuple
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from enum import IntEnum
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -12,6 +14,7 @@ import numba
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Fields = TypeVar("Fields", bound=type[IntEnum])
 
 # Kernels never allocate, so reference counting is off: its atomic updates would make threads contend.
 _SHARED = {"error_model": "numpy", "_nrt": False}
@@ -27,12 +30,30 @@ def source_digest(folder: Path) -> str:
 _DIGEST = source_digest(Path(__file__).parent)
 
 
+def can_cache(function: Callable[..., Any] = source_digest) -> bool:
+    """Whether Numba can write in NUMBA_CACHE_DIR, beside the function's source, or in the user's own cache.
+
+    If not, each process compiles for itself. A shared temporary folder is no substitute, because the cache holds code.
+    """
+    try:
+        numba.njit(cache=True)(function)  # This compiles nothing.
+    except RuntimeError:
+        return False
+    return True
+
+
+def plain_integers(fields: Fields) -> Fields:
+    """The same names as constants that kernels can index with. Before 0.68, Numba refuses an IntEnum as an index."""
+    constants = namedtuple("Constants", fields.__members__)  # type: ignore[misc]
+    return cast(Fields, constants(*map(int, fields)))
+
+
 def kernel(function: Function) -> Function:
     """Compile an entry point, and cache it on disk."""
     # Numba misses edits to callees in other files. It names cache files after the function,
     # so a digest of the whole engine in that name retires stale ones.
     function.__qualname__ += f"_{_DIGEST}"
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(cache=can_cache(function), **_OPTIONS)(function))
 
 
 def routine(function: Function) -> Function:
@@ -63,7 +84,7 @@ def external(*argument_types: Any) -> Callable[[Function], Function]:
 def link_externals() -> list[Any]:
     compiled = []
     for function, signature in _EXTERNALS.items():
-        compiled.append(numba.cfunc(signature, cache=True, **_SHARED)(function))
+        compiled.append(numba.cfunc(signature, cache=can_cache(function), **_SHARED)(function))
         llvmlite.binding.add_symbol(function.__qualname__, compiled[-1].address)
     return compiled  # the cache keeps them alive
 

@@ -13,6 +13,7 @@ A non-linear one is a *curve* of another such predictor.
 from enum import IntEnum
 from typing import NamedTuple
 
+from jointmodels.engine.jit import plain_integers
 from jointmodels.engine.lanes import Floats, Integers, Strip
 
 
@@ -36,6 +37,10 @@ class CurveField(IntEnum):
     """Columns of `Layout.curves`. SOURCE and TARGET count in the part's DEPTH, and WEIGHT in its RESPONSES."""
 
     LINK, IS_SPLINE, SIZE, FIRST_SLOT, NUMBERS, WEIGHT, SOURCE, TARGET = range(8)
+
+
+PART_FIELDS = plain_integers(PartField)
+CURVE_FIELDS = plain_integers(CurveField)
 
 
 class Layout(NamedTuple):
@@ -121,6 +126,7 @@ class Work(NamedTuple):
     centre: Strip
     vector: Strip
     step: Strip
+    frame: Strip  # one block's, when it is found again at another θ
     # From here on: weighted sums over nodes, adjacent so that one loop clears or rescales them.
     d_slots: Strip
     d_nodes: Strip
@@ -144,6 +150,7 @@ def work_lengths(layout: Layout, parameters: ParameterMap) -> Work:
         "multipliers d_multipliers pulls base_slots base_slopes": layout.first_loading_slot,
         "error_root": parameters.errors[0].size + parameters.errors.shape[1],
         "copulas": layout.copula_length,
+        "frame": layout.frame_length,
         "value": 1,
         "pools": 3 * len(layout.parts),
         "fixed_eta eta d_fixed_eta": rows,

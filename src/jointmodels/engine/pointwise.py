@@ -6,8 +6,8 @@ from jointmodels.engine.frames import enter_frame
 from jointmodels.engine.integral import at_node
 from jointmodels.engine.jit import kernel, routine
 from jointmodels.engine.lanes import Floats, Integers, Lanes, Strip, carve, splat, strip, where
+from jointmodels.engine.layout import PART_FIELDS as P
 from jointmodels.engine.layout import Layout, ParameterMap, Work
-from jointmodels.engine.layout import PartField as P
 from jointmodels.engine.parameters import expand
 from jointmodels.engine.rows import fill_predictors, locate, prepare_block
 from jointmodels.engine.special import exp, log

@@ -10,9 +10,9 @@ from jointmodels.engine.curves import add_curve, pull_back_curve
 from jointmodels.engine.densities import Density, add_log_density, add_log_normaliser
 from jointmodels.engine.jit import inlined, routine
 from jointmodels.engine.lanes import Lanes, Strip, splat, strip
-from jointmodels.engine.layout import CurveField as C
+from jointmodels.engine.layout import CURVE_FIELDS as C
+from jointmodels.engine.layout import PART_FIELDS as P
 from jointmodels.engine.layout import Layout, Work
-from jointmodels.engine.layout import PartField as P
 from jointmodels.engine.linalg import copy, dot, fill
 from jointmodels.engine.special import exp
 
