@@ -8,12 +8,13 @@ they arrived: these *waves* solve the renewal equations. Wave 0 is there from th
 from typing import NamedTuple
 
 from jointmodels.engine.jit import inlined, kernel
-from jointmodels.engine.lanes import Floats, Integers, Lanes, Strip, any_lane, carve, splat, strip, where
+from jointmodels.engine.lanes import Floats, Integers, Lanes, Strip, any_lane, carve, greatest, splat, strip, where
 from jointmodels.engine.linalg import fill
 from jointmodels.engine.special import exp, one_minus_exp
 
 SOURCE, TARGET, TABLE = range(3)
-_MOST_AMOUNT = 1e6
+_MOST_AMOUNT = 1e280  # Any lower limit would make unequal hazards compete as equals.
+_MOST_PARTS = 64.0
 _TINY = 1e-300
 
 
@@ -35,6 +36,15 @@ class Room(NamedTuple):
     matrix: Strip  # (states, states)
 
 
+class Moment(NamedTuple):
+    """One part of a step, for a block of draws. Most steps have a single part."""
+
+    block: int
+    step: int
+    share: float  # of the step
+    ends_step: bool
+
+
 @inlined
 def _looked_up(table: Strip, place: float) -> Lanes:
     below = int(place)
@@ -42,74 +52,105 @@ def _looked_up(table: Strip, place: float) -> Lanes:
 
 
 @inlined
-def _fill_rates(network: Network, room: Room, amounts: Floats, block: int, step: int, state: int, wave: int) -> Lanes:
+def _fill_rates(network: Network, room: Room, amounts: Floats, at: Moment, state: int, wave: int) -> Lanes:
     """Of the moves from a state, and their total. Those who arrive within the step have half of it left."""
+    block, step = at.block, at.step
     total, n_waves = splat(_TINY), amounts.shape[1] + 1
     for move in range(len(network.moves)):
         if network.moves[move, SOURCE] == state:
-            rate = strip(amounts[move, step])[block]
+            rate = strip(amounts[move, step])[block] * at.share
             if network.moves[move, TABLE] >= 0:
-                table, at = strip(network.tables[network.moves[move, TABLE], block]), move * n_waves + wave
+                table, own = strip(network.tables[network.moves[move, TABLE], block]), move * n_waves + wave
                 now = _looked_up(table, network.ages[wave, step, 0]) + _looked_up(table, network.ages[wave, step, 1])
-                rate *= now if wave > step else 0.5 * now - room.reached[at]
-                room.reached[at] = 0.5 * now
+                rate *= now if wave > step else 0.5 * now - room.reached[own]
+                if at.ends_step:
+                    room.reached[own] = 0.5 * now
             room.rates[move] = where(rate < _MOST_AMOUNT, where(rate > 0.0, rate, 0.0), _MOST_AMOUNT)
             total += room.rates[move]
     return total
 
 
 @inlined
-def _depart(network: Network, room: Room, amounts: Floats, block: int, step: int, flows: Floats) -> None:
-    """The first moves of those who were there when the step began."""
-    n_waves = amounts.shape[1] + 1
+def _count_parts(network: Network, room: Room, amounts: Floats, block: int, step: int) -> int:
+    """Under a large hazard, arrivals come early in a step and not evenly. Cutting it into parts keeps that close."""
+    n_states = len(network.has_waves)
+    if n_states == 1:
+        return 1
+    whole = Moment(block, step, 1.0, False)
+    largest = 0.0
+    for state in range(n_states):
+        for wave in (0, step + 1):  # the oldest and the youngest
+            largest = max(largest, greatest(_fill_rates(network, room, amounts, whole, state, wave)))
+    return 1 if largest <= 1.0 else int(min(4.0 * largest, _MOST_PARTS))
+
+
+@inlined
+def _depart(network: Network, room: Room, amounts: Floats, at: Moment, flows: Floats) -> None:
+    """The first moves of those who were there when the part began."""
+    moves, n_waves = network.moves, amounts.shape[1] + 1
+    fill(room.arrivals, len(network.has_waves), 0.0)
     for state in range(len(network.has_waves)):
-        for wave in range(step + 1 if network.has_waves[state] else 1):
+        for wave in range(at.step + 2 if network.has_waves[state] else 1):
             mass = room.mass[state * n_waves + wave]
             if any_lane(mass > 0.0):
-                total = _fill_rates(network, room, amounts, block, step, state, wave)
+                total = _fill_rates(network, room, amounts, at, state, wave)
                 kept = exp(-total)
                 room.mass[state * n_waves + wave] = mass * kept
                 leaving = mass * where(total < 1e-6, 1.0 - 0.5 * total, (1.0 - kept) / total)
-                for move in range(len(network.moves)):
-                    if network.moves[move, SOURCE] == state:
-                        strip(flows[move, step])[block] += leaving * room.rates[move]
+                for move in range(len(moves)):
+                    if moves[move, SOURCE] == state:
+                        flow = leaving * room.rates[move]
+                        strip(flows[move, at.step])[at.block] += flow
+                        if moves[move, TARGET] >= 0:
+                            room.arrivals[moves[move, TARGET]] += flow
 
 
 @inlined
-def _solve(matrix: Strip, n: int, x: Strip) -> None:
-    """The diagonal dominates, so no pivoting is needed."""
-    for i in range(n):
-        for row in range(n):
-            if row != i:
-                factor = matrix[row * n + i] / matrix[i * n + i]
-                x[row] -= factor * x[i]
-                for column in range(i, n):
-                    matrix[row * n + column] -= factor * matrix[i * n + column]
-    for i in range(n):
-        x[i] /= matrix[i * n + i]
+def _count_arrivals(chances: Strip, n: int, arrivals: Strip) -> None:
+    """Turn first arrivals in each state into all arrivals, by eliminating one state at a time.
+
+    `chances[j * n + i]` is that of moving on from i to j, and the diagonal that of reaching no state again.
+    Nothing is subtracted, so the result holds even when a return is certain to within rounding.
+    """
+    for k in range(n):
+        ending = chances[k * n + k]
+        no_return = ending
+        for j in range(k + 1, n):
+            no_return += chances[j * n + k]
+        chances[k * n + k] = no_return
+        for i in range(k + 1, n):
+            arrivals[i] += arrivals[k] * (chances[i * n + k] / no_return)
+            for j in range(k + 1, n):
+                onward = ending if j == i else chances[j * n + k]
+                chances[j * n + i] += chances[k * n + i] * (onward / no_return)
+    for k in range(n - 1, -1, -1):
+        for i in range(k + 1, n):
+            arrivals[k] += chances[k * n + i] * arrivals[i]
+        arrivals[k] /= chances[k * n + k]
 
 
 @inlined
-def _arrive(network: Network, room: Room, amounts: Floats, block: int, step: int, flows: Floats) -> None:
-    """Arrivals are spread evenly over the step, and may move on within it any number of times."""
+def _arrive(network: Network, room: Room, amounts: Floats, at: Moment, flows: Floats) -> None:
+    """Arrivals are spread evenly over the part, and may move on within it any number of times."""
     moves, n, n_waves = network.moves, len(network.has_waves), amounts.shape[1] + 1
-    fill(room.arrivals, n, 0.0)
     fill(room.matrix, n * n, 0.0)
     for state in range(n):
-        total = _fill_rates(network, room, amounts, block, step, state, step + 1)
+        total = _fill_rates(network, room, amounts, at, state, at.step + 1)
         room.stays[state] = one_minus_exp(total) / total
-        room.matrix[state * n + state] += 1.0
+        room.matrix[state * n + state] = room.stays[state]
         for move in range(len(moves)):
             if moves[move, SOURCE] == state:
                 room.rates[move] *= (1.0 - room.stays[state]) / total
-                if moves[move, TARGET] >= 0:
-                    room.arrivals[moves[move, TARGET]] += strip(flows[move, step])[block]
-                    room.matrix[moves[move, TARGET] * n + state] -= room.rates[move]
-    _solve(room.matrix, n, room.arrivals)
+                if moves[move, TARGET] < 0:
+                    room.matrix[state * n + state] += room.rates[move]
+                elif moves[move, TARGET] != state:
+                    room.matrix[moves[move, TARGET] * n + state] += room.rates[move]
+    _count_arrivals(room.matrix, n, room.arrivals)
     for move in range(len(moves)):
-        strip(flows[move, step])[block] += room.arrivals[moves[move, SOURCE]] * room.rates[move]
+        strip(flows[move, at.step])[at.block] += room.arrivals[moves[move, SOURCE]] * room.rates[move]
     for state in range(n):
-        room.mass[state * n_waves + network.has_waves[state] * (step + 1)] += room.arrivals[state] * room.stays[state]
+        wave = network.has_waves[state] * (at.step + 1)
+        room.mass[state * n_waves + wave] += room.arrivals[state] * room.stays[state]
 
 
 @kernel
@@ -135,9 +176,12 @@ def follow_flows(
             if step >= 0:
                 for move in range(len(moves)):
                     strip(flows[move, step])[block] = 0.0
-                _depart(network, room, amounts, block, step, flows)
-                if can_arrive:
-                    _arrive(network, room, amounts, block, step, flows)
+                n_parts = _count_parts(network, room, amounts, block, step)
+                for part in range(n_parts):
+                    at = Moment(block, step, 1.0 / n_parts, part == n_parts - 1)
+                    _depart(network, room, amounts, at, flows)
+                    if can_arrive:
+                        _arrive(network, room, amounts, at, flows)
             for state in range(n_states):
                 there = splat(0.0)
                 for wave in range(step + 2 if network.has_waves[state] else 1):
