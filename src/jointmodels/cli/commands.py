@@ -23,6 +23,7 @@ _PREDICT_OPTIONS = (
     "missing",
     "after_event",
     "check_units",
+    "duplicates",
 )
 
 

@@ -18,7 +18,7 @@ def describe_error(error: Exception, has_model_file: bool = True) -> str:
         return f"Cannot write {error.filename or 'the output'}: {error.strerror or error}."
     if argument := re.search(r"((?<=needs )states|at_risk_from)=", message := str(error)):
         return f"{message}\nOn the command line, that is --{argument[1].replace('_', '-')}."
-    if not (option := re.search(r"(missing|after_event)='drop'|(check_units)=False", message)):
+    if not (option := re.search(r"(missing|after_event|duplicates)='drop'|(check_units)=False", message)):
         return message
     if not has_model_file:
         flag = f"--{option[1]} drop" if option[1] else f"--no-{option[2]}"

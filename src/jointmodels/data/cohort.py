@@ -43,6 +43,10 @@ class DataRules:
         if not isinstance(self.check_units, bool):
             raise ModelError(f"check_units must be True or False, not {self.check_units!r}.")
 
+    def overridden(self, **settings: Any) -> "DataRules":
+        """With those of the settings that are not None."""
+        return replace(self, **{name: value for name, value in settings.items() if value is not None})
+
 
 def _admitting(column: Column, held: Any) -> Column:
     """New subjects need not have a visit at the label that hold= sets."""

@@ -175,6 +175,13 @@ class Likelihood:
         self._integrate(theta[None], frames, rule, scores, _NOTHING)
         return np.asarray(scores[1::2, 1:].sum(axis=(0, 2)))
 
+    def entry_chances(self, theta: Floats, frames: Floats, rule: Rule) -> Floats:
+        """Each subject's chance of living from the origin to their entry."""
+        scores = lane_zeros(len(frames), 1 + len(theta))
+        self._integrate(theta[None], frames, rule, scores, _NOTHING)
+        block, lane = np.divmod(self.places, WIDTH)
+        return np.exp(-scores[block + 1, 0, lane])
+
     def moments(self, theta: Floats, frames: Floats, rule: Rule) -> tuple[Floats, Floats]:
         """The mean (n, q) and covariance (n, q, q) of each subject's random effects, given their data and θ."""
         q = self.layout.n_effects

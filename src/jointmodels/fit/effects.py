@@ -1,6 +1,5 @@
 """What a covariate does to an event, directly and through markers."""
 
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -17,7 +16,7 @@ from jointmodels.spec.arguments import checked_name, refuse_unknown
 class Effects(FitBase):
     def _population(self, subjects: Any, design: Weighting, missing: str | None) -> Population:
         if subjects is not None:
-            rules = self._rules if missing is None else replace(self._rules, missing=missing)
+            rules = self._rules.overridden(missing=missing)
             table, survey = self._averaged_over(subjects, design)
             return Population.read(self._design, table, survey, rules)
         if not len(self._design.cohort.ids):
@@ -32,6 +31,7 @@ class Effects(FitBase):
         event: Any = None,
         times: Any = None,
         *,
+        horizons: Any = None,
         values: Any = None,
         subjects: Any = None,
         design: Weighting = None,
@@ -43,7 +43,10 @@ class Effects(FitBase):
 
         The index is (event, measure, effect, time). Measures are the log hazard ratio, and the risk and restricted
         mean survival ("rmst") with their differences, averaged over the fitted subjects or over `subjects`. Each
-        subject's risk counts from their own entry, and the average at each time is over those who entered before it.
+        subject's risk counts from their own entry.
+
+        `times` are on the model's clock, and the average at each is over those who entered before it. `horizons` are
+        lengths of time since each subject's entry instead, and are the default where entries differ.
 
         `values` lists what to compare, the reference first. By default that is a factor's levels, a binary
         covariate's two values, or else each subject's own value and one unit more.
@@ -55,4 +58,4 @@ class Effects(FitBase):
         require_events(self._design)
         name, people = checked_name("The covariate", covariate), self._population(subjects, design, missing)
         with self._workers.running():
-            return effect_table(self._design, self._findings, people, name, event, times, values, level)
+            return effect_table(self._design, self._findings, people, name, event, times, values, level, horizons)

@@ -1,7 +1,7 @@
 """How far predictions can be trusted."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict
 from inspect import signature
 from typing import Any
 
@@ -21,7 +21,7 @@ from jointmodels.fit.prediction import Predicting
 from jointmodels.fit.weighting import Weighting, as_arguments
 from jointmodels.spec.arguments import refuse_unknown
 
-_OPTIONS = ("states", "event", "scores", "design", "missing", "after_event", "check_units")
+_OPTIONS = ("states", "event", "scores", "design", "missing", "after_event", "check_units", "duplicates")
 
 
 def foretold(
@@ -29,15 +29,10 @@ def foretold(
 ) -> list[Floats]:
     """The risks of each set's subjects, from one prediction for each landmark."""
     risks = [np.full(len(ids), np.nan) for _ in sets]
-    settings: dict[str, Any] = {
-        "missing": rules.missing,
-        "after_event": rules.after_event,
-        "check_units": rules.check_units,
-    }
     for landmark in dict.fromkeys(each.landmark for each in sets if len(each.subject)):
         own = [(each, found) for each, found in zip(sets, risks, strict=True) if each.landmark == landmark]
         who, times = np.unique(np.concatenate([each.subject for each, _ in own])), [each.horizon for each, _ in own]
-        table = fit.predict(**tables, landmark=landmark, times=times, ids=ids[who], **settings).events
+        table = fit.predict(**tables, landmark=landmark, times=times, ids=ids[who], **asdict(rules)).events
         place = places_among(ids, table["id"], "prediction")
         for each, found in own:
             rows = ((table["outcome"] == each.event) & (table["time"] == each.horizon)).to_numpy()
@@ -69,7 +64,7 @@ class Evaluating(Predicting):
             raise DataError(
                 "Pass the tables of the subjects to evaluate on, as in fit.evaluate(visits, subjects, ...)."
             )
-        rules = replace(self._rules, **{name: value for name, value in settings.items() if value is not None})
+        rules = self._rules.overridden(**settings)
         sources = gather(structure, visits, subjects, states, is_new=True)
         cohort = self._weighted_cohort(sources, rules, design, clusters=True)
         sets = risk_sets(structure, cohort, events, windows)

@@ -1,6 +1,5 @@
 """What comes next for a subject."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -121,6 +120,7 @@ class Predicting(FitBase):
         missing: str | None = None,
         after_event: str | None = None,
         check_units: bool | None = None,
+        duplicates: str | None = None,
         **unknown: Any,
     ) -> Prediction:
         """Trajectories and risks at `times`, from what the tables hold up to the landmark. Event columns are optional.
@@ -130,8 +130,8 @@ class Predicting(FitBase):
         out. `kind` is "mean" (the expected response), "value" (the linear predictor) or "observation" (a new one).
 
         `ids` lists whom to predict for, or is "all". The default is everyone, except that subjects with recorded
-        follow-up but no visits are left out if they outnumber those with visits. `missing`, `after_event` and
-        `check_units` default to the fit's.
+        follow-up but no visits are left out if they outnumber those with visits. `missing`, `after_event`,
+        `check_units` and `duplicates` default to the fit's.
         """
         refuse_unknown(self.predict, "predict()", unknown)
         require_choice("kind of trajectory", kind, KINDS)
@@ -139,8 +139,9 @@ class Predicting(FitBase):
         if visits is None and subjects is None and states is None:
             raise DataError("predict() needs the tables of those to predict for, as in fit.predict(visits, subjects).")
         design, times = self._design, checked_times(self._design, times)
-        given: dict[str, Any] = {"missing": missing, "after_event": after_event, "check_units": check_units}
-        rules = replace(self._rules, **{name: value for name, value in given.items() if value is not None})
+        rules = self._rules.overridden(
+            missing=missing, after_event=after_event, check_units=check_units, duplicates=duplicates
+        )
         tables = visits, subjects, states
         groups = read_newcomers(design.structure, self._learnt, rules, tables, landmark, at_risk_from, ids)
         for people in groups:

@@ -90,12 +90,7 @@ def _entry_problems(mode: Mode) -> list[str]:
     likelihood = mode.target.likelihood
     if likelihood.layout.stride == 1:
         return []
-    scores = np.zeros((len(mode.target.frames), 1 + len(mode.model.theta), 16))
-    likelihood._integrate(
-        mode.model.theta[None], mode.target.frames, likelihood.rule(mode.target.level), scores, scores[:0, :0].copy()
-    )
-    block, lane = np.divmod(likelihood.places, 16)
-    chances = np.exp(-scores[block + 1, 0, lane])
+    chances = likelihood.entry_chances(mode.model.theta, mode.target.frames, likelihood.rule(mode.target.level))
     if np.quantile(chances, _UNLIKELY_SHARE) >= _LEAST_ENTRY_CHANCE:
         return []
     unlikely = counted(int((chances < _LEAST_ENTRY_CHANCE).sum()), "subject")

@@ -159,7 +159,7 @@ def effect_table(
     times: Any,
     values: Any,
     level: float,
-    horizons: Any = None,
+    horizons: Any,
 ) -> pd.DataFrame:
     check_level(level)
     structure, centre, people = (
