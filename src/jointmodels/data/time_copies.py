@@ -74,7 +74,7 @@ def _smooth_copy(name: str, values: Floats, rows: Measurements, clock: str) -> s
                 continue
             slope = float(candidate @ changes / size)
             # A later, less simple shape must be clearly better.
-            if (unexplained := 1 - slope**2 * size / (changes @ changes)) < best:
+            if (unexplained := float(1 - slope**2 * size / (changes @ changes))) < best:
                 best = unexplained / 2 - _EXACT
                 rest = values - slope * shaped * multiplier
                 found = _sum(slope, shape.format(as_typed(clock)) + label, rest, name, float(values.std()))
