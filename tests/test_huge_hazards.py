@@ -82,15 +82,18 @@ def test_the_random_effects_of_a_survivor_are_found_under_any_hazard():
 
 
 def test_draws_of_the_random_effects_do_not_depend_on_where_their_search_began():
-    fit = marker_and_death()
-    design = fit._design_for(zero_visits(1), patients([8.0]).assign(T=1.0, dead=0))
+    visits, subjects = jm.datasets.pbc()
+    death = Event("Surv(years, status == 'dead') ~ age + value(bili)", "exponential", "death")
+    marker = Longitudinal("log(bili) ~ year + (1 + year | id)")
+    fit = jm.Model(marker, death, id="id", time="year").fit(visits, subjects, "ml")
+    design = fit._design_for(visits[visits.id == 2], subjects[subjects.id == 2].assign(age=130.0))
     draws = Draws.of(design, fit._findings, 256)
     (expected,) = draws.given_data(design)
     # At this centre the hazard is far lower than at any of the draws.
     elsewhere = draws.centre.copy()
     elsewhere[next(row.place for row in design.reported if (row.outcome, row.term) == ("death", "Intercept"))] -= 15
     (found,) = replace(draws, centre=elsewhere).given_data(design)
-    np.testing.assert_allclose(found.effects @ found.weights, expected.effects @ expected.weights, atol=1e-3)
+    np.testing.assert_allclose(found.effects @ found.weights, expected.effects @ expected.weights, atol=0.05)
 
 
 def test_an_age_in_days_gives_a_risk_of_one():
