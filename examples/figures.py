@@ -28,13 +28,13 @@ fit = jm.Model(
 ).fit(visits, subjects, method="laplace")
 
 readme = jm.Model(
-    jm.Longitudinal("log(bili) ~ year + (1 + year | id)"),
+    jm.Longitudinal("log(bili) ~ year + age + (1 + year | id)"),
     jm.Longitudinal("spiders ~ year + (1 | id)", family="binomial"),
     jm.Event("Surv(years, status == 'dead') ~ age + value(bili) + slope(bili)", name="death"),
     jm.Event("Surv(years, status == 'transplant') ~ age + value(bili)", name="transplant"),
     id="id",
     time="year",
-).fit(visits, subjects, method="laplace")
+).fit(visits, subjects)
 
 years = np.arange(11)
 figures = {

@@ -18,6 +18,6 @@ def pytest_sessionstart(session):
     )
     with warnings.catch_warnings(action="ignore", category=jm.ConvergenceWarning):
         fit = model.fit(visits[visits.id < 50], subjects[subjects.id < 50], "mcmc", chains=2, draws=100)
-    fit.criteria()
-    fit.marginal_association("bili", on="spiders", times=1)
-    repr(fit.predict(visits[visits.id == 2], subjects, landmark=3, times=5))
+        fit.criteria()
+        fit.marginal_association("bili", on="spiders", times=1)
+        repr(fit.predict(visits[visits.id == 2], subjects, landmark=3, times=5))

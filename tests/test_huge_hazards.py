@@ -96,9 +96,10 @@ def test_draws_of_the_random_effects_do_not_depend_on_where_their_search_began()
     np.testing.assert_allclose(found.effects @ found.weights, expected.effects @ expected.weights, atol=0.05)
 
 
-def test_an_age_in_days_gives_a_risk_of_one():
+@pytest.mark.parametrize("terms", ["value(bili)", "value(bili) + slope(bili)", "area(bili)"])
+def test_an_age_in_days_gives_a_risk_of_one(terms):
     visits, subjects = jm.datasets.pbc()
-    death = Event("Surv(years, status == 'dead') ~ age + value(bili)", name="death")
+    death = Event(f"Surv(years, status == 'dead') ~ age + {terms}", name="death")
     model = jm.Model(Longitudinal("log(bili) ~ year + (1 + year | id)"), death, id="id", time="year")
     fit = model.fit(visits, subjects, "ml")
     ages = [56, 100, 150, 300, 2000, 6000, 56 * 365.25]
@@ -125,7 +126,7 @@ def test_a_huge_recurrent_hazard_gives_its_expected_count(clock):
 
 
 @pytest.mark.parametrize("shape", [0.5, 2.0])
-@pytest.mark.parametrize("kind", ["terminal", "recurrent"])
+@pytest.mark.parametrize("kind", ["terminal", "nonterminal", "recurrent"])
 def test_a_weibull_risk_rises_with_the_hazard(kind, shape):
     clock = "reset" if kind == "recurrent" else "forward"
     event = Event("Surv(a, b, e) ~ x", "weibull", "own", kind=kind, clock=clock)
@@ -161,3 +162,14 @@ def test_a_huge_transition_hazard_leaves_the_risk_of_death_alone(clock, is_rever
     np.testing.assert_allclose(found.dead, 1 - alive, rtol=0.01)
     np.testing.assert_allclose(found.ill, ill, rtol=0.01)
     np.testing.assert_allclose(found.sum(axis=1), 1, rtol=1e-10)
+
+
+@pytest.mark.parametrize("death", ["1", "x"])
+@pytest.mark.parametrize("kind", ["nonterminal", "recurrent"])
+def test_an_event_races_with_death_however_large_their_hazards(kind, death):
+    own = Event("Surv(a, b, e) ~ x", "exponential", "own", kind=kind)
+    truth = effect_of_x("own") | (effect_of_x("death") if death == "x" else {("death", "Intercept"): 0})
+    found = risks(stated(truth, own, Event(f"Surv(T, dead) ~ {death}", "exponential", "death")))
+    rate = np.exp(LOG_HAZARDS)
+    ending = (rate if death == "x" else 1.0) + (rate if kind == "nonterminal" else 0.0)
+    np.testing.assert_allclose(found.own, rate / ending * -np.expm1(-2 * ending), rtol=1e-9)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from jointmodels.engine.blas import one_blas_thread
 from jointmodels.engine.jit import on_first_compile
-from jointmodels.engine.workers import Workers
 from jointmodels.errors import ConvergenceWarning, DataError, ModelError, UnconvergedResultWarning
 from jointmodels.model import Model
 from jointmodels.spec.outcomes import Longitudinal
@@ -79,14 +79,14 @@ class _Conditions:
     def held(self) -> Iterator[None]:
         with self._lock:
             if not self._users:
-                self._stack.enter_context(Workers(1).running())
                 self._stack.enter_context(warnings.catch_warnings(action="default"))
                 warnings.simplefilter("ignore", ConvergenceWarning)
                 # A user's analysis may return only numbers, which cannot say that their fit did not converge.
                 warnings.simplefilter("error", UnconvergedResultWarning)
             self._users += 1
         try:
-            yield
+            with one_blas_thread():
+                yield
         finally:
             with self._lock:
                 self._users -= 1

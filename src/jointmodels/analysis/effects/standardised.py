@@ -30,7 +30,8 @@ def _corrected(fine: Floats, coarse: Floats, moved: Floats, is_count: np.ndarray
     """By a factor on a count, and on the odds of a probability, so that each stays in its range."""
     tiny = 1e-150
     above = fine * (moved + tiny) / (coarse + tiny)
-    below = (1 - fine).clip(0) * ((1 - moved).clip(0) + tiny) / ((1 - coarse).clip(0) + tiny)
+    rounding = 1e-12  # Near 1, what is left of a probability is only rounding error.
+    below = (1 - fine).clip(0) * ((1 - moved).clip(0) + rounding) / ((1 - coarse).clip(0) + rounding)
     return np.asarray(above / np.where(is_count, 1.0, above + below))
 
 

@@ -4,9 +4,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import exprel
 
-from jointmodels.analysis.prediction.forms import LARGEST_LOG, DrawnForm
+from jointmodels.analysis.prediction.forms import DrawnForm
 from jointmodels.analysis.prediction.grids import GAUSS, ROUGH, cell_nodes, follow_up_span, make_grid, tilt
 from jointmodels.analysis.prediction.readings import design_ahead
 from jointmodels.analysis.prediction.sampling import Draws
@@ -142,8 +141,8 @@ class Risks:
 
     def _follow(
         self, subject: int, effects: Floats, moves: list[tuple[Event, int, int]], n_states: int, state: int
-    ) -> tuple[Floats, Floats]:
-        """The flows (moves, steps, draws) and occupancy (states, steps + 1, draws) of one network."""
+    ) -> tuple[Floats, Floats, Floats]:
+        """The flows (moves, steps, draws), occupancy (states, steps + 1, draws) and mean survival (steps, draws)."""
         steps, n_draws = slice(*self.firsts[subject : subject + 2]), effects.shape[1]
         begin, end = self.grid.begin[steps], self.grid.end[steps]
         amounts, rows, zero = np.zeros((len(moves), len(end), n_draws)), np.zeros((len(moves), 3), np.int64), None
@@ -164,28 +163,35 @@ class Risks:
             first_age = float(self.baselines.place(begin[0] - arrivals[0, 0]))
         network = Network(rows, has_waves, state, self.baselines.tables, ages, first_age)
         n_waves, flows = len(end) + 1, np.empty_like(amounts)
-        lengths = Room(n_states * n_waves, len(moves) * n_waves, len(moves), n_states, n_states, n_states**2)
+        lengths = Room(n_states * n_waves, len(moves) * n_waves, len(moves), n_states, n_states, n_states, n_states**2)
         occupancy = np.empty((n_states, n_waves, n_draws))
-        in_lanes = (each.reshape(*each.shape[:2], n_draws // WIDTH, WIDTH) for each in (amounts, flows, occupancy))
+        alive = np.zeros((len(end), n_draws))
+        arrays = amounts, flows, occupancy, alive
+        in_lanes = (each.reshape(*each.shape[:-1], n_draws // WIDTH, WIDTH) for each in arrays)
         follow_flows(network, lengths, lane_zeros(sum(lengths)), *in_lanes)
-        return flows, occupancy
+        return flows, occupancy, alive
 
     def curves(self, subject: int, effects: Floats) -> Curves:
         """From the subject's `effects` (q, draws). The names are `event_names` and `state_names`."""
         end, events = self.grid.end[slice(*self.firsts[subject : subject + 2])], self.structure.events
         is_counted = ((end <= self.times[subject, :, None]) & (end > self.people.start[subject])).astype(float)
         state = self.live.index(self.people.state[subject])
-        flows, occupancy = self._follow(subject, effects, self.moves, len(self.live), state)
+        flows, occupancy, alive = self._follow(subject, effects, self.moves, len(self.live), state)
         totals = dict.fromkeys(events, np.zeros((len(is_counted), effects.shape[1])))
         for (event, _, _), flow in zip(self.moves, flows, strict=True):
             totals[event.name] = totals[event.name] + is_counted @ flow
-        if others := [event for event in events.values() if event.kind != "terminal"]:
-            alive = np.maximum(occupancy.sum(axis=0), np.exp(-LARGEST_LOG))
-            alive_within = alive[:-1] * exprel(np.diff(np.log(alive), axis=0))
-            for event in others:
-                flows, _ = self._follow(subject, effects, [(event, 0, 0 if event.kind == "recurrent" else -1)], 1, 0)
+        for event in events.values():
+            if event.kind == "recurrent":
+                flows, _, _ = self._follow(subject, effects, [(event, 0, 0)], 1, 0)
+                totals[event.name] = is_counted @ (flows[0] * alive)
+            elif event.kind == "nonterminal":
+                # Its first occurrence competes with the end of follow-up, in every state.
+                own = [(event, source, -1) for source in range(len(self.live))]
+                flows, _, _ = self._follow(subject, effects, own + self.moves, len(self.live), state)
+                totals[event.name] = is_counted @ flows[: len(own)].sum(axis=0)
+            if event.kind != "terminal":
                 has_happened = self.hazards[event.name].episode[subject] < 0
-                totals[event.name] = is_counted @ (flows[0] * alive_within) + has_happened
+                totals[event.name] = totals[event.name] + has_happened
 
         living = occupancy[:, end.searchsorted(self.times[subject], side="right")]
         states = np.zeros((len(self.states), *living.shape[1:]))

@@ -1,20 +1,23 @@
 """Draws of θ and of the random effects. Every subject has the same θs, and the same nodes in their own frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
-from jointmodels.analysis.normals import mirrored_normals
+from jointmodels.analysis.normals import kernel_roots, mirrored_normals
 from jointmodels.data.expressions import name_ids
 from jointmodels.design.design import Design
 from jointmodels.engine.forecast.effects import weigh_nodes
 from jointmodels.engine.lanes import WIDTH, Floats, Integers, lane_zeros
+from jointmodels.engine.likelihood import Likelihood
 from jointmodels.engine.workers import Workers
 from jointmodels.errors import DataError
 from jointmodels.inference.result import Findings
 
 _DRAWS, _FEW_EFFECTS = 2048, 4  # more effects get twice the draws
+_IMPOSSIBLE = 1e-20  # the share of the population whose random effects lie even farther out
 _HUGE = np.finfo(float).max
 _STRETCH = (1.15, 1.4)  # for all effects, and for those far from Gaussian: tails are wider than a peak suggests
 
@@ -43,16 +46,34 @@ class Draws:
         thetas = np.ascontiguousarray(thetas - thetas.mean(axis=0) + centre)
         return cls(centre, thetas, np.repeat(design.expand(thetas)[0], 2, axis=0), findings.levels.time)
 
+    def _likelihood_and_frames(self, design: Design) -> tuple[Likelihood, Floats]:
+        """A history of events is set aside if it needs random effects that nobody has.
+
+        Survival under an absurd hazard would otherwise imply a marker that falls so fast that no risk is left.
+        """
+        likelihood = design.likelihood(Workers(1), self.time_level)
+        frames = likelihood.frames(self.centre)
+        _, (root,) = kernel_roots(design, self.centre[None])
+        block, lane = np.divmod(likelihood.places, WIDTH)
+        standardised = np.linalg.solve(root, frames[block, : len(root), lane].T)
+        is_possible = np.hypot.reduce(standardised, axis=0) ** 2 < chdtri(len(root), _IMPOSSIBLE)
+        if is_possible.all():
+            return likelihood, frames
+        events = {name: rows.select(is_possible[rows.subject]) for name, rows in design.cohort.events.items()}
+        likelihood = design.on(replace(design.cohort, events=events)).likelihood(Workers(1), self.time_level)
+        return likelihood, likelihood.frames(self.centre)
+
     def given_data(self, design: Design) -> list[Sample]:
         """For each subject of the design's cohort, which must need no correction for delayed entry."""
         q, n, ids = len(design.covariance.names), len(self.naturals), design.cohort.ids
         if not q:
             return [Sample(np.empty((0, n)), np.full(n, 1 / n))] * len(ids)
-        likelihood, n_skewed = design.likelihood(Workers(1), self.time_level), design.covariance.n_skewed
+        likelihood, frames = self._likelihood_and_frames(design)
+        n_skewed = design.covariance.n_skewed
         # A wider spread costs a factor in each dimension, so many dimensions share it out.
         stretch = np.full(q, _STRETCH[0] ** min(1.0, (2 / q) ** 0.5))
         stretch[q - n_skewed :] = np.maximum(_STRETCH[1] ** min(1.0, (2 / max(n_skewed, 1)) ** 0.5), stretch[0])
-        z, frames = mirrored_normals(n // 2, q), likelihood.frames(self.centre)
+        z = mirrored_normals(n // 2, q)
         out = lane_zeros(len(frames), n // 2, 2, q + 1)
         model = likelihood.layout, likelihood.parameters, likelihood.lengths, likelihood.scratch()
         weigh_nodes(*model, self.thetas, frames, np.ascontiguousarray(z * stretch), lane_zeros(2 * q), out)

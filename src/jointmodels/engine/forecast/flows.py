@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from jointmodels.engine.jit import inlined, kernel
 from jointmodels.engine.lanes import Floats, Integers, Lanes, Strip, any_lane, carve, greatest, splat, strip, where
-from jointmodels.engine.linalg import fill
+from jointmodels.engine.linalg import dot, fill
 from jointmodels.engine.special import exp, one_minus_exp
 
 SOURCE, TARGET, TABLE = range(3)
@@ -33,6 +33,7 @@ class Room(NamedTuple):
     rates: Strip  # (moves,)
     arrivals: Strip  # (states,)
     stays: Strip  # (states,)
+    spells: Strip  # (states,): an arrival's mean stay, as a share of the part
     matrix: Strip  # (states, states)
 
 
@@ -85,9 +86,10 @@ def _count_parts(network: Network, room: Room, amounts: Floats, block: int, step
 
 
 @inlined
-def _depart(network: Network, room: Room, amounts: Floats, at: Moment, flows: Floats) -> None:
-    """The first moves of those who were there when the part began."""
+def _depart(network: Network, room: Room, amounts: Floats, at: Moment, flows: Floats) -> Lanes:
+    """The first moves of those who were there when the part began. Returns the share of it spent before them."""
     moves, n_waves = network.moves, amounts.shape[1] + 1
+    spent = splat(0.0)
     fill(room.arrivals, len(network.has_waves), 0.0)
     for state in range(len(network.has_waves)):
         for wave in range(at.step + 2 if network.has_waves[state] else 1):
@@ -97,12 +99,14 @@ def _depart(network: Network, room: Room, amounts: Floats, at: Moment, flows: Fl
                 kept = exp(-total)
                 room.mass[state * n_waves + wave] = mass * kept
                 leaving = mass * where(total < 1e-6, 1.0 - 0.5 * total, (1.0 - kept) / total)
+                spent += leaving
                 for move in range(len(moves)):
                     if moves[move, SOURCE] == state:
                         flow = leaving * room.rates[move]
                         strip(flows[move, at.step])[at.block] += flow
                         if moves[move, TARGET] >= 0:
                             room.arrivals[moves[move, TARGET]] += flow
+    return spent
 
 
 @inlined
@@ -130,17 +134,21 @@ def _count_arrivals(chances: Strip, n: int, arrivals: Strip) -> None:
 
 
 @inlined
-def _arrive(network: Network, room: Room, amounts: Floats, at: Moment, flows: Floats) -> None:
-    """Arrivals are spread evenly over the part, and may move on within it any number of times."""
+def _arrive(network: Network, room: Room, amounts: Floats, at: Moment, flows: Floats) -> Lanes:
+    """Arrivals are spread evenly over the part, and may move on within it any number of times.
+
+    Returns the share of the part that they spend in the states.
+    """
     moves, n, n_waves = network.moves, len(network.has_waves), amounts.shape[1] + 1
     fill(room.matrix, n * n, 0.0)
     for state in range(n):
         total = _fill_rates(network, room, amounts, at, state, at.step + 1)
         room.stays[state] = one_minus_exp(total) / total
+        room.spells[state] = where(total < 1e-6, 0.5 - total / 6.0, (1.0 - room.stays[state]) / total)
         room.matrix[state * n + state] = room.stays[state]
         for move in range(len(moves)):
             if moves[move, SOURCE] == state:
-                room.rates[move] *= (1.0 - room.stays[state]) / total
+                room.rates[move] *= room.spells[state]
                 if moves[move, TARGET] < 0:
                     room.matrix[state * n + state] += room.rates[move]
                 elif moves[move, TARGET] != state:
@@ -151,15 +159,17 @@ def _arrive(network: Network, room: Room, amounts: Floats, at: Moment, flows: Fl
     for state in range(n):
         wave = network.has_waves[state] * (at.step + 1)
         room.mass[state * n_waves + wave] += room.arrivals[state] * room.stays[state]
+    return dot(room.arrivals, room.spells, n)
 
 
 @kernel
 def follow_flows(
-    network: Network, lengths: Room, scratch: Floats, amounts: Floats, flows: Floats, occupancy: Floats
+    network: Network, lengths: Room, scratch: Floats, amounts: Floats, flows: Floats, occupancy: Floats, alive: Floats
 ) -> None:
     """From `amounts` (moves, steps, blocks, WIDTH), fill `flows` likewise with the expected number of each move.
 
     `occupancy` (states, steps + 1, blocks, WIDTH) gets the chance of each state at the start and after each step.
+    `alive` (steps, blocks, WIDTH) starts at zero, and gets the mean chance of being in any state during each step.
     """
     room, moves, n_states, n_waves = carve(scratch, lengths), network.moves, len(occupancy), occupancy.shape[1]
     can_arrive = False
@@ -179,9 +189,10 @@ def follow_flows(
                 n_parts = _count_parts(network, room, amounts, block, step)
                 for part in range(n_parts):
                     at = Moment(block, step, 1.0 / n_parts, part == n_parts - 1)
-                    _depart(network, room, amounts, at, flows)
+                    spent = _depart(network, room, amounts, at, flows)
                     if can_arrive:
-                        _arrive(network, room, amounts, at, flows)
+                        spent += _arrive(network, room, amounts, at, flows)
+                    strip(alive[step])[block] += at.share * spent
             for state in range(n_states):
                 there = splat(0.0)
                 for wave in range(step + 2 if network.has_waves[state] else 1):
