@@ -45,6 +45,7 @@ SAME = {
     "bars": CLEAN.replace(",", "|"),
     "semicolons and decimal commas": GERMAN,
     "semicolons and points": CLEAN.replace(",", ";"),
+    "semicolons and a comma in a name": GERMAN.replace("note", "note, if any"),
     "tabs": CLEAN.replace(",", "\t"),
     "tabs and decimal commas": GERMAN.replace(";", "\t"),
     "quoted decimal commas": re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CLEAN),
@@ -79,6 +80,18 @@ def test_same_as_clean(fit, content):
     assert list(rows["time"]) == [0, 0.5, 0, 1.25, 2, 1]
     assert list(rows["id"]) == [1, 1, 2, 2, 3, 4]
     assert ("y", "arm[thé]") in result.summary().index
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("name", ["weight, kg", "weight in kg", "date_of_the_test", "a;b", "a|b", "a, b, c, d", "it's"])
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2), (2, 1, 0)])
+def test_names_may_hold_other_marks(tmp_path, separator, name, order):
+    path = tmp_path / "visits.csv"
+    rows = [("id", f'"{name}"' if separator in name else name, "time"), ("1", "70.5", "0"), ("2", "81", "3")]
+    path.write_text("\n".join(separator.join(row[place] for place in order) for row in rows))
+    read = make_table(path, "visits", "id")
+    assert list(read.column(name)) == [70.5, 81]
+    assert list(read.column("time")) == [0, 3]
 
 
 POINTS = ["1.234", "950", "2.500", "12.000", "7", "3.001"]
@@ -131,8 +144,8 @@ REFUSED = {
     "line 3.*unclosed quote": CLEAN.replace(",x", ',"x', 1),
     r"'année' is missing for id 4 \(line 11 ": "Title\n\n" + CLEAN.replace("4,1,", "\n4,,"),
     "Did you mean 'ids'": CLEAN.replace("id", "ids"),
-    "which mark separates the columns": "id|date_of_the_test|y\n1|2|3\n",
-    "which mark separates": GERMAN.replace("note", "note, if any"),
+    "which mark separates the columns": "année,id;y\n1,2;3\n",
+    "which mark separates": 'année,"site,id,visit",y\n1,2,3\n',
     "with the id 'Mean'": re.sub(r"(?m)^(\d)", r"P\1", CLEAN) + "Mean,0.7,,160,",
     "with the id 'Moyenne'": re.sub(r"(?m)^(\d)", r"P\1", CLEAN) + "Moyenne,0.7,,160,",
     "with the id 'Sum'": re.sub(r"(?m)^(\d)", lambda id: "ABCD"[int(id[0]) - 1], CLEAN) + "Sum,4.75,,958.984,",
@@ -162,6 +175,27 @@ def test_what_only_late_rows_show(tmp_path, separator):
     assert (read.column("late")[-1], read.column("y")[-1], read.column("z")[-1]) == (0.25, "<1", -3)
     assert np.isnan(read.column("flag")).nonzero()[0].tolist() == [n - 1]
     assert read.rows([n - 1]) == f"line {n + 1} of {path}"
+
+
+def test_late_rows_can_make_codes_and_unsettle_the_mark(tmp_path, monkeypatch):
+    monkeypatch.setattr("jointmodels.data.formats.delimited._CHUNK_CELLS", 5000)
+    path = tmp_path / "visits.csv"
+    early = "id;t;site;count;z\n" + "1;0,5;1;1,250;1\n" * 6000
+    path.write_text(early + "2;1;01;950;low")
+    read = make_table(path, "visits", "id")
+    assert set(read.column("site")) == {"1", "01"}
+    assert set(read.column("z")) == {"1", "low"}
+    assert set(read.column("count")) == {1.25, 950}
+    path.write_text(early + "2;1;1;950;0.5")
+    with pytest.raises(jm.DataError, match="could be a decimal or thousands"):
+        make_table(path, "visits", "id").column("count")
+
+
+def test_true_stays_text_beside_a_chunk_of_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr("jointmodels.data.formats.delimited._CHUNK_CELLS", 4)
+    path = tmp_path / "visits.csv"
+    path.write_text("id,x\n1,TRUE\n2,TRUE\n3,2\n4,2\n")
+    assert list(make_table(path, "visits", "id").column("x")) == ["TRUE", "TRUE", "2", "2"]
 
 
 def test_thousands_set_off_by_spaces(fit):

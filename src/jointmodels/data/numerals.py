@@ -1,12 +1,10 @@
 """Numbers that a file holds as text, whose decimal mark may be a point or a comma."""
 
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from jointmodels.data.columns import MISSING_TEXT, are_codes
 from jointmodels.data.formats.contents import Contents
@@ -15,8 +13,8 @@ from jointmodels.errors import DataError
 _NUMBER = re.compile(r"[-+]?(?=[.,]?\d)\d*(?:([.,])\d*)?(?:[eE][-+]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SPACED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([\s']\d{3})+([.,]\d+)?")  # 1 250, or 1'250 in Switzerland
-_NOT_PLAIN = re.compile(r"[^-+0-9.,eE\n]|\n0[0-9]+\n")  # text, or a code such as 01, among cells on lines of their own
-_AS_EMPTY = dict.fromkeys(MISSING_TEXT, "")
+_SAMPLE_CELLS = 5_000
+_NO_MARK = "\x01"  # as a decimal mark, with which a parser reads only whole numbers
 
 
 def _plain(cell: str) -> str:
@@ -30,29 +28,9 @@ def is_number(cell: str) -> bool:
 
 def sure_marks(cells: Iterable[object]) -> set[str]:
     """The marks of those numbers that cannot be read as thousands."""
-    texts = (_plain(cell) for cell in cells if isinstance(cell, str))
+    texts = (_plain(cell) for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell))
     numbers = (_NUMBER.fullmatch(text) for text in texts if not _MAYBE_THOUSANDS.fullmatch(text))
     return {number[1] for number in numbers if number and number[1]}
-
-
-class PlainNumbers(NamedTuple):
-    numbers: NDArray[np.float64] | NDArray[np.int64]
-    marks: set[str]
-
-
-def plain_numbers(cells: list[str]) -> PlainNumbers | None:
-    """A text file's column, if it is numbers whatever the other columns hold. `read_numbers` judges the rest."""
-    cells = list(map(_AS_EMPTY.get, cells, cells))
-    text = "\n".join(["", *cells, ""])
-    marks = {mark for mark in ".," if mark in text}
-    if _NOT_PLAIN.search(text) or len(marks) > 1 or (marks and not any(sure_marks([cell]) for cell in cells)):
-        return None
-    try:
-        numbers = np.array([cell.replace(",", ".") or "nan" for cell in cells], dtype=float)
-    except ValueError:
-        return None
-    is_whole = not marks and (np.abs(numbers) < 2**53).all() and (numbers == np.round(numbers)).all()
-    return PlainNumbers(numbers.astype(np.int64) if is_whole else numbers, marks)
 
 
 def holds_text(column: pd.Series) -> bool:
@@ -63,8 +41,39 @@ def holds_text(column: pd.Series) -> bool:
 
 def _mark_of_file(file: Contents) -> str | None:
     columns = (column for _, column in file.frame.items() if holds_text(column))
-    marks = file.marks | sure_marks(cell for column in columns for cell in column)
+    marks = file.marks | sure_marks(cell for column in columns for cell in column.unique().tolist())
     return next(iter(marks)) if len(marks) == 1 else file.usual_mark
+
+
+def _may_be_misread(column: pd.Series, has_codes: bool) -> bool:
+    if column.dtype.kind in "if":
+        return has_codes and bool((column.fillna(0) == column.fillna(0).round()).all())
+    return pd.api.types.infer_dtype(column) != "string"
+
+
+def with_plain_numbers(
+    parse: Callable[..., pd.DataFrame], width: int, id_place: int, text: str, separator: str
+) -> Contents:
+    """A text file's table, with numbers where a parser cannot misread them. The rest is text, for `read_numbers`.
+
+    `parse` takes the options of `pandas.read_csv`.
+    """
+    usual_mark = "." if separator == "," else None
+    sample = parse(dtype=object, nrows=_SAMPLE_CELLS // width + 1)
+    marks = frozenset(sure_marks(sample.to_numpy().ravel()))
+    mark = next(iter(marks)) if len(marks) == 1 else usual_mark
+    frame = parse(dtype={id_place: str}, decimal=mark or _NO_MARK)
+
+    # The parser drops the zero of a code such as 01, and may read a column's chunks as different types.
+    edge = rf'\s"{separator}'
+    has_codes = re.search(rf"0(?<![^{edge}]0)[0-9]+(?![^{edge}])", text)
+    doubtful = [place for place, column in frame.items() if _may_be_misread(column, bool(has_codes))]
+    if doubtful:
+        frame[doubtful] = parse(dtype=str, usecols=doubtful)
+    file = Contents(frame, "line", usual_mark, marks)
+    if mark and _mark_of_file(file) != mark:  # Later rows use the other mark, so 1.234 may be thousands.
+        return Contents(parse(dtype=str), "line", usual_mark)
+    return file
 
 
 def read_numbers(column: pd.Series, file: Contents, name: str) -> pd.Series:
