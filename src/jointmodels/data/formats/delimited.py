@@ -116,9 +116,9 @@ def read_delimited(data: bytes, path: Path, id: str) -> Contents:
     text = stream.getvalue()
     CELLS.check(path, text.count("\n") * len(names))
     is_data = _data_rows(rows, id_place, at + 1, path)
-    if "\0" in text:  # pandas 2 would cut the cell short there.
-        for row, cell in ((row, cell) for row in rows() for cell in row if "\0" in cell):
-            raise DataError(f"{path} holds {cell[:100]!r}, for id {row[id_place]}. A null byte is a sign of damage.")
+    nulls = (f"{cell[:100]!r}, for id {row[id_place]}" for row in rows() for cell in row if "\0" in cell)
+    if "\0" in text and (damaged := next(nulls, None)):  # pandas 2 would cut the cell short there.
+        raise DataError(f"{path} holds {damaged}. A null byte is a sign of damage.")
     parse = partial(_parse, stream, start, separator, len(names), is_data)
     file = with_plain_numbers(parse, len(names), id_place, text, separator)
     return replace(file, frame=file.frame.set_axis(names, axis="columns"))
