@@ -11,7 +11,7 @@ from jointmodels.spec.event import BASELINES
 from jointmodels.spec.families import FAMILIES
 
 from . import events, markers, terms
-from .cohort import Cohort
+from .cohort import GRID, Cohort
 from .views import View
 
 LANDMARK = 2.5
@@ -155,7 +155,9 @@ class Case:
     def predict(self, fit, view, ids=None, horizons=HORIZONS):
         ids = ids or self.patients
         year = view["year"]
-        return fit.predict(**self.tables(view, ids), landmark=year(LANDMARK), times=year(horizons), kind=self.kind, ids=ids)
+        return fit.predict(
+            **self.tables(view, ids), landmark=year(LANDMARK), times=year(horizons), kind=self.kind, ids=ids
+        )
 
     def __str__(self):
         counts = f"{self.cohort.n} subjects, {len(self.visits)} visits, {self.follow_up.n_exact} exact events"
@@ -188,6 +190,8 @@ def _draw_hazard(cohort, drawn_markers, name, left, table, **options):
         if cohort.chance(0.9 / len(drawn_markers) ** 0.5):
             right.append(terms.draw_association(cohort, marker, [first], time))
     rate = 0.16 * np.exp(terms.true_predictor(cohort, right, 0.4).clip(-3, 3))
+    if "timescale" in options:
+        rate *= np.exp(0.15 * (cohort.column("lived") + GRID - 57))
     shape = 1.0 if options["baseline"] == "exponential" else cohort.rng.uniform(0.8, 1.5)
     return events.Hazard(name, left, table, right, options, rate, shape)
 
@@ -218,4 +222,6 @@ def draw_case(seed):
     if n_markers > 1 and cohort.chance(0.25):
         options["errors"] = "independent"
     method = cohort.pick("method", ["ml", "ml", "ml", "laplace"])
-    return Case(seed, cohort, drawn, follow_up, visits, options, method, cohort.one_of(["mean", "value"]))
+    # The zero of an ordinal outcome's predictor is arbitrary.
+    kind = "mean" if any(each.family == "ordinal" for each in drawn) else cohort.one_of(["mean", "value"])
+    return Case(seed, cohort, drawn, follow_up, visits, options, method, kind)

@@ -44,7 +44,8 @@ def compare_estimates(case, view, fit, other, allowed):
     for label, row in summary.iterrows():
         key = row_key(*label)
         factor = multiplier(case, view, key, row["kind"])
-        if factor is None:
+        # A fit that reports a singular covariance also says that its correlations are unreliable.
+        if factor is None or (row["kind"] == "correlation" and fit.diagnostics["singular"]):
             continue
         require(key in found, f"the summary has lost {label}")
         estimate = found[key]["estimate"] / factor
@@ -78,7 +79,9 @@ def predicted(case, view, prediction):
 
 
 def compare_predictions(expected, found, allowed):
-    require(found.index.equals(expected.index), f"rows differ: {list(found.index.symmetric_difference(expected.index))[:2]}")
+    require(
+        found.index.equals(expected.index), f"rows differ: {list(found.index.symmetric_difference(expected.index))[:2]}"
+    )
     require(np.isfinite(found.to_numpy()).all(), "a prediction is not finite")
     errors = (found["estimate"] - expected["estimate"]).abs()
     # Predictions are stated to about six digits.

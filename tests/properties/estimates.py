@@ -5,22 +5,23 @@ import re
 import numpy as np
 
 from .markers import Marker
-from .terms import ENTRY, GROUP, YEAR, Factor
+from .terms import ENTRY, GROUP, STRATA, YEAR, Factor
 from .views import View
 
-_NUMBER = re.compile(r"(?<![\w\[])-?\d[\d.]*(e[-+]?\d+)?|(?<==\[)[^\]]*")
-_LEVEL = re.compile(r"(.*?)(?:\[([^\]]*)\])?")
+_NUMBER = re.compile(r"(?<![\w\[])-?\d[\d.]*(e[-+]?\d+)?")
+_KNOTS = re.compile(r"=\[[^\]]*\]")
+_LEVEL = re.compile(r"(.*?)(?:\[(.*)\])?")
 _PART = re.compile(r"(?:\[[^\]]*\]|[^:])+")
 
 
 def _skeleton(text):
     """Numbers in a call change with the units, so they are no part of its name."""
-    return re.sub(r"""[\s'"]""", "", _NUMBER.sub("#", text)).lower()
+    return re.sub(r"""[\s'"]""", "", _NUMBER.sub("#", _KNOTS.sub("", text))).lower()
 
 
 def _parts(term):
     """The factors of a label, each with its level or column, in no order."""
-    matches = map(_LEVEL.fullmatch, _PART.findall(term))
+    matches = map(_LEVEL.fullmatch, _PART.findall(_KNOTS.sub("", term)))
     return frozenset((_skeleton(match[1]), match[2] or "") for match in matches)
 
 
@@ -36,7 +37,8 @@ def row_key(outcome, term):
 
 
 def _name(factor):
-    return _skeleton(View().write(factor.text))
+    # The summary calls ranef(m, 'year') ranef(m)[year].
+    return re.sub(r"^(ranef\(\w+),year\)", r"\1)", _skeleton(View().write(factor.text)))
 
 
 def _dimension(factor, view):
@@ -46,7 +48,8 @@ def _dimension(factor, view):
 def _is_moved(outcome, parts, kind, view):
     """Whether a new zero adds other rows to this one, as it does to the main effects beneath an interaction."""
     names = {name for name, _ in parts}
-    if kind == "cut" or "intercept" in names or (kind == "coefficient" and names == {outcome.name}):
+    # A stratum has its own intercept, and so has each level of a categorical outcome.
+    if kind == "cut" or names in ({"intercept"}, {_name(STRATA)}, {outcome.name}):
         # A hazard's intercept is also a rate, for each unit of time.
         is_rate = not isinstance(outcome, Marker) and view["year"].scale != 1
         return bool(view.shifted) or is_rate
@@ -84,6 +87,6 @@ def multiplier(case, view, key, kind):
     for part, level in parts:
         factor = factors.get(part, Factor(part))
         result /= _dimension(factor, view) ** (int(level) if factor.degree > 1 else 1)
-        if part.startswith("ranef(") and level == "year":
+        if part.startswith("ranef(") and level == "year" and not factor.powers.get("year"):
             result *= view["year"].scale
     return result

@@ -174,7 +174,9 @@ def multi_state(cohort, draw_hazard):
     rows = [pd.DataFrame({"year": time, "state": state})]
     n_moves = 0
     while (is_followed := (state != "dead") & (time < cohort.censoring)).any():
-        times = [np.where(state == a, h.next_time(cohort, time), np.inf) for (a, _), h in zip(moves, hazards, strict=True)]
+        times = [
+            np.where(state == a, h.next_time(cohort, time), np.inf) for (a, _), h in zip(moves, hazards, strict=True)
+        ]
         has_moved = is_followed & (np.min(times, axis=0) <= cohort.censoring)
         state = np.where(has_moved, np.array([b for _, b in moves])[np.argmin(times, axis=0)], state)
         time = np.where(is_followed, np.minimum(np.min(times, axis=0), cohort.censoring), time)

@@ -128,7 +128,7 @@ def draw_marker(cohort, name, visits, most_effects, earlier):
         if cohort.chance(0.4, "hold"):
             options["hold"] = {"fasting": "no"}
     if family.name != "categorical" and cohort.chance(0.15, "offset in a marker"):
-        right.append((terms.offset(name),))
+        right.append((terms.offset(name, 0.002 if link == "identity" else 1),))
     taken = ""
     if earlier and cohort.chance(0.4, "association in a marker"):
         right.append(terms.draw_association(cohort, earlier, [covariate], time))

@@ -50,7 +50,9 @@ class SameFit:
 
 
 def _uses(case, column):
-    return any(column in factor.text.replace("average", "") for each in case.outcomes for t in each.terms for factor in t)
+    return any(
+        column in factor.text.replace("average", "") for each in case.outcomes for t in each.terms for factor in t
+    )
 
 
 def _in_units(case, units):
@@ -163,7 +165,8 @@ def risk_rises_with_horizon(case, rng):
         is_survival = risks.index.get_level_values("outcome") == "event_free"
         rises = np.diff(risks, axis=1) * np.where(is_survival, -1, 1)[:, None]
         require((rises >= -1e-9).all() and (risks >= 0).all(axis=None), f"a risk falls with the horizon:\n{risks}")
-        require((rises > 0).any(), f"no risk rises with the horizon:\n{risks}")
+        is_open = risks.iloc[:, 0].between(0.001, 0.999)
+        require((rises[is_open] > 0).all(), f"a risk is flat in the horizon:\n{risks}")
         # Other horizons only cut the rule in time elsewhere, which must matter less than the fit's own error.
         last = predicted(case, View(), case.predict(original.fit, View(), horizons=HORIZONS[-1:]))
         compare_predictions(original.predicted.loc[last.index], last, 0.03)

@@ -76,19 +76,21 @@ RANDOM_EFFECTS = {
 }
 
 
-def offset(outcome):
-    return _covariate(f"offset({{{outcome}_link.step:1}} * load)", "load")
+def offset(outcome, size=1):
+    return _covariate(f"offset({{{outcome}_link.step:{size}}} * load)", "load")
 
 
 def _association(text, marker, values, per_year=0, zero="moves", on_response_scale=False, broken_by=frozenset()):
     """`zero` says what a new zero of the marker does to the term: "moves" it, "breaks" the model, or "nothing"."""
     scale = marker.name if on_response_scale else f"{marker.name}_link"
+    # An ordinal outcome has cuts in place of an intercept, so its predictor is zero where its covariates are.
+    zeros = EVERY_ZERO if marker.family == "ordinal" else {scale}
     return Factor(
         text.replace("@", marker.name),
         lambda cohort: values,
         {scale: 1, "year": per_year},
-        {scale} if zero == "moves" else frozenset(),
-        broken_by | ({scale} if zero == "breaks" else set()),
+        zeros if zero == "moves" else frozenset(),
+        broken_by | (zeros if zero == "breaks" else set()),
     )
 
 
