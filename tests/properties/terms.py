@@ -148,8 +148,8 @@ MODIFIERS = ("lag", "poly()", "s()", "association by covariate", "association by
 def draw_association(cohort, marker, covariates, time):
     """A term that takes from the marker. It may interact with one of the covariates, or with the function of time."""
     possible = [name for name, (needs, _) in ASSOCIATIONS.items() if needs <= marker.offers]
-    # Users mostly write value(). Terms that few markers offer are made likelier where they can be had.
-    weighted = [name for name in possible for _ in range(4 if name in ("value", "acceleration") else 1)]
+    # Users mostly write value(). Few markers offer an acceleration, so those that do mostly give it.
+    weighted = [name for name in possible for _ in range({"value": 4, "acceleration": 25}.get(name, 1))]
     name = cohort.pick("association", weighted)
     factor = ASSOCIATIONS[name][1](marker)
     if not name.startswith(_CONSTANT_IN_TIME) and cohort.chance(0.25, "lag"):
