@@ -122,8 +122,8 @@ ASSOCIATIONS = {
         {"derivative", "bend"},
         lambda m: _association("acceleration(@)", m, _slope(_slope(m.random)), -2, "nothing"),
     ),
-    "area": ({"curve"}, lambda m: _association("area(@)", m, _area(m.latent), 1, "breaks")),
-    "area in a window": ({"curve"}, lambda m: _association("area(@, window={year.step:1})", m, m.latent, 1, "breaks")),
+    "area": ({"curve"}, lambda m: _association("area(@)", m, _area(m.latent), 1)),
+    "area in a window": ({"curve"}, lambda m: _association("area(@, window={year.step:1})", m, m.latent, 1)),
     "average": ({"curve"}, lambda m: _association("average(@)", m, _area(m.latent) / (GRID + STEP))),
     "average in a window": ({"curve"}, lambda m: _association("average(@, window={year.step:1.5})", m, m.latent)),
     "deviation": ({"value"}, lambda m: _association("deviation(@)", m, m.random, zero="nothing")),
@@ -159,6 +159,9 @@ def draw_association(cohort, marker, covariates, time):
             factor = replace(factor, text=f"poly({factor.text}, 2)", degree=2)
         elif cohort.chance(0.12, "s()"):
             factor = replace(factor, text=f"s({factor.text})")
+    if name.startswith("area") and not factor.text.startswith("area"):
+        # A new zero adds a multiple of time to an area, and a curve of that sum is another model.
+        factor = replace(factor, moves_with=frozenset(), broken_by=factor.broken_by | factor.moves_with)
     if cohort.chance(0.2, "association by covariate"):
         return factor, cohort.one_of(covariates)
     if cohort.chance(0.2, "association by time"):

@@ -9,7 +9,7 @@ from scipy.linalg import null_space
 
 from jointmodels.design.identification import whitening
 from jointmodels.design.matrices import Columns, Points
-from jointmodels.design.parameters import Combination, Ledger
+from jointmodels.design.parameters import Combination, Ledger, Link
 from jointmodels.design.pieces import Curve, Form, axis_points
 from jointmodels.design.predictors import Linked, Placement, Predictor
 from jointmodels.design.trajectories import Trajectories
@@ -19,6 +19,7 @@ from jointmodels.spec.associations import Association
 from jointmodels.spec.outcomes import Event
 
 Placements: TypeAlias = Mapping[tuple[str, str], list[Placement]]  # by outcome and term
+_LEVELS = ("average", "baseline")
 _KNOT_REACH = 2.4  # in SDs
 
 
@@ -83,12 +84,23 @@ def _straight_scaling(
     elif kind in ("slope", "acceleration"):
         spread = source.spread / source.typical_time ** (1 if kind == "slope" else 2)
     elif kind == "value" and not source.has_cuts:
-        centre, spread = source.centre, source.spread
+        spread = source.spread
     else:
         # What everyone shares at a time tells nothing of the association, so it is no part of the spread.
         personal = [piece for piece in curve.source if piece.is_random or not piece.covariate.time_alone]
         centre, spread = place(curve, points, state).centre, place(Curve(personal, 1.0), points, state).spread
     return _Scaling(np.array([[1 / spread]]), np.array([-centre / spread]))
+
+
+def _level(source: Predictor, ledger: Ledger) -> Combination:
+    """The mean of value(source) over its visits, which moves with θ."""
+    links = [] if source.level is None else [Link(source.level, source.spread)]
+    if not source.has_cuts:
+        return Combination(source.centre, links)
+    # An ordinal outcome's intercept is in its cuts, and not in its value.
+    intercept = ledger.naturals[source.coefficients[0]]
+    links += [link._replace(weight=-link.weight) for link in intercept.links]
+    return Combination(source.centre - intercept.offset, links)
 
 
 def _polynomial_scaling(at: Placement, degree: int) -> _Scaling:
@@ -141,11 +153,16 @@ def declare_associations(
         linked = Linked(association, _components(name, association, source), [recipe for recipe, _ in weights])
         curves, state = trajectories.curves(linked, columns.points), _starting_state(trajectories, ledger, sds)
         stems = linked.stems = _stems(association, source, linked.components)
-        declarer = _Declarer(predictor, linked, [position for _, position in weights], columns, ledger, to_fixed)
+        # A hazard has a term for the span of each area, which takes up the marker's level.
+        has_span = association.kind == "area" and isinstance(predictor.outcome, Event) and not association.is_curved
+        mimic = to_fixed * trajectories.span(association, columns.points) if has_span else to_fixed
+        declarer = _Declarer(predictor, linked, [position for _, position in weights], columns, ledger, mimic)
         if not association.is_curved:
             scaling = _straight_scaling(trajectories, linked, curves[0], columns.points, state)
-            follows_level = association.kind == "value" and not source.has_cuts
-            declarer.declare(stems, scaling, source.level if follows_level else None)
+            level = None
+            if has_span or association.kind == "value" or (source.has_cuts and association.kind in _LEVELS):
+                scaling, level = scaling._replace(constant=np.zeros(1)), _level(source, ledger)
+            declarer.declare(stems, scaling, level)
         else:
             measured = placements.get((name, str(association.node)))
             linked.placements = measured or [place(curve, columns.points, state) for curve in curves]
@@ -191,13 +208,15 @@ class _Declarer:
         # θ sees the term centred, and the fixed coefficients make up the difference.
         self.ledger.add_links(self.predictor.coefficients, np.kron(scaling.constant, self.as_fixed), places)
 
-    def declare(self, stems: list[str], scaling: _Scaling, source_level: int | None = None) -> None:
+    def declare(self, stems: list[str], scaling: _Scaling, level: Combination | None = None) -> None:
         labels = self.labels(stems)
         matrix, starts = np.kron(scaling.matrix, self.basis), np.zeros(len(labels))
         naturals, places = self.ledger.add_linear(self.name, labels, ["association"] * len(labels), matrix, starts)
         self._link(naturals, labels, scaling, places)
-        if source_level is not None:  # the centre moves with the source's own mean level
-            self.ledger.add_links(self.predictor.coefficients, -self.as_fixed, places, source_level)
+        if level is not None:  # θ sees the term less this level, which may move with the source's coefficients
+            for partner, weight in [(-1, level.offset), *((link.source, link.weight) for link in level.links)]:
+                shares = -weight * scaling.matrix.item() * self.as_fixed
+                self.ledger.add_links(self.predictor.coefficients, shares, places, partner)
 
     def declare_spline(self, stem: str, at: Placement) -> None:
         """Only the straight line has a row in the summary."""

@@ -119,7 +119,7 @@ def _learn_factors(structure: Structure, cohort: Cohort, predictor: Predictor, p
 
 def _added_terms(structure: Structure, outcome: Outcome, cohort: Cohort) -> list[Term]:
     if isinstance(outcome, Event):
-        return possible_terms(structure, outcome)
+        return possible_terms(structure, outcome, None if isinstance(cohort.origin, np.ndarray) else cohort.origin)
     terms = needed_terms(structure, outcome, cohort)
     for term in terms:
         what = "time of entry" if term[0] == entry_factors(structure.time, outcome)[0] else "state at entry"

@@ -82,7 +82,10 @@ def check_associations(trajectories: Trajectories, predictor: Predictor, block_o
     def balanced(piece: Piece) -> Piece:
         # Units must not let one piece drown the others.
         if piece.curve is not None:
-            return replace(piece, curve=replace(piece.curve, source=list(map(balanced, piece.curve.source))))
+            # Their sum must stay near zero, where an inverse link is not yet flat.
+            source = list(map(balanced, piece.curve.source))
+            source = [replace(each, scale=each.scale / len(source)) for each in source]
+            return replace(piece, curve=replace(piece.curve, source=source))
         size = np.abs(piece.covariate.dense(subject)).max() if piece.effect is None else 1.0
         return replace(piece, scale=piece.scale / (size or 1.0))
 

@@ -1,7 +1,7 @@
 """Parts as the kernels' layout: shared columns stored once, and subjects side by side in blocks."""
 
 from bisect import bisect_left
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,22 @@ def _table(rows: list[tuple[int, ...]], width: int) -> Integers:
     return np.array(rows, dtype=np.int64).reshape(len(rows), width)
 
 
+def _centred(piece: Piece) -> list[Piece]:
+    """The same piece as a sum: a column that is far from zero is split into its middle and the rest.
+
+    Otherwise calendar years and the intercept are two huge terms that cancel. The kernels exponentiate them apart
+    in a pooled part, and a frame follows them at different rates.
+    """
+    column = piece.covariate.by_row
+    if column is None or not len(column) or not abs(column.mean()) > (width := np.ptp(column)) > 0:
+        return [piece]
+    # A round middle is the same in every batch of subjects.
+    step = 2.0 ** np.round(np.log2(width))
+    middle = float(np.round(column.mean() / step) * step)
+    level = replace(piece, covariate=replace(piece.covariate, by_row=None), scale=piece.scale * middle)
+    return [level, piece.with_rows(column - middle)]
+
+
 class _Arranged:
     """One part's columns, curves and slots, numbered from its own first."""
 
@@ -69,6 +85,7 @@ class _Arranged:
             fed += [(source, piece) for piece in curve.source]
             self.spreads[source] = curve.source_spread
 
+        fed = [(feed, each) for feed, piece in fed for each in _centred(piece)]
         self.columns = _Distinct(n)
         self.n_random = len({self.columns.index(p.covariate.by_row, feed) for feed, p in fed if p.effect is not None})
         self.slotted = [(self.columns.index(piece.covariate.by_row, feed), piece) for feed, piece in fed]

@@ -18,6 +18,7 @@ from jointmodels.design.predictors import Linked, Predictor
 from jointmodels.design.quadrature import Roughness, TimeRule, interval_nodes
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError, suggestion
+from jointmodels.spec.added_terms import entry_factors
 from jointmodels.spec.associations import Association
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
 from jointmodels.spec.syntax import Call, column_names
@@ -87,9 +88,10 @@ class Trajectories:
         """`elapsed` is on the baseline hazard's clock."""
         rows = self.cohort.events[event.name]
         by_row = {name: column[episode] for name, column in rows.by_row.items()}
-        return Points(
-            self.cohort.ids, rows.subject[episode], rows.zero[episode] + elapsed, by_row, rows.by_subject, elapsed
-        )
+        by_subject, predictor = rows.by_subject, self.predictors[event.name]
+        if predictor.added:
+            by_subject = {entry_factors(predictor.encoder.clock, event)[0].name: self.cohort.origins} | by_subject
+        return Points(self.cohort.ids, rows.subject[episode], rows.zero[episode] + elapsed, by_row, by_subject, elapsed)
 
     def observed_points(self, outcome: Outcome) -> Points:
         """A marker's own rows, or the end of each episode."""
@@ -184,6 +186,25 @@ class Trajectories:
                 functions += [[Piece(Covariate(), curve=curve, order=order)] for order in range(curve.size)]
         return functions
 
+    def _taken_at(self, association: Association, points: Points) -> Any:
+        origin = self.cohort.origins[points.subject]
+        if association.kind == "baseline":
+            return origin
+        if association.lag:
+            return np.where(points.time.real - association.lag < origin, origin, points.time - association.lag)
+        return points.time
+
+    def _begin(self, association: Association, subject: Indices, time: Floats) -> Floats:
+        """Where an integral up to `time` begins."""
+        origin = self.cohort.origins[subject]
+        begin = origin if association.window is None else np.maximum(time - association.window, origin)
+        return np.where(time < origin, origin, begin)
+
+    def span(self, association: Association, points: Points) -> Floats:
+        """The length of time that an integral covers."""
+        time = self._taken_at(association, points)
+        return np.asarray(time - self._begin(association, points.subject, time))
+
     def _term(self, association: Association, component: int, points: Points) -> list[Piece]:
         source, kind = self.predictors[association.source], association.kind
         if kind == "ranef":
@@ -192,12 +213,7 @@ class Trajectories:
             random = source.effect_pieces(source.random.index(()), Covariate()) if () in source.random else []
             return [Piece(Covariate(), (source.coefficients[0],)), *random]
         assert isinstance(source.outcome, Longitudinal)
-        subject, time = points.subject, points.time
-        origin = self.cohort.origins[subject]
-        if kind == "baseline":
-            time = origin
-        elif association.lag:
-            time = np.where(time.real - association.lag < origin, origin, time - association.lag)
+        subject, time = points.subject, self._taken_at(association, points)
         if kind in ("area", "average"):
             return self._integral(association, subject, time)
         at = self.marker_points(source.outcome, subject, time)
@@ -221,10 +237,8 @@ class Trajectories:
         ]
 
     def _integral(self, association: Association, subject: Indices, time: Floats) -> list[Piece]:
-        source, origin = self.predictors[association.source], self.cohort.origins[subject]
+        source, begin = self.predictors[association.source], self._begin(association, subject, time)
         assert isinstance(source.outcome, Longitudinal)
-        begin = origin if association.window is None else np.maximum(time - association.window, origin)
-        begin = np.where(time < origin, origin, begin)
         # Over no time at all, the average is the value.
         lower = np.minimum(begin, time)
         upper = np.maximum(np.maximum(begin, time), lower + _REAL_STEP * source.typical_time)

@@ -2,9 +2,10 @@
 
 from functools import reduce
 
+from jointmodels.spec.associations import Association
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
 from jointmodels.spec.structure import Structure
-from jointmodels.spec.syntax import Call, Name, Node, column_names
+from jointmodels.spec.syntax import Call, Constant, Name, Node, column_names, is_call
 from jointmodels.spec.terms import Term, distinct_terms
 
 
@@ -41,9 +42,42 @@ def time_margins(event: Event, time: str) -> list[Term]:
     return distinct_terms([margin for margin in margins if margin])
 
 
-def entry_factors(time: str, marker: Longitudinal) -> tuple[Name, Name]:
-    """The names of a marker's terms in the time of entry and in the state at entry, which no column of its own has."""
-    taken = {time, *marker.right.columns, *marker.response_columns}
+def _span(area: Association, time: str, origin: float | Name) -> Node:
+    """How long the area has been running: the area of a marker that is always 1."""
+    is_plain = not area.lag and area.window is None and area.weights == ((),)
+    if isinstance(origin, float) and is_plain:
+        return Name(time)
+    span: Node = Name(time)
+    for delay in [origin, area.lag] if isinstance(origin, Name) else [origin + area.lag]:
+        if isinstance(delay, Name) or delay:
+            span = Call("-", (span, delay if isinstance(delay, Name) else Constant(delay)))
+    if area.lag:
+        span = Call("pmax", (span, Constant(0.0)))
+    if area.window is not None:
+        span = Call("pmin", (span, Constant(area.window)))
+    return Call("I", (span,)) if is_call(span, "-") else span
+
+
+def _product(term: Term, factor: Node) -> Term:
+    """A formula's year:year is only year, so a square is written out."""
+    if factor not in term:
+        return (*term, factor)
+    return tuple(Call("I", (Call("^", (each, Constant(2.0))),)) if each == factor else each for each in term)
+
+
+def area_margins(event: Event, time: str, origin: float | None) -> list[Term]:
+    """The time over which each area runs. Without it, area(m) would depend on the zero of the marker's scale.
+
+    `origin` is None if each subject's model starts at their own entry.
+    """
+    start = entry_factors(time, event)[0] if origin is None else origin
+    areas = [each for each in event.right.associations if each.kind == "area"]
+    return [_product(weight, _span(area, time, start)) for area in areas for weight in ((), *area.weights)]
+
+
+def entry_factors(time: str, outcome: Outcome) -> tuple[Name, Name]:
+    """The names of an outcome's terms in the time of entry and the state at entry, which no column of its own has."""
+    taken = {time, *outcome.right.columns, *(outcome.response_columns if isinstance(outcome, Longitudinal) else ())}
     name = "entry"
     while name in taken or f"{name}_state" in taken:
         name += "_"
@@ -59,10 +93,10 @@ def _selects_survivors(structure: Structure, marker: Longitudinal) -> bool:
     )
 
 
-def possible_terms(structure: Structure, outcome: Outcome) -> list[Term]:
+def possible_terms(structure: Structure, outcome: Outcome, origin: float | None = None) -> list[Term]:
     """What may be added to an outcome. Whether a marker needs its terms depends on the data."""
     if isinstance(outcome, Event):
-        return time_margins(outcome, structure.time)
+        return distinct_terms(time_margins(outcome, structure.time) + area_margins(outcome, structure.time, origin))
     if structure.origin is None and _selects_survivors(structure, outcome):
         return [(factor,) for factor in entry_factors(structure.time, outcome)]
     return []

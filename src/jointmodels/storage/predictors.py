@@ -1,5 +1,6 @@
 """Each outcome's predictor: which parameter multiplies which column, association and piece of a baseline."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from jointmodels.spec.associations import Association
 from jointmodels.spec.event import MOST_INTERVALS
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
 from jointmodels.spec.structure import Structure
-from jointmodels.spec.terms import Term
+from jointmodels.spec.terms import Term, term_label
 from jointmodels.storage.encodings import read_encoding, write_encoding
 from jointmodels.storage.entries import Entry
 
@@ -129,9 +130,26 @@ def _read_strata(entry: Entry, predictor: Predictor, event: Event, n_naturals: i
     return strata
 
 
-def _read_outcome(entry: Entry, structure: Structure, outcome: Outcome, n_theta: int, n_naturals: int) -> Predictor:
+def _without_levels(label: str) -> str:
+    return re.sub(r"\[[^\]]*\]", "", label)
+
+
+def _added_terms(entry: Entry, structure: Structure, outcome: Outcome, origin: float | None) -> list[Term]:
+    """Those that the fit had. A main effect of time may have no column, if others span it."""
     factors = {factor["expression"].text() for factor in entry["factors"].each()}
-    added = [term for term in possible_terms(structure, outcome) if set(map(str, term)) <= factors]
+    listed = {_without_levels(column["column"].text()) for column in entry["fixed"].each()}
+    return [
+        term
+        for term in possible_terms(structure, outcome, origin)
+        if set(map(str, term)) <= factors
+        and (len(term) == 1 or structure.is_time_alone(term) or _without_levels(term_label(term)) in listed)
+    ]
+
+
+def _read_outcome(
+    entry: Entry, structure: Structure, outcome: Outcome, origin: float | None, n_theta: int, n_naturals: int
+) -> Predictor:
+    added = _added_terms(entry, structure, outcome, origin)
     predictor = Predictor(outcome, Encoder(outcome.name, structure.time), added)
     read_encoding(entry, predictor)
     _read_fixed(entry["fixed"], structure, predictor, n_naturals)
@@ -171,11 +189,13 @@ def _read_association(
     )
 
 
-def read_predictors(entry: Entry, structure: Structure, n_theta: int, n_naturals: int) -> dict[str, Predictor]:
+def read_predictors(
+    entry: Entry, structure: Structure, origin: float | None, n_theta: int, n_naturals: int
+) -> dict[str, Predictor]:
     """Without their `effect_basis`, which the covariance holds."""
     saved = entry.named("name", [outcome.name for outcome in structure.outcomes])
     predictors = {
-        outcome.name: _read_outcome(each, structure, outcome, n_theta, n_naturals)
+        outcome.name: _read_outcome(each, structure, outcome, origin, n_theta, n_naturals)
         for each, outcome in zip(saved, structure.outcomes, strict=True)
     }
     for each, predictor in zip(saved, predictors.values(), strict=True):

@@ -63,11 +63,11 @@ def _nobody(structure: Structure, predictors: dict[str, Predictor], origin: floa
 def _read_design(document: Entry) -> Design:
     structure, ledger = specification.read_structure(document["model"]), parameters.read_ledger(document["parameters"])
     n_theta, n_naturals = len(ledger.coordinates), len(ledger.naturals)
-    predictors = read_predictors(document["predictors"], structure, n_theta, n_naturals)
+    synopsis = read_synopsis(document["data"], [*structure.markers, *structure.events])
+    predictors = read_predictors(document["predictors"], structure, synopsis.origin, n_theta, n_naturals)
     covariance = parameters.read_covariance(document["random_effects"], predictors, n_theta)
     rows = document["parameters"]["rows"]
     ledger.reported = parameters.read_rows(rows, ledger, list(predictors), len(covariance.names))
-    synopsis = read_synopsis(document["data"], [*structure.markers, *structure.events])
     survey = specification.read_survey(document["design"]) if "design" in document.value else None
     trajectories = Trajectories(predictors, _nobody(structure, predictors, synopsis.origin or 0.0, survey))
     errors = parameters.read_error_groups(document["errors"], structure, ledger)

@@ -18,6 +18,8 @@ from jointmodels.inference.result import Findings
 
 _DRAWS, _FEW_EFFECTS = 2048, 4  # more effects get twice the draws
 _IMPOSSIBLE = 1e-20  # the share of the population whose random effects lie even farther out
+_USUAL_QUANTILE = 0.99
+_MOST_OVER_USUAL = 3.0
 _HUGE = np.finfo(float).max
 _STRETCH = (1.15, 1.4)  # for all effects, and for those far from Gaussian: tails are wider than a peak suggests
 
@@ -85,9 +87,16 @@ class Draws:
             who = name_ids(ids, np.flatnonzero(hopeless))
             raise DataError(f"The data of {who} are too far from the fitted data to predict from. Check their units.")
         log_weights = np.where(is_finite, drawn[:, q] + 0.5 * (z * z).sum(axis=2).ravel(), -np.inf)
-        weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
-        weights /= weights.sum(axis=1, keepdims=True)
-        return list(map(Sample, np.where(is_finite[:, None], drawn[:, :q], 0.0), weights))
+        return list(map(Sample, np.where(is_finite[:, None], drawn[:, :q], 0.0), _capped_weights(log_weights)))
+
+
+def _capped_weights(log_weights: Floats) -> Floats:
+    """Each row sums to 1. At a far θ the probes can miss the peak, and that one draw would outweigh all the rest."""
+    place = int(_USUAL_QUANTILE * (log_weights.shape[1] - 1))
+    usual = np.partition(log_weights, place, axis=1)[:, [place]]
+    capped = np.where(np.isfinite(usual), np.minimum(log_weights, usual + np.log(_MOST_OVER_USUAL)), log_weights)
+    weights = np.exp(capped - capped.max(axis=1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 def _sorting_order(values: Floats) -> Integers:
