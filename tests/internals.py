@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
+from jointmodels.components.baselines import BASELINES
 from jointmodels.data.cohort import DataRules, assemble_cohort
 from jointmodels.design import design, hazard_parts, stitching
-from jointmodels.design.baselines import Weibull
+from jointmodels.design.baselines import Baseline
 from jointmodels.design.design import make_design
 from jointmodels.design.priors import SMOOTHING, SmoothPrior, resolve_priors
 from jointmodels.design.quadrature import interval_nodes
@@ -67,7 +68,8 @@ def special_functions(x=1.0, series=(0.0, 1.0, 1.0)):
 
 def weibull_nodes(ends, level):
     """The subject, time and weight of each node of a Weibull hazard's rule."""
-    return interval_nodes(np.zeros(len(ends)), ends, (np.empty(0, dtype=np.intp), np.empty(0)), Weibull.rule, level)
+    rule = Baseline.of(BASELINES["weibull"], np.empty(0), []).rule
+    return interval_nodes(np.zeros(len(ends)), ends, (np.empty(0, dtype=np.intp), np.empty(0)), rule, level)
 
 
 class Problem:

@@ -73,8 +73,9 @@ class _Hazard:
 def _checked_times(times: Any, event: Event, cumulative: bool) -> Floats:
     if ((checked := checked_numbers("times", times)) < 0).any():
         raise DataError("times must be finite numbers, none negative.")
-    if event.baseline == "weibull" and not cumulative and not checked.all():
-        raise DataError(f"{event.name}: a Weibull hazard is zero or infinite at time 0; ask for later times.")
+    form = event.baseline_form
+    if form.quadrature.is_singular and not cumulative and not checked.all():
+        raise DataError(f"{event.name}: {form.words.phrase} is zero or infinite at time 0; ask for later times.")
     return checked
 
 

@@ -1,137 +1,77 @@
-"""Baseline hazards. Each adds pieces to the log hazard, beyond its intercept."""
+"""Turning any of `components.baselines` into parameters, and into pieces of the log hazard."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from jointmodels.components.baselines.base import BaselineForm, Column, TimeAtRisk, Value
 from jointmodels.data.records import FollowUp
 from jointmodels.data.rounding import rounded_quantiles
-from jointmodels.data.splines import b_splines
 from jointmodels.data.synopsis import span_at_risk
 from jointmodels.data.times import distinct_times, just_after, later
 from jointmodels.design.matrices import Covariate
-from jointmodels.design.parameters import Combination, Ledger, Link
+from jointmodels.design.parameters import Combination, Ledger, Link, Reported
 from jointmodels.design.pieces import Piece
 from jointmodels.design.quadrature import TimeRule
-from jointmodels.engine.lanes import Floats, Integers
+from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError
 from jointmodels.spec.outcomes import Event
 
+SINGULAR_POWER = 4  # A hazard that may be singular at zero is integrated in this root of time.
 _EVENTS_A_SEGMENT = 10
 _SEGMENTS = (2, 7)
-
-
-class Baseline(Protocol):
-    @property
-    def breaks(self) -> Floats:
-        """Times at which it is not smooth."""
-
-    @property
-    def rule(self) -> TimeRule: ...
-
-    @property
-    def is_stepwise(self) -> bool: ...
-
-    def pieces(self, time: Floats) -> list[Piece]: ...
-
-
-class Request(NamedTuple):
-    """One stratum's call for a baseline. All strata share knots."""
-
-    event: Event
-    follow_up: FollowUp
-    ledger: Ledger
-    suffix: str  # for its labels
-    shares: dict[int, float]  # how the naturals must change for this stratum's intercept alone to rise by 1
+_ROW_KINDS = {"coefficient": "coefficient", "log shape": "family"}  # by a parameter's role
 
 
 @dataclass(frozen=True)
-class Exponential:
-    breaks = np.empty(0)
-    rule = TimeRule(10)
-    is_stepwise = True
+class Baseline:
+    """One stratum's baseline hazard."""
+
+    columns: Callable[[Floats, Floats], list[Column]]  # at some times, given `knots`
+    knots: Floats
+    breaks: Floats  # times at which it is not smooth
+    rule: TimeRule
+    coefficients: Sequence[int] = ()  # places among the naturals
+    is_stepwise: bool = False
+    spline_degree: int | None = None  # if the columns are the B-splines on the breaks
+
+    @classmethod
+    def of(cls, form: BaselineForm, breaks: Floats, coefficients: Sequence[int]) -> "Baseline":
+        needs = form.quadrature
+        rule = TimeRule(needs.n_nodes, SINGULAR_POWER if needs.is_singular else 1, needs.least_nodes)
+        knots = _with_rounding(form, breaks)
+        return cls(form.columns, knots, breaks, rule, coefficients, needs.is_stepwise, form.spline_degree)
 
     def pieces(self, time: Floats) -> list[Piece]:
-        return []
-
-
-@dataclass(frozen=True)
-class Weibull:
-    """log(shape) + (shape - 1) log t."""
-
-    shape: int
-    log_shape: int
-    breaks = np.empty(0)
-    rule = TimeRule(15, power=4)
-    is_stepwise = False
-
-    def pieces(self, time: Floats) -> list[Piece]:
-        log_time = Covariate(np.log(time))
-        return [Piece(Covariate(), (self.log_shape,)), Piece(log_time, (self.shape,)), Piece(log_time, scale=-1.0)]
-
-
-def _weibull(request: Request) -> Weibull:
-    name, ledger, term = request.event.name, request.ledger, f"shape{request.suffix}"
-    place = ledger.add_coordinate(name, term, "log shape")
-    # θ measures time in typical follow-ups, so that the shape and the intercept are nearly independent.
-    log_typical = float(np.log((request.follow_up.end - request.follow_up.zero).mean()))
-    for natural, share in request.shares.items():
-        ledger.naturals[natural].offset += share * log_typical
-        ledger.naturals[natural].links.append(Link(place, -share * log_typical, 1.0))
-    shape = ledger.add_natural(name, term, "family", Combination(links=[Link(place, 1.0, 1.0)]), place)
-    return Weibull(shape, ledger.add_natural(name, f"log({term})", None, Combination(links=[Link(place, 1.0)])))
-
-
-def _segment(time: Floats, breaks: Floats) -> Integers:
-    """Each includes its right end, as an episode does."""
-    return np.asarray(np.searchsorted(just_after(breaks[1:-1]), time))
-
-
-def _basis(time: Floats, breaks: Floats, degree: int) -> Floats:
-    """Flat beyond the ends."""
-    if degree:
-        return b_splines(np.clip(time, breaks[0], breaks[-1]), breaks, degree)
-    return np.asarray(np.eye(len(breaks) - 1)[_segment(time, breaks)])
-
-
-@dataclass(frozen=True)
-class Penalised:
-    """B-splines of some degree, whose coefficients' differences are penalised."""
-
-    breaks: Floats
-    degree: int
-    coefficients: list[int]
-
-    @property
-    def is_stepwise(self) -> bool:
-        return self.degree == 0
-
-    @property
-    def rule(self) -> TimeRule:
-        return TimeRule(9, least=2 if self.is_stepwise else 3)
-
-    def pieces(self, time: Floats) -> list[Piece]:
-        basis = _basis(time, self.breaks, self.degree).T.copy()
-        return [Piece(Covariate(column), (natural,)) for column, natural in zip(basis, self.coefficients, strict=True)]
+        return [
+            Piece(Covariate(values), () if k is None else (self.coefficients[k],), scale)
+            for values, k, scale in self.columns(time, self.knots)
+        ]
 
     def positions(self, time: Floats) -> Floats:
-        """This and `table` give the same function as `pieces`, in the form of `engine.bands`."""
-        segment = _segment(time, self.breaks)
-        return 1.0 + segment + np.clip((time - self.breaks[segment]) / np.diff(self.breaks)[segment], 0.0, 1 - 1e-13)
+        """For B-splines, this and `table` give the same function as `pieces`, in the form of `engine.bands`."""
+        segment = np.searchsorted(just_after(self.breaks[1:-1]), time)
+        fraction = (time - self.breaks[segment]) / np.diff(self.breaks)[segment]
+        return np.asarray(1.0 + segment + np.clip(fraction, 0.0, 1 - 1e-13))
 
     @cached_property
     def table(self) -> Floats:
-        order = self.degree + 1
+        assert self.spline_degree is not None
+        order = self.spline_degree + 1
         fractions = (np.arange(order) + 0.5) / order
-        values = [
-            _basis(low + (high - low) * fractions, self.breaks, self.degree)[:, segment : segment + order]
-            for segment, (low, high) in enumerate(pairwise(self.breaks))
-        ]
-        return np.asarray(np.linalg.solve(np.vander(fractions, increasing=True), np.array(values)).mT)
+        values = []
+        for segment, (low, high) in enumerate(pairwise(self.breaks)):
+            columns = self.columns(low + (high - low) * fractions, self.knots)
+            values.append([column.values for column in columns[segment : segment + order]])
+        return np.asarray(np.linalg.solve(np.vander(fractions, increasing=True), np.array(values).mT).mT)
+
+
+def _with_rounding(form: BaselineForm, breaks: Floats) -> Floats:
+    """A time that is past a step only by rounding comes before the step."""
+    return just_after(breaks) if form.quadrature.is_stepwise else breaks
 
 
 def _own_breaks(event: Event, knots: list[float], begin: float, end: float) -> Floats:
@@ -142,7 +82,7 @@ def _own_breaks(event: Event, knots: list[float], begin: float, end: float) -> F
             f"about {begin:.4g} to {end:.4g} on the baseline's clock."
         )
     inside = [knot for knot in knots if later(knot, begin) and later(end, knot)]
-    if len(inside) < (least := 2 if event.baseline == "rw2" else 1):
+    if len(inside) < (least := event.baseline_form.least_knots):
         raise DataError(
             f"{event.name}: the {event.baseline} baseline needs at least {least} of its knots inside the follow-up, "
             f"which runs from about {begin:.4g} to {end:.4g} on its clock."
@@ -151,44 +91,50 @@ def _own_breaks(event: Event, knots: list[float], begin: float, end: float) -> F
 
 
 def _breaks(event: Event, episodes: FollowUp, event_times: Floats) -> Floats:
-    """By default a spline has knots at quantiles of the event times, and a random walk has steps of equal length."""
+    """By default they make equal intervals if the baseline takes those, and else are at quantiles of event times."""
+    if not event.baseline_form.least_knots:
+        return np.empty(0)
     begin, end = span_at_risk(episodes, episodes.zero)
     if event.knots is not None:
         return _own_breaks(event, event.knots, begin, end)
-    if event.baseline != "spline":
+    if event.baseline_form.takes_intervals:
         return np.linspace(begin, end, event.intervals + 1)
     n_segments = int(np.clip(len(event_times) // _EVENTS_A_SEGMENT, *_SEGMENTS))
     knots = rounded_quantiles(event_times, episodes.subject[episodes.happened], np.arange(1, n_segments) / n_segments)
     return distinct_times(np.array([begin, *(knot for knot in knots if later(knot, begin) and later(end, knot)), end]))
 
 
-def _penalised(request: Request) -> Penalised:
-    event, episodes, ledger, suffix, _ = request
+def _combination(value: Value, places: list[int], share: float = 1.0) -> Combination:
+    power = float(value.is_exponential)
+    links = [Link(places[k], share * weight, power) for k, weight in enumerate(value.weights) if weight]
+    return Combination(share * value.offset, links)
+
+
+def declare_baseline(
+    event: Event, episodes: FollowUp, ledger: Ledger, suffix: str, shares: dict[int, float]
+) -> Baseline:
+    """Add one stratum's parameters to the ledger, with `suffix` on their labels. All strata share knots.
+
+    `shares` say how the naturals must change for this stratum's intercept alone to rise by 1.
+    """
+    form = event.baseline_form
     event_times = ((episodes.time + episodes.end) / 2 - episodes.zero)[episodes.happened]
     breaks = _breaks(event, episodes, event_times)
-    degree = 3 if event.baseline == "spline" else 0
-    order = 1 if event.baseline == "rw1" else 2
-    size = len(breaks) - 1 + degree
-    # The trend is what the penalty cannot see. The wiggles are independent under it, and are scaled
-    # so that the smoothing SD is the typical departure of a coefficient from the trend.
-    trends = [np.linspace(-1.0, 1.0, size)] * (order - 1)
-    wiggles = np.linalg.pinv(np.diff(np.eye(size), order, axis=0))
-    basis = np.column_stack([*trends, wiggles / np.sqrt((wiggles**2).sum() / size)])
-    basis -= _basis(np.quantile(event_times, np.linspace(0.025, 0.975, 20)), breaks, degree).mean(axis=0) @ basis
-    places = [ledger.add_coordinate(event.name, f"baseline{suffix} trend", "coefficient") for _ in trends]
-    smooth = [ledger.add_coordinate(event.name, f"baseline{suffix}", "smooth") for _ in range(size - order)]
-    ledger.smooths[event.name, f"smoothing{suffix}"] = smooth
+    at_risk = TimeAtRisk(episodes.start - episodes.zero, episodes.end - episodes.zero, event_times)
+    scaling = form.scaling(at_risk, _with_rounding(form, breaks))
+
+    places = [ledger.add_coordinate(event.name, label.format(suffix), role) for label, role in scaling.coordinates]
+    if smooth := [place for place in places if ledger.coordinates[place].role == "smooth"]:
+        ledger.smooths[event.name, f"smoothing{suffix}"] = smooth
+    for natural, share in shares.items():
+        shift = _combination(scaling.intercept, places, share)
+        ledger.naturals[natural].offset += shift.offset
+        ledger.naturals[natural].links += shift.links
     coefficients = [
-        ledger.add_natural(event.name, f"baseline{suffix}[{i + 1}]", None, Combination()) for i in range(size)
+        ledger.add_natural(event.name, "", None, _combination(value, places)) for value in scaling.coefficients
     ]
-    ledger.add_links(coefficients, basis, places + smooth)
-    return Penalised(breaks, degree, coefficients)
-
-
-BASELINES: dict[str, Callable[[Request], Baseline]] = {
-    "exponential": lambda request: Exponential(),
-    "weibull": _weibull,
-    "spline": _penalised,
-    "rw1": _penalised,
-    "rw2": _penalised,
-}
+    ledger.reported += [
+        Reported(event.name, parameter.name + suffix, _ROW_KINDS[parameter.role], places[k], coefficients[k])
+        for k, parameter in enumerate(form.parameters)
+    ]
+    return Baseline.of(form, breaks, coefficients)

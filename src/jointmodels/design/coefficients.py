@@ -3,7 +3,7 @@
 import numpy as np
 
 from jointmodels.data.records import FollowUp, Measurements
-from jointmodels.design.baselines import BASELINES, Request
+from jointmodels.design.baselines import declare_baseline
 from jointmodels.design.identification import is_independent, whitening
 from jointmodels.design.marker_parts import beta_edges, unit_response
 from jointmodels.design.matrices import Columns, Covariate, Recipe, factors_of
@@ -59,13 +59,12 @@ def locate_marker(predictor: Predictor, marker: Longitudinal, rows: Measurements
 def _time_columns(event: Event, columns: Columns, recipes: list[Recipe]) -> dict[Recipe, bool]:
     """The main effects of time that differ from each other, and whether each is free.
 
-    One that a Weibull's shape already stands for, log(time), is not. It then only centres its interactions.
+    One that the baseline already spans is not. It then only centres its interactions.
     """
     if not recipes:
         return {}
     known, kept = [np.ones(len(columns.points.time))], {}
-    is_weibull = event.baseline == "weibull" and event.is_on_model_clock and columns.points.time.all()
-    own = [np.log(columns.points.time)] if is_weibull else []
+    own = event.baseline_form.spanned(columns.points.time) if event.is_on_model_clock else []
     for recipe, column in zip(recipes, columns.matrix(recipes).T, strict=True):
         if is_independent(known, column):
             kept[recipe] = is_independent(own + known, column)
@@ -160,14 +159,14 @@ def locate_event(predictor: Predictor, follow_up: FollowUp, columns: Columns) ->
 def declare_baselines(predictor: Predictor, event: Event, follow_up: FollowUp, ledger: Ledger) -> None:
     natural_of, intercept = dict(zip(predictor.fixed, predictor.coefficients, strict=True)), predictor.coefficients[0]
     if not event.right.strata:
-        baseline = BASELINES[event.baseline](Request(event, follow_up, ledger, "", {intercept: 1.0}))
+        baseline = declare_baseline(event, follow_up, ledger, "", {intercept: 1.0})
         predictor.strata.append(Stratum(None, (), [intercept], baseline))
         return
     factor, levels = event.right.strata[0], predictor.encoder.levels[event.right.strata[0]]
     contrasts = [natural_of[((factor, k),)] for k in range(1, len(levels))]
     for k, level in enumerate(levels):
         shares = {contrasts[k - 1]: 1.0} if k else {intercept: 1.0} | dict.fromkeys(contrasts, -1.0)
-        baseline = BASELINES[event.baseline](Request(event, follow_up, ledger, f"[{level}]", shares))
+        baseline = declare_baseline(event, follow_up, ledger, f"[{level}]", shares)
         predictor.strata.append(
             Stratum(str(level), ((factor, k),), [intercept, *contrasts[max(k - 1, 0) : k]], baseline)
         )

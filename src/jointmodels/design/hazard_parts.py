@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from jointmodels.data.columns import Indices
-from jointmodels.design.baselines import Penalised
 from jointmodels.design.matrices import Columns, Points
 from jointmodels.design.parts import Band, Part
 from jointmodels.design.pieces import Piece
@@ -47,12 +46,13 @@ def _band(predictor: Predictor, points: Points) -> Band | None:
     """Strata share knots, so one band serves them all unless a subject changes stratum."""
     columns, pieces = Columns(predictor.encoder, points), []
     for stratum in predictor.strata:
-        if not isinstance(baseline := stratum.baseline, Penalised) or columns(stratum.indicator).by_row is not None:
+        baseline = stratum.baseline
+        if baseline.spline_degree is None or columns(stratum.indicator).by_row is not None:
             return None
         pieces += [
             Piece(columns(stratum.indicator), (natural,), order=k) for k, natural in enumerate(baseline.coefficients)
         ]
-    assert isinstance(baseline, Penalised) and points.elapsed is not None
+    assert points.elapsed is not None
     return Band(baseline.positions(points.elapsed), baseline.table, pieces)
 
 

@@ -85,7 +85,7 @@ class Predictor:
                 self.category = Name(outcome.response_columns[0])
                 self.right = self.right.for_each_level(self.category)
         else:
-            reserved = ["shape"] * (outcome.baseline == "weibull")
+            reserved = [parameter.name for parameter in outcome.baseline_form.parameters]
         self.encoder.reserved = {"Intercept", *reserved}
 
     @property

@@ -58,13 +58,16 @@ def family_kind(family: str, parameter: str) -> str:
 def prior_kind(design: Design, row: Reported) -> str:
     """Rows of one kind have one prior, unless the user gives them another."""
     is_event = row.outcome in design.structure.events
+    for stratum in design.predictors[row.outcome].strata if is_event else ():
+        parameters = design.structure.events[row.outcome].baseline_form.parameters
+        for parameter, natural in zip(parameters, stratum.baseline.coefficients, strict=False):
+            if natural == row.natural:
+                return parameter.title
     match row.kind:
         case "coefficient":
             return "event coefficient" if is_event else "marker coefficient"
         case "association":
             return "ranef association" if "ranef(" in row.term else "association"
-        case "family" if is_event:
-            return "Weibull shape"
         case "family":
             return family_kind(design.structure.markers[row.outcome].family.name, row.term)
         case "sd" if len(block_effects(design, row)) > 1:

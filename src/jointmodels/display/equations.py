@@ -9,14 +9,6 @@ from jointmodels.spec.priors import PriorChoices
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.terms import Term, term_label
 
-_BASELINES = {
-    "spline": "log h0(t) is a penalised cubic spline",
-    "rw1": "log h0(t) is a first-order random walk over {intervals} steps",
-    "rw2": "log h0(t) is a second-order random walk over {intervals} steps",
-    "weibull": "h0(t) = shape t^(shape - 1)",
-    "exponential": "h0(t) = 1",
-}
-
 
 class Summands(NamedTuple):
     """The terms of a predictor, by the kind of their coefficients."""
@@ -90,7 +82,7 @@ def _event(structure: Structure, event: Event) -> list[str]:
     return [
         f"{event.name}: {event.response}" + f", {event.kind}" * (not event.states),
         f"    hazard(t) = h0(t) exp({_predictor(structure, event)})".removesuffix(" exp(0)"),
-        f"    {_BASELINES[event.baseline].format(intervals=event.intervals)}{baseline_variants(event)}",
+        f"    {event.baseline_form.words.equation.format(intervals=event.intervals)}{baseline_variants(event)}",
     ]
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointmodels.components.baselines import BASELINES
 from jointmodels.design import prior_presets as presets
 from jointmodels.design.coefficients import HAZARD_SPREAD
 from jointmodels.design.design import Design
@@ -22,6 +23,10 @@ _NORMAL = f"normal({presets.COEFFICIENT.mean:g}, {presets.COEFFICIENT.sd:g})"
 _HAZARD_NORMAL = f"normal({presets.COEFFICIENT.mean:g}, {presets.COEFFICIENT.sd * HAZARD_SPREAD:g})"
 _HALF_T = f"half-t({presets.SD.df:g}, {presets.SD.scale:g})"
 _STANDARDISED = " on a standardised scale"
+_BY_ROLE = {
+    "coefficient": _NORMAL + _STANDARDISED,
+    "log shape": f"normal({presets.LOG_SHAPE.mean:g}, {presets.LOG_SHAPE.sd:g}) on the log scale",
+}
 _GROUPS = ("covariance", "errors", "associations", "smoothing")
 
 
@@ -50,9 +55,11 @@ _KINDS = {
     "errors": _Kind("error correlations", readable_prior(presets.ERROR_CORRELATION)),
     "cut": _Kind("ordinal cut points", f"{_NORMAL} (the middle one) and {_HALF_T} (the gaps){_STANDARDISED}"),
     "probability": _Kind("chances of an extra zero", f"{_NORMAL} on the logit scale"),
-    "Weibull shape": _Kind(
-        "Weibull shapes", f"normal({presets.LOG_SHAPE.mean:g}, {presets.LOG_SHAPE.sd:g}) on the log scale"
-    ),
+    **{
+        parameter.title: _Kind(f"{parameter.title}s", _BY_ROLE[parameter.role])
+        for form in BASELINES.values()
+        for parameter in form.parameters
+    },
     "baseline level": _Kind("levels of log baseline hazards", f"{_HAZARD_NORMAL} about the log crude rate"),
     "baseline trend": _Kind("trends of log baseline hazards", _NORMAL),
     "smoothing": _Kind("smoothing SDs", readable_prior(presets.SMOOTHING)),
@@ -96,8 +103,7 @@ def _phrases(statements: Iterable[_Statement]) -> list[str]:
 def _baselines(structure: Structure) -> Iterator[_Statement]:
     """A smooth baseline's level and trend have no rows in the summary, so they always have their defaults."""
     for event in structure.events.values():
-        kinds = ["baseline level"] * (not event.is_parametric)
-        kinds += ["baseline trend"] * (event.baseline in ("spline", "rw2"))
+        kinds = event.baseline_form.words.hidden_priors
         yield from (_Statement(kind, event.name, _KINDS[kind].default) for kind in kinds)
 
 
@@ -139,8 +145,7 @@ def _outcome_kinds(outcome: Outcome) -> Iterator[str]:
     else:
         if outcome.is_parametric or any(term and term != tuple(outcome.right.strata) for term in outcome.right.fixed):
             yield "event coefficient"
-        if outcome.baseline == "weibull":
-            yield "Weibull shape"
+        yield from (parameter.title for parameter in outcome.baseline_form.parameters)
         if not outcome.is_parametric:
             yield "smoothing"
     for association in outcome.right.associations:

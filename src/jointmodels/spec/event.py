@@ -1,20 +1,20 @@
 """A hazard."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from jointmodels.components.baselines import BASELINES
+from jointmodels.components.baselines.base import MOST_INTERVALS, BaselineForm
 from jointmodels.errors import ModelError, require_choice
 from jointmodels.spec.arguments import checked_name, is_number, outcome_name, refuse_unknown
 from jointmodels.spec.functions import check_expression, constant_value
 from jointmodels.spec.syntax import Call, Name, Node, column_names, parse_formula, plain_name
 from jointmodels.spec.terms import right_side
 
-BASELINES = ("spline", "rw1", "rw2", "weibull", "exponential")
-MOST_INTERVALS = 200
 _FORMS = "Surv(time, event), Surv(start, stop, event), Interval(left, right) or Transition('from', 'to')"
 # The sets of arguments that each left side takes, in their order.
 _SIGNATURES: dict[str, list[tuple[str, ...]]] = {
@@ -88,7 +88,7 @@ class Event:
     @property
     def arguments(self) -> dict[str, Any]:
         """What makes this event again. An argument that does not apply is None."""
-        has_equal_steps = self.baseline in ("rw1", "rw2") and self.knots is None
+        has_equal_steps = self.baseline_form.takes_intervals and self.knots is None
         names = ("formula", "name", "baseline", "kind", "clock", "knots", "timescale")
         return {name: getattr(self, name) for name in names} | {
             "intervals": self.intervals if has_equal_steps else None
@@ -109,8 +109,20 @@ class Event:
         return Name(time) if self.states else self.left.get("start", self.left.get("entry"))
 
     @property
+    def baseline_form(self) -> BaselineForm:
+        """All that is known of its kind of baseline hazard."""
+        return BASELINES[self.baseline]
+
+    @property
     def is_parametric(self) -> bool:
-        return self.baseline in ("weibull", "exponential")
+        return self.baseline_form.is_parametric
+
+    def _require_option(self, option: str, is_taken_by: Callable[[BaselineForm], object]) -> None:
+        if not is_taken_by(self.baseline_form):
+            *most, last = (name for name, form in BASELINES.items() if is_taken_by(form))
+            raise ModelError(
+                f"{self.name}: {option}= is for the {', '.join(most)} and {last} baselines, not {self.baseline}."
+            )
 
     def _checked_states(self) -> tuple[str, str]:
         values = [constant_value(node) for node in self.left.values()]
@@ -124,8 +136,7 @@ class Event:
     def _checked_knots(self, knots: Any) -> list[float] | None:
         if knots is None:
             return None
-        if self.is_parametric:
-            raise ModelError(f"{self.name}: knots= is for the spline, rw1 and rw2 baselines, not {self.baseline}.")
+        self._require_option("knots", lambda form: form.least_knots)
         given = np.ravel(np.array(knots, dtype=object)).tolist()
         if not 0 < len(given) < MOST_INTERVALS or not all(is_number(knot) and knot >= 0 for knot in given):
             raise ModelError(f"{self.name}: knots must list from 1 to {MOST_INTERVALS - 1} times, none negative.")
@@ -138,8 +149,7 @@ class Event:
             return 15 if self.knots is None else len(self.knots) + 1
         if self.knots is not None:
             raise ModelError(f"{self.name}: give knots= or intervals=, not both.")
-        if self.baseline not in ("rw1", "rw2"):
-            raise ModelError(f"{self.name}: intervals= is for the rw1 and rw2 baselines, not {self.baseline}.")
+        self._require_option("intervals", lambda form: form.takes_intervals)
         if not isinstance(intervals, Integral) or not 3 <= int(intervals) <= MOST_INTERVALS:
             raise ModelError(f"{self.name}: intervals must be a whole number from 3 to {MOST_INTERVALS}.")
         return int(intervals)

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from jointmodels.data.responses import MOST_LEVELS
-from jointmodels.design.baselines import Baseline, Exponential, Penalised, Weibull
+from jointmodels.design.baselines import Baseline
 from jointmodels.design.coefficients import fixed_columns
 from jointmodels.design.matrices import Covariate, Encoder, Recipe
 from jointmodels.design.pieces import Piece
 from jointmodels.design.predictors import Linked, Placement, Predictor, Stratum
 from jointmodels.spec.added_terms import possible_terms
 from jointmodels.spec.associations import Association
-from jointmodels.spec.event import MOST_INTERVALS
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.terms import Term, term_label
@@ -40,14 +39,9 @@ def _write_association(encoder: Encoder, linked: Linked) -> dict[str, Any]:
     }
 
 
-def _write_baseline(stratum: Stratum) -> dict[str, Any]:
-    shared = {"stratum": stratum.label, "intercepts": stratum.intercepts}
-    match stratum.baseline:
-        case Weibull(shape, log_shape):
-            return shared | {"shape": shape, "log_shape": log_shape}
-        case Penalised(breaks, degree, coefficients):
-            return shared | {"breaks": breaks.tolist(), "degree": degree, "coefficients": coefficients}
-    return shared
+def _write_baseline(event: Event, stratum: Stratum) -> dict[str, Any]:
+    own = event.baseline_form.saved(stratum.baseline.breaks, stratum.baseline.coefficients)
+    return {"stratum": stratum.label, "intercepts": stratum.intercepts, **own}
 
 
 def write_predictor(predictor: Predictor) -> dict[str, Any]:
@@ -66,7 +60,7 @@ def write_predictor(predictor: Predictor) -> dict[str, Any]:
         "level_coordinate": predictor.level,
     }
     if isinstance(predictor.outcome, Event):
-        return shared | {"baselines": list(map(_write_baseline, predictor.strata))}
+        return shared | {"baselines": [_write_baseline(predictor.outcome, stratum) for stratum in predictor.strata]}
     return shared | {
         "levels": predictor.levels,
         "family_parameters": predictor.parameters,
@@ -110,15 +104,6 @@ def _read_family(entry: Entry, predictor: Predictor, marker: Longitudinal, n_nat
     entry["edges"].require(predictor.edges[0] >= 0 and predictor.edges[1] <= 1, "lie within 0 to 1")
 
 
-def _read_baseline(entry: Entry, event: Event, n_naturals: int) -> Baseline:
-    if event.baseline == "exponential":
-        return Exponential()
-    if event.baseline == "weibull":
-        return Weibull(entry["shape"].whole(n_naturals), entry["log_shape"].whole(n_naturals))
-    breaks, degree = entry["breaks"].breaks(MOST_INTERVALS + 1), entry["degree"].whole(4)
-    return Penalised(np.array(breaks), degree, entry["coefficients"].wholes(n_naturals, len(breaks) - 1 + degree))
-
-
 def _read_strata(entry: Entry, predictor: Predictor, event: Event, n_naturals: int) -> list[Stratum]:
     indicators: dict[str | None, Recipe] = {None: ()}
     for factor in event.right.strata:
@@ -126,7 +111,8 @@ def _read_strata(entry: Entry, predictor: Predictor, event: Event, n_naturals: i
     strata: list[Stratum] = []
     for (label, indicator), saved in zip(indicators.items(), entry.named("stratum", list(indicators)), strict=True):
         intercepts = saved["intercepts"].wholes(n_naturals, 2 if strata else 1)
-        strata.append(Stratum(label, indicator, intercepts, _read_baseline(saved, event, n_naturals)))
+        baseline = Baseline.of(event.baseline_form, *event.baseline_form.restored(saved, n_naturals))
+        strata.append(Stratum(label, indicator, intercepts, baseline))
     return strata
 
 

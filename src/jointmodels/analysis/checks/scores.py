@@ -1,7 +1,7 @@
 """Scores for each column of a hazard times g(t), with what the other parameters explain of them taken out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,6 @@ from jointmodels.design.baselines import Baseline
 from jointmodels.design.design import Design
 from jointmodels.design.matrices import Columns, Covariate, Points
 from jointmodels.design.pieces import Piece
-from jointmodels.design.quadrature import TimeRule
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.likelihood import Likelihood
 from jointmodels.engine.workers import Workers
@@ -80,20 +79,10 @@ def partial_scores(design: Design, findings: Findings, event: Event, transform: 
     return _efficient(scores, information, np.linalg.pinv(information[:k, :k], rtol=1e-12, hermitian=True))
 
 
-@dataclass(frozen=True)
-class _Cut:
-    """A baseline whose quadrature also suits a g that bends at `breaks`."""
-
-    baseline: Baseline
-    breaks: Floats
-    is_stepwise = False
-
-    @property
-    def rule(self) -> TimeRule:
-        return self.baseline.rule._replace(least=3)
-
-    def pieces(self, time: Floats) -> list[Piece]:
-        return self.baseline.pieces(time)
+def _cut(baseline: Baseline, knots: Floats) -> Baseline:
+    """The same baseline, with a quadrature that also suits a g that bends at these knots."""
+    breaks = np.union1d(baseline.breaks, knots)
+    return Baseline(baseline.columns, baseline.knots, breaks, baseline.rule._replace(least=3), baseline.coefficients)
 
 
 class _Drift:
@@ -127,7 +116,7 @@ def _with_cuts(design: Design, drifts: dict[str, _Drift]) -> Design:
     predictors = dict(design.predictors)
     for name, drift in drifts.items():
         strata = predictors[name].strata
-        cut = [s._replace(baseline=_Cut(s.baseline, np.union1d(s.baseline.breaks, drift.knots))) for s in strata]
+        cut = [s._replace(baseline=_cut(s.baseline, drift.knots)) for s in strata]
         predictors[name] = replace(predictors[name], strata=cut)
     return replace(design, trajectories=replace(design.trajectories, predictors=predictors))
 

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from jointmodels.components.baselines.base import Column
+from jointmodels.design.baselines import SINGULAR_POWER, Baseline
 from jointmodels.design.matrices import Covariate, Points
 from jointmodels.design.pieces import Curve, Piece
 from jointmodels.design.predictors import Linked, Predictor
@@ -16,6 +19,7 @@ from jointmodels.errors import ModelError, require_choice
 from jointmodels.spec.structure import Structure
 
 Function = Callable[[Floats], Floats]
+_RULE = TimeRule(15, SINGULAR_POWER)  # The user's hazard may be singular at zero.
 _CELLS = 1024
 _HALVINGS = 44
 
@@ -44,15 +48,8 @@ def _jumps(hazard: Function, longest: float) -> Floats:
     return high[~np.isclose(hazard(low), hazard(high), rtol=1e-6, atol=0.0)]
 
 
-@dataclass(frozen=True)
-class GivenBaseline:
-    hazard: Function
-    breaks: Floats
-    rule = TimeRule(15, power=4)  # it may be singular at zero, as a Weibull is
-    is_stepwise = False
-
-    def pieces(self, time: Floats) -> list[Piece]:
-        return [Piece(Covariate(np.log(np.maximum(self.hazard(time), np.finfo(float).tiny))))]
+def _log_hazard(hazard: Function, time: Floats, knots: Floats) -> list[Column]:
+    return [Column(np.log(np.maximum(hazard(time), np.finfo(float).tiny)), None)]
 
 
 def given_baselines(
@@ -78,7 +75,8 @@ def given_baselines(
             raise ModelError(f"baselines[{name!r}] must have a function for each of the strata {labels}, and no other.")
         hazards = [_checked(f"baselines[{name!r}]", given[label], least=0.0) for label in labels]
         breaks = np.unique(np.concatenate([_jumps(hazard, longest[name]) for hazard in hazards]))
-        strata[:] = [s._replace(baseline=GivenBaseline(h, breaks)) for s, h in zip(strata, hazards, strict=True)]
+        for k, hazard in enumerate(hazards):
+            strata[k] = strata[k]._replace(baseline=Baseline(partial(_log_hazard, hazard), breaks, breaks, _RULE))
 
 
 @dataclass(frozen=True, eq=False)

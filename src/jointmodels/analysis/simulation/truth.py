@@ -1,6 +1,6 @@
 """What data are drawn from: predictors, and a value for every parameter."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,10 +11,10 @@ from scipy.special import logit
 from jointmodels.analysis.normals import kernel_roots
 from jointmodels.analysis.simulation.functions import GivenCurves, given_baselines
 from jointmodels.analysis.simulation.study import Study
+from jointmodels.components.baselines.base import BaselineForm
 from jointmodels.data.columns import is_labels, label_text
 from jointmodels.data.fitted_labels import learn_labels
 from jointmodels.data.records import Cohort
-from jointmodels.design.baselines import Weibull
 from jointmodels.design.design import Design, make_design
 from jointmodels.design.error_groups import ErrorGroup
 from jointmodels.design.matrices import Points, factors_of
@@ -167,15 +167,20 @@ def _state_errors(group: ErrorGroup, naturals: Floats) -> None:
     naturals[group.partials[below]] = partial_coordinates(root)[below]
 
 
+def _state_derived(form: BaselineForm, coefficients: Sequence[int], naturals: Floats) -> None:
+    stated = naturals[list(coefficients[: len(form.parameters)])]
+    for k, (_, function) in enumerate(form.derived, start=len(stated)):
+        naturals[coefficients[k]] = function(*stated)
+
+
 def _naturals(design: Design, rows: dict[Key, Reported], values: dict[Key, Any]) -> Floats:
     naturals = np.zeros(len(design.ledger.naturals))
     for key, row in rows.items():
         if not row.effects:
             naturals[row.natural] = values.get(key, 0.0)
     for name, predictor in design.predictors.items():
-        for baseline in (stratum.baseline for stratum in predictor.strata):
-            if isinstance(baseline, Weibull):
-                naturals[baseline.log_shape] = np.log(naturals[baseline.shape])
+        for stratum in predictor.strata:
+            _state_derived(design.structure.events[name].baseline_form, stratum.baseline.coefficients, naturals)
         if name in design.structure.markers and design.structure.markers[name].family.zero_inflated:
             naturals[predictor.parameters[-1]] = logit(values[name, "zero"])
             naturals[predictor.mean_shift[0].naturals[0]] = -np.log1p(-values[name, "zero"])

@@ -20,7 +20,7 @@ _T, _MU = Markup("<var>t</var>"), Markup("<var>μ</var>")
 _ETA = Markup("<var>η<sub>i</sub></var>(<var>t</var>)")
 _LAW = Markup('{} &sim; <span class="jm-term">{}</span>({})')
 _HAZARD = Markup("<var>h<sub>i</sub></var>(<var>t</var>) = <var>h</var><sub>0</sub>({})")
-_WEIBULL = Markup("<var>h</var><sub>0</sub>({0}) = shape · {0}<sup>shape − 1</sup>")
+_BASELINE = Markup("<var>h</var><sub>0</sub>({}) = {}")
 _INTEGRAL = Markup('<span class="jm-integral">∫</span>{}(<var>s</var>) d<var>s</var>')
 _ROLES = {
     "gaussian": {"sigma": "SD sigma"},
@@ -78,9 +78,8 @@ def _marker(structure: Structure, marker: Longitudinal) -> Equations:
 def _event(structure: Structure, event: Event) -> Equations:
     clock, predictor = Markup("<var>u</var>") if event.clock == "reset" else _T, _predictor(structure, event)
     lines = [_HAZARD.format(clock) + (Markup(" exp{{{}}}").format(predictor) if predictor else "")]
-    if event.is_parametric:
-        constant = Markup("<var>h</var><sub>0</sub>({}) = 1")
-        lines.append((_WEIBULL if event.baseline == "weibull" else constant).format(clock))
+    if closed_form := event.baseline_form.words.html:
+        lines.append(_BASELINE.format(clock, Markup(closed_form).format(clock)))
     remarks = [f"{event.response}, with {baseline_name(event)}{baseline_variants(event)}."]
     remarks += [f"u is the time since {'entering the state' if event.states else 'the last event'}."] * (clock != _T)
     return Equations(event.name, event_role(event), lines, remarks)

@@ -21,13 +21,6 @@ _FAMILIES = {
     "zinegbinomial": "zero-inflated negative binomial",
     "categorical": "multinomial",
 }
-_BASELINES = {
-    "spline": "a penalised cubic spline for the log baseline hazard",
-    "rw1": "a piecewise-constant baseline hazard ({intervals}, smoothed by a first-order random walk)",
-    "rw2": "a piecewise-constant baseline hazard ({intervals}, smoothed by a second-order random walk)",
-    "weibull": "a Weibull baseline hazard",
-    "exponential": "a constant baseline hazard",
-}
 _ASSOCIATIONS = {
     "value": "the {current}{level}",
     "slope": "the {current}rate of change in the {level}",
@@ -58,7 +51,7 @@ def baseline_name(event: Event) -> str:
         if event.knots is None
         else f"cut at {listed(f'{knot:g}' for knot in event.knots)}"
     )
-    return _BASELINES[event.baseline].format(intervals=intervals)
+    return event.baseline_form.words.phrase.format(intervals=intervals)
 
 
 def event_role(event: Event) -> str:
