@@ -1,6 +1,6 @@
 """The baseline hazards, by the name that `Event(baseline=...)` takes. To add one, write its file and list it here."""
 
-from jointmodels.components.baselines import exponential, penalised, weibull
+from jointmodels.components.baselines import exponential, gompertz, penalised, weibull
 from jointmodels.components.baselines.base import BaselineForm
 
 BASELINES: dict[str, BaselineForm] = {
@@ -9,4 +9,5 @@ BASELINES: dict[str, BaselineForm] = {
     "rw2": penalised.RandomWalk(order=2),
     "weibull": weibull.Weibull(),
     "exponential": exponential.Exponential(),
+    "gompertz": gompertz.Gompertz(),
 }
