@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import jointmodels as jm
+from jointmodels.analysis.pareto import leave_out
 from jointmodels.priors import Gamma, HalfT, Normal
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\s*ArviZ is undergoing:FutureWarning")
@@ -314,17 +315,25 @@ def test_arviz_reads_a_laplace_fit(laplace, ml):
         ml.to_datatree()
 
 
-@pytest.mark.parametrize("n_draws", [100, 400, 900])  # ArviZ's versions round other tails differently
-def test_pareto_smoothing_agrees_with_arviz(n_draws):
-    from arviz_stats.base import array_stats
+def test_leaving_out_has_the_closed_form_for_a_normal_log_likelihood():
+    sd = np.array([0.01, 0.2, 0.5])
+    scores = stats.norm.ppf((np.arange(1000) + 0.5) / 1000)
+    deviance, effective, shape = leave_out(np.outer(sd, scores) - 50).T
+    np.testing.assert_allclose(deviance, 100 + sd**2, atol=0.002)
+    np.testing.assert_allclose(effective, sd**2, rtol=0.01)
+    assert (shape < 0.5).all()
 
-    from jointmodels.analysis.pareto import leave_out
 
-    values = -np.random.default_rng(0).gamma(2, np.geomspace(0.001, 3, 70)[:, None], (70, n_draws)) - 50
-    log_weights, shapes = array_stats.psislw(values.copy())
-    predictive = logsumexp(log_weights + values, axis=1)
-    expected = [-2 * predictive, logsumexp(values, axis=1) - np.log(n_draws) - predictive, shapes]
-    np.testing.assert_allclose(leave_out(values).T, expected, atol=1e-5)
+def test_leaving_out_flags_the_subjects_whose_tails_cannot_be_fitted():
+    noise = np.random.default_rng(0).normal(size=400)
+    no_data, repeated, extreme = leave_out(np.array([0 * noise, noise[:10].repeat(40) - 1e6, 2000 * noise]))
+    np.testing.assert_allclose(no_data, 0, atol=1e-9)
+    assert np.isfinite(repeated[:2]).all() and repeated[2] > 0.7
+    # One draw has all the weight.
+    assert extreme[0] == pytest.approx(-2 * (2000 * noise.min() + np.log(400)))
+    assert extreme[2] == np.inf
+    assert leave_out(noise[None, :20])[0, 2] == np.inf  # the fewest draws that a fit may have
+    assert leave_out(np.empty((0, 400))).shape == (0, 3)
 
 
 def test_a_large_cohort_takes_few_draws_to_the_same_criteria(monkeypatch):

@@ -1,50 +1,41 @@
-"""Pareto-smoothed importance sampling (Vehtari et al. 2024), for many subjects at once."""
+"""Leaving out each subject, by Pareto-smoothed importance sampling (Vehtari et al. 2024)."""
 
 import numpy as np
-from scipy.special import exprel, ndtri, softmax
+from scipy.special import logsumexp, ndtri
 
 from jointmodels.engine.lanes import Floats
 
-_PRIOR_SHAPE, _PRIOR_DRAWS = 0.5, 10
-_AT_ONCE = 64  # subjects, whose working arrays then stay in the cache
+_LEAST_DRAWS = 25  # for ArviZ to fit a tail
 
 
-def _fitted_tail(excess: Floats) -> tuple[Floats, Floats]:
-    """The generalised Pareto shape and scale of each sorted row, by Zhang and Stephens's (2009) posterior mean."""
-    n = excess.shape[1]
-    n_grid = 30 + int(n**0.5)
-    steps = 1 - np.sqrt(n_grid / (np.arange(n_grid) + 0.5))
-    grid = 1 / excess[:, -1:] + steps / (3 * excess[:, int(n / 4 + 0.5) - 1, None])
-    shapes = np.log1p(-grid[:, :, None] * excess[:, None]).mean(axis=2)
-    rate = (grid * softmax(n * (np.log(-grid / shapes) - shapes - 1), axis=1)).sum(axis=1, keepdims=True)
-    shape = np.log1p(-rate * excess).mean(axis=1, keepdims=True)
-    return (n * shape + _PRIOR_DRAWS * _PRIOR_SHAPE) / (n + _PRIOR_DRAWS), -shape / rate
+def _smoothed(excess: Floats) -> tuple[Floats, Floats]:
+    """The log weights and Pareto k, from log-likelihoods whose least is zero. The weights are NaN if it fails."""
+    from arviz_stats.base import array_stats  # slow to import
 
-
-def _left_out(values: Floats) -> Floats:
-    n = values.shape[1]
-    n_tail = int(np.ceil(min(3 * n**0.5, n / 5)))
-    # The ramp breaks the ties of draws that a sampler repeated.
-    values = np.sort(values + np.linspace(0, 1e-10, n))[:, ::-1]
-    least = values[:, -1]
-    ratios = np.exp(least[:, None] - values)  # rising to 1
-    cutoff = ratios[:, -n_tail - 1, None]
-    shape, scale = _fitted_tail(ratios[:, -n_tail:] - cutoff)
-    exponential = -np.log1p(-(np.arange(n_tail) + 0.5) / n_tail)
-    smoothed = np.minimum(cutoff + scale * exponential * exprel(shape * exponential), 1.0)
-    tail = np.where(np.isfinite(smoothed), smoothed, ratios[:, -n_tail:])
-    # Below the tail, a weight times the likelihood is the same at every draw.
-    total = n - n_tail + (tail / ratios[:, -n_tail:].clip(1e-300)).sum(axis=1)
-    predictive = least + np.log(total / (ratios[:, :-n_tail].sum(axis=1) + tail.sum(axis=1)))
-    within = values[:, 0] + np.log(np.exp(values - values[:, :1]).mean(axis=1))
-    shape = np.where(values[:, 0] - least < 1e-9, 0.0, shape[:, 0])  # a subject with no data
-    return np.column_stack([-2 * predictive, within - predictive, np.where(np.isnan(shape), np.inf, shape)])
+    n_subjects, n_draws = excess.shape
+    if n_draws < _LEAST_DRAWS:
+        return np.full_like(excess, np.nan), np.empty(n_subjects)
+    # The tail has 3√n draws. The paper rounds that up and ArviZ down, so this efficiency of about 1 rounds it up.
+    r_eff = 9 * n_draws / (np.ceil(3 * n_draws**0.5) + 0.5) ** 2
+    # The ramp breaks the ties of draws that a sampler repeated, to which no tail can be fitted.
+    log_weights, shape = array_stats.psislw(excess + np.linspace(0, 1e-10, n_draws), r_eff=r_eff)
+    return log_weights, shape
 
 
 def leave_out(values: Floats) -> Floats:
     """From log-likelihoods (subjects, draws): each subject's LOO deviance, effective parameters and Pareto k."""
+    share = 1 / values.shape[1]
     with np.errstate(all="ignore"):
-        return np.vstack([_left_out(values[first : first + _AT_ONCE]) for first in range(0, len(values), _AT_ONCE)])
+        excess = values - values.min(axis=1, keepdims=True)
+        log_weights, shape = _smoothed(excess)
+        predictive = logsumexp(log_weights + values, axis=1)
+        # Where a few draws hold all the weight, ArviZ gives no weights, and a small k that means nothing.
+        has_failed = np.isnan(predictive)
+        predictive[has_failed] = -logsumexp(-values[has_failed], axis=1, b=share)
+        shape[has_failed] = np.inf
+        shape[excess.max(axis=1) < 1e-9] = 0.0  # The subject has no data.
+        within = logsumexp(values, axis=1, b=share)
+        return np.column_stack([-2 * predictive, within - predictive, shape])
 
 
 def leave_out_normal(mean: Floats, sd: Floats, n_draws: int) -> Floats:
