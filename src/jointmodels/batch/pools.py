@@ -69,7 +69,10 @@ def _perform_installed(task: Task, payload: bytes | None = None) -> Report | Non
 
 
 class Processes:
-    """An executor for each worker: one that dies breaks only its own, and so costs only the task that it held."""
+    """An executor for each worker, so that one that dies costs only the task that it held.
+
+    When a worker of a shared executor dies, loky kills all the others, and fails every future alike.
+    """
 
     attempts = 3
 

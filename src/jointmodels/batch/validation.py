@@ -21,7 +21,6 @@ from jointmodels.data.expressions import name_ids
 from jointmodels.data.fitted_labels import FittedLabels, labels_in
 from jointmodels.data.records import Cohort
 from jointmodels.data.sources import Sources, gather
-from jointmodels.data.tables import Table
 from jointmodels.design.design import make_design
 from jointmodels.errors import ConvergenceWarning, DataError, ModelError, counted
 from jointmodels.fit.evaluation import foretold
@@ -52,20 +51,6 @@ def _folds(folds: Any, sources: Sources, cohort: Cohort, seed: int) -> tuple[Ind
     return fold, list(labels)
 
 
-def _tables(sources: Sources, is_kept: NDArray[np.bool_] | None = None) -> dict[str, Any]:
-    """As the arguments of a fit, with the rows of all subjects or of some."""
-
-    def kept(table: Table) -> Table:
-        return table if is_kept is None else table.holding(table.frame[is_kept[table.subject]])
-
-    by_event = {name: kept(table) for name, table in sources.by_event.items()}
-    return {
-        "visits": list(map(kept, sources.visits)) or None,
-        "subjects": by_event or next((kept(table) for table in sources.subjects if table is not sources.states), None),
-        "states": sources.states and kept(sources.states),
-    }
-
-
 @dataclass(frozen=True)
 class _Fold:
     model: Model
@@ -80,12 +65,12 @@ class _Fold:
     def __call__(self, number: int, seed: int, start: Any = None) -> dict[str, Any]:
         fold = np.append(self.fold, -1)[places_among(self.ids, self.sources.ids, "subjects")]
         options = starting(self.options, start) | IN_A_TASK
-        fit = converged(self.model.fit(**_tables(self.sources, fold != number), seed=seed, **options))
+        fit = converged(self.model.fit(**self.sources.as_arguments(fold != number), seed=seed, **options))
         # A rare label may be in this fold alone. The comparisons then read it as a fit to everyone would.
         for name, labels in self.labels.items():
             fit._design.predictors[name].encoder.frozen |= labels
         held_out = [each.select(self.fold == number) for each in self.sets]
-        risks = foretold(fit, _tables(self.sources), self.rules, held_out, self.ids)
+        risks = foretold(fit, self.sources.as_arguments(), self.rules, held_out, self.ids)
         return {"risks": risks, "method": fit.method, "start": None if start else start_of(fit)}
 
     def pooled(self, results: list[Finished]) -> list[RiskSet]:
@@ -171,7 +156,7 @@ def cross_validate(
     runner, structure = Runner(seed, workers, client, checkpoint, progress), model._structure
     events, windows = scorable_events(structure, event), Windows.of(landmark, horizon)
     rules, options, sources = data_rules(options), portable(options), gather(structure, visits, subjects, states)
-    cohort = assemble_cohort(structure, **_tables(sources), rules=rules, survey=options.get("design"))
+    cohort = assemble_cohort(structure, **sources.as_arguments(), rules=rules, survey=options.get("design"))
     design = make_design(structure, cohort)  # a slip in the model is one error, and not a table of failures
     sets = risk_sets(structure, cohort, events, windows)
     if scores is not None:
@@ -180,7 +165,7 @@ def cross_validate(
     compared = {name: labels_in(predictor.encoder.frozen) for name, predictor in design.predictors.items()}
     work = _Fold(model, sources, rules, options, sets, cohort.ids, fold, compared)
 
-    identity = {"model": model, **_tables(sources), "folds": fold, "landmarks and horizons": windows.pairs}
+    identity = {"model": model, **sources.as_arguments(), "folds": fold, "landmarks and horizons": windows.pairs}
     identity |= {"events": [each.name for each in events]} | options_identity(options)
     results = runner.run("Cross-validation", work, range(len(labels)), identity)
     table, pooled = _fold_table(results, fold, labels), work.pooled(results)

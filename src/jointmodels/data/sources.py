@@ -73,6 +73,20 @@ class Sources:
     time: str
     states: Table | None = None
 
+    def as_arguments(self, is_kept: NDArray[np.bool_] | None = None) -> dict[str, Any]:
+        """The tables as calls take them, so that no file is read again, with the rows of all subjects or of some."""
+
+        def kept(table: Table) -> Table:
+            return table if is_kept is None else table.holding(table.frame[is_kept[table.subject]])
+
+        by_event = {name: kept(table) for name, table in self.by_event.items()}
+        subjects = (kept(table) for table in self.subjects if table is not self.states)
+        return {
+            "visits": list(map(kept, self.visits)) or None,
+            "subjects": by_event or next(subjects, None),
+            "states": None if self.states is None else kept(self.states),
+        }
+
     def holders(self, name: str) -> list[Table]:
         states = [] if self.states is None or name == self.time else [self.states]
         tables = {id(table): table for table in (*self.subjects, *states, *self.visits)}

@@ -15,7 +15,7 @@ from jointmodels.display.progress import working
 from jointmodels.engine.workers import Workers
 from jointmodels.errors import ModelError
 from jointmodels.fit.unconverged import Flagged
-from jointmodels.fit.weighting import Weighting, as_arguments, chosen_survey, own_weighted
+from jointmodels.fit.weighting import Weighting, chosen_survey, own_weighted
 from jointmodels.inference.result import Findings, Result
 from jointmodels.inference.warm_start import Start
 from jointmodels.spec.priors import PriorChoices
@@ -75,7 +75,7 @@ class FitBase(Flagged):
         survey = chosen_survey(design, self._design.cohort, sources.holders, clusters)
         if len(sources.ids) == 1 and not clusters:
             survey = None  # one subject is their own average
-        cohort = assemble_cohort(structure, **as_arguments(sources), rules=rules, survey=survey, learnt=self._learnt)
+        cohort = assemble_cohort(structure, **sources.as_arguments(), rules=rules, survey=survey, learnt=self._learnt)
         return replace(cohort, survey=survey_of(survey, structure, sources, cohort.ids))
 
     def _averaged_over(self, subjects: Any, design: Weighting) -> tuple[Table, Survey | None]:

@@ -18,7 +18,7 @@ from jointmodels.data.sources import gather
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError, require_choice
 from jointmodels.fit.prediction import Predicting
-from jointmodels.fit.weighting import Weighting, as_arguments
+from jointmodels.fit.weighting import Weighting
 from jointmodels.spec.arguments import refuse_unknown
 
 _OPTIONS = ("states", "event", "scores", "design", "missing", "after_event", "check_units", "duplicates")
@@ -70,7 +70,7 @@ class Evaluating(Predicting):
         sets = risk_sets(structure, cohort, events, windows)
         if scores is not None:
             sets = with_outside_scores(sets, scores, sources, structure.id, cohort.ids)
-        risks = foretold(self, as_arguments(sources), rules, sets, cohort.ids)
+        risks = foretold(self, sources.as_arguments(), rules, sets, cohort.ids)
         return [each.with_risks(risk, cohort.ids) for each, risk in zip(sets, risks, strict=True)]
 
     def evaluate(

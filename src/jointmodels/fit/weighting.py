@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 from jointmodels.data.records import Cohort
-from jointmodels.data.sources import Sources
 from jointmodels.data.survey import ReadSample
 from jointmodels.design.design import Design
 from jointmodels.errors import DataError, ModelError, first_few
@@ -53,13 +52,3 @@ def own_weighted(fitted: Design, design: Weighting) -> Design:
     if isinstance(design, Survey):
         raise ModelError("design=jm.Survey(...) names columns, so it is for a table given as subjects=.")
     return fitted if design is None else fitted.on(replace(fitted.cohort, survey=None))
-
-
-def as_arguments(sources: Sources) -> dict[str, Any]:
-    """Tables that have been read, in the form that calls take them, so that no file is read again."""
-    subjects = [table for table in sources.subjects if table is not sources.states]
-    return {
-        "visits": sources.visits or None,
-        "subjects": sources.by_event or next(iter(subjects), None),
-        "states": sources.states,
-    }
