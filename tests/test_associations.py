@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
-from test_recovery import END, assert_recovered, event_times, long_table, visit_times
+from support.recovery import END, assert_recovered, event_times, long_table, visit_times
 
 import jointmodels as jm
 from jointmodels import Event, Longitudinal

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from test_residuals import HAZARD, MARKER, OF_MARKER, STRUCTURES, event, flat, model, true_model
+from support.stated_models import HAZARD, MARKER, OF_MARKER, STRUCTURES, event, flat, model, true_model
 
 import jointmodels as jm
 

@@ -8,6 +8,7 @@ import pytest
 from internals import ENGINE, KERNEL, Problem, smoothing_log_prior, source_digest, special_functions
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
+from support.derivatives import differences
 
 import jointmodels as jm
 from jointmodels import Event, Longitudinal
@@ -17,12 +18,6 @@ EPSILON = np.finfo(float).eps
 
 def model_of(*outcomes, **options):
     return jm.Model(*outcomes, id="id", time="year", errors="independent", **options)
-
-
-def differences(function, theta, step=1e-4):
-    """The gradient by five-point differences. `function` takes rows of θ."""
-    at = {k: function(theta + k * step * np.eye(len(theta))) for k in (-2, -1, 1, 2)}
-    return (8 * (at[1] - at[-1]) - (at[2] - at[-2])) / (12 * step)
 
 
 def test_exp():

@@ -9,8 +9,8 @@ import pytest
 from internals import Problem
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
-from test_engine import differences
-from test_recovery import assert_recovered
+from support.derivatives import differences
+from support.recovery import assert_recovered
 
 import jointmodels as jm
 

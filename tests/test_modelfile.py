@@ -1,6 +1,7 @@
 """Model files mirror the Python calls, and whatever else they hold is refused."""
 
 import json
+from contextlib import suppress
 from datetime import date
 from math import inf
 from pathlib import Path
@@ -182,22 +183,36 @@ VALUES = st.recursive(
 CHANGES = st.tuples(one_of(*((place, key) for place, keys in KEYS.items() for key in keys)), VALUES)
 
 
-@settings(SEEDED, max_examples=400)
-@given(FAMILIES, HAZARDS, st.lists(CHANGES, min_size=1, max_size=2))
-def test_any_toml_gives_a_model_or_a_model_error(family, hazard, changes):
+def document_with(family, hazard, changes):
     tables = {"longitudinal": PLAIN["longitudinal"][0] | family, "event": PLAIN["event"][0] | hazard, "top": {}}
     tables["event"]["formula"] = "Surv(start, stop, dead) ~ value(bili)"
     tables["longitudinal"]["formula"] += " + recall"
     for (place, key), value in changes:
         tables.setdefault(place, {})[key] = value
     top = tables.pop("top")
-    try:
-        model, options = read(PLAIN | tables | {key: [tables[key]] for key in ("longitudinal", "event")} | top)
-        assert str(model)
-        with pytest.raises(jm.DataError, match="needs a table"):  # the options are checked before the data
-            model.fit(**options)
-    except jm.ModelError:
-        pass
+    return PLAIN | tables | {key: [tables[key]] for key in ("longitudinal", "event")} | top
+
+
+def assert_accepted(document):
+    model, options = read(document)
+    assert str(model)
+    with pytest.raises(jm.DataError, match="needs a table"):  # the options are checked before the data
+        model.fit(**options)
+
+
+def test_any_toml_gives_a_model_or_a_model_error():
+    accepted = []
+
+    @settings(SEEDED, max_examples=400)
+    @given(FAMILIES, HAZARDS, st.lists(CHANGES, min_size=1, max_size=2))
+    def check(family, hazard, changes):
+        assert_accepted(document_with(family, hazard, []))  # so a refusal is due to the changes
+        with suppress(jm.ModelError):
+            assert_accepted(document_with(family, hazard, changes))
+            accepted.append(changes)
+
+    check()
+    assert 0 < len(accepted) < 200  # Most of the changes are nonsense, but not all.
 
 
 @settings(SEEDED, max_examples=100)

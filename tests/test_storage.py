@@ -15,7 +15,8 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from test_round_trips import BILI, DEATH, MODELS, TERMS, tables
+from support.pbc_models import BILI, DEATH, MODELS, TERMS
+from support.saved_fits import METHODS, cohort, data_for, fitted, new_tables, predicted, recorded
 
 import jointmodels as jm
 from jointmodels import Event, Longitudinal
@@ -28,35 +29,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::jointmodels.ConvergenceWarning"
 SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 FIXTURES = Path(__file__).parent / "fixtures"
 PATH = Path("fit.jm")
-METHODS = {"ml": {}, "laplace": {}, "mcmc": {"chains": 2, "draws": 20}}
+CURVED = ("s(value(", "poly(value(", "mean(bili)")  # the terms here that have a hazard curve
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@cache
-def cohort(n=60):
-    visits, subjects, episodes, states = (table[table.id <= n] for table in tables())
-    visits = visits.assign(
-        liver=visits.hepato.map({0: "normal", 1: "<large>"}),
-        grade=visits.stage.map({1: "early", 2: "early", 3: "später", 4: "=late"}),
-        recall=(visits.year > 0).astype(int),
-    )
-    return visits, subjects.assign(old=subjects.age > 50, w=1 + subjects.id % 3, psu=subjects.id % 8), episodes, states
-
-
-def data_for(outcomes, n=60):
-    (visits, subjects, episodes, states), events = cohort(n), [each for each in outcomes if isinstance(each, Event)]
-    data = {"visits": visits, "subjects": episodes if any(each.kind == "recurrent" for each in events) else subjects}
-    return data | ({"states": states} if any(each.states for each in events) else {})
-
-
-def fitted(outcomes, method="ml", n=60, design=None, **arguments):
-    options = METHODS[method] | ({"design": design} if design else {})
-    model = jm.Model(*outcomes, id="id", time="year", **arguments)
-    return model.fit(**data_for(outcomes, n), method=method, threads=1, **options)
 
 
 @cache
@@ -91,52 +69,46 @@ def state(fit):
     return replace(fit._design, trajectories=None), fit._design.predictors, findings, fit._rules
 
 
-def predicted(fit, data):
-    prediction = fit.predict(**data, landmark=1, times=[2, 5])
-    return {name: table for name in ("events", "states", "longitudinal") if len(table := getattr(prediction, name))}
-
-
 def results(fit, data):
-    """All that needs no fitted subject. A refusal is a result too."""
-    new = {name: table[table.id <= 3] for name, table in data.items()}
-    markers = [*fit._design.structure.markers, "absent", "absent"]
-    calls = {
-        "text": lambda: (str(fit), fit.method, fit.converged, fit.diagnostics, fit.log_likelihood),
-        "summary": lambda: fit.summary(0.8, variances=True),
-        "draws": lambda: fit.draws(5, seed=3),
-        "contrast": lambda: fit.contrast(*fit.summary().index[:2], joint=True),
-        "priors": fit.priors,
-        "hazard_ratios": fit.hazard_ratios,
-        "baseline_hazard": lambda: fit.baseline_hazard([1, 30], cumulative=True),
-        "hazard_curve": lambda: fit.hazard_curve(values=[0.5]),
-        "simulate": lambda: fit.simulate(new["visits"] if fit._design.structure.markers else None, new["subjects"]),
-        "random_effects": lambda: fit.random_effects(**new),
-        "predict": lambda: predicted(fit, new),
-        "association": lambda: fit.marginal_association(
-            *markers[:2], at=1, times=[1], subjects=new["subjects"], draws=20
-        ),
-        "fitted": lambda: fit.fitted(**new),
+    """All that needs no fitted subject, and that applies to this model. A refusal fails the test."""
+    structure = fit._design.structure
+    found = {
+        "text": (str(fit), fit.method, fit.converged, fit.diagnostics, fit.log_likelihood),
+        "summary": fit.summary(0.8, variances=True),
+        "draws": fit.draws(5, seed=3),
+        "contrast": fit.contrast(*fit.summary().index[:2], joint=True),
     }
-    found = {}
-    for name, call in calls.items():
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                found[name] = call()
-        except (jm.ModelError, jm.DataError) as error:
-            found[name] = str(error)
+    if fit.method != "ml":
+        found["priors"] = fit.priors()
+    if structure.events:
+        found["hazard_ratios"] = fit.hazard_ratios()
+        found["baseline_hazard"] = fit.baseline_hazard([1, 30], cumulative=True)
+    if any(term in event.formula for term in CURVED for event in structure.events.values()):
+        found["hazard_curve"] = fit.hazard_curve(values=[0.5])
+    new = {name: table[table.id <= 3] for name, table in data.items()}
+    found["random_effects"] = fit.random_effects(**new)
+    found["predict"] = predicted(fit, new)
+    found["fitted"] = fit.fitted(**new)
+    if not any(marker.formula.startswith("scale(") for marker in structure.markers.values()):
+        found["simulate"] = fit.simulate(new["visits"] if structure.markers else None, new["subjects"])
+    if len(structure.markers) > 1:
+        outcome, given, *_ = structure.markers
+        at = (structure.markers[given].levels or [1])[0]
+        found["association"] = fit.marginal_association(
+            outcome, given, at=at, times=[1], subjects=new["subjects"], draws=20
+        )
     return found
 
 
 def assert_round_trip(fit, data):
-    """Returns the calls that this model refuses."""
     fit.save(PATH)
     loaded = jm.load(PATH)
     assert_identical(state(fit), state(loaded))
-    assert_identical(found := results(fit, data), results(loaded, data))
+    with warnings.catch_warnings(action="ignore"):
+        assert_identical(results(fit, data), results(loaded, data))
     for each in (fit, loaded):
         each.save("again.jm")
         assert Path("again.jm").read_bytes() == PATH.read_bytes()
-    return {name for name, result in found.items() if isinstance(result, str)}
 
 
 CASES = {name: outcomes for name, outcomes in MODELS.items() if name not in TERMS} | {
@@ -166,7 +138,7 @@ CASES = {name: outcomes for name, outcomes in MODELS.items() if name not in TERM
 @pytest.mark.parametrize("name", CASES)
 def test_each_structure_comes_back(name):
     fit = fitted(CASES[name], n=100 if name == "competing" else 60)
-    assert not assert_round_trip(fit, data_for(CASES[name])) & {"summary", "predict", "random_effects"}
+    assert_round_trip(fit, data_for(CASES[name]))
 
 
 @pytest.mark.parametrize("term", TERMS)
@@ -214,7 +186,7 @@ def test_any_model_comes_back(response, trend, term, baseline, covariate, method
         Longitudinal("score ~ year + (1 | id)"),
         Event(f"Surv(years, status == 'dead') ~ {covariate} + {term}", baseline),
     ]
-    assert assert_round_trip(fitted(outcomes, method), data_for(outcomes)) <= {"priors", "hazard_curve"}
+    assert_round_trip(fitted(outcomes, method), data_for(outcomes))
 
 
 @pytest.mark.parametrize("method", ["ml", "laplace"])
@@ -242,7 +214,9 @@ def test_a_sampled_fit_keeps_its_chains():
 
 def test_a_naive_fit_comes_back():
     model, data = jm.Model(BILI, Event(DEATH + "value(bili)"), id="id", time="year"), data_for([])
-    assert_round_trip(jm.naive(model, **data, method="ml"), data)
+    fit = jm.naive(model, **data, method="ml")
+    # To a naive fit, the observed value is a covariate.
+    assert_round_trip(fit, data | {"subjects": data["subjects"].assign(**{"value(bili)": 0.5})})
 
 
 def test_a_fit_that_did_not_converge_comes_back():
@@ -397,22 +371,6 @@ def test_saving_again_keeps_permissions_and_links():
     example().save("link.jm")
     assert PATH.stat().st_mode & 0o777 == 0o600
     assert jm.load(PATH).method == "ml"
-
-
-def new_tables(folder):
-    return {role: path for role in ("visits", "subjects", "states") if (path := folder / f"{role}.csv").exists()}
-
-
-def recorded(fit, data):
-    found = {
-        "summary": fit.summary().reset_index(),
-        "hazard_ratios": fit.hazard_ratios().reset_index(),
-        "baselines": fit.baseline_hazard([1, 5]),
-    }
-    if data:
-        found["random_effects"] = fit.random_effects(**data)
-        found |= predicted(fit, data)
-    return found
 
 
 @pytest.mark.parametrize("name", ["sampled", "survey", "laplace", "multi-state", "recurrent", "naive"])
