@@ -21,7 +21,8 @@ _LOG2_HIGH = 0.693147180369123816490
 _LOG2_LOW = 1.90821492927058770002e-10
 # Adding this rounds to a whole number, and leaves that number plus 1023 in the lowest bits.
 _ROUNDER = 2.0**52 + 1023.0
-_LEAST_LOG, _GREATEST_LOG = -700.0, 300.0
+_LEAST_LOG = -700.0
+GREATEST_LOG = 300.0  # the cap on every log hazard, in a fit and after it
 _EXP_SERIES = tuple(1.0 / math.factorial(k) for k in range(12, -1, -1))
 _ATANH_SERIES = tuple(2.0 / k for k in range(19, 0, -2))
 _STIRLING_SERIES = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
@@ -36,7 +37,7 @@ _ERFC_SERIES = tuple(np.polynomial.chebyshev.cheb2poly(_ERFC_FIT.coef)[::-1].tol
 @inlined
 def exp(x: Lanes) -> Lanes:
     """Saturates, so that the zero weight of a row or a node never meets an infinity, even in a product of two."""
-    x = where(x > _GREATEST_LOG, _GREATEST_LOG, x)
+    x = where(x > GREATEST_LOG, GREATEST_LOG, x)
     x = where(x < _LEAST_LOG, _LEAST_LOG, x)
     rounded = x * (1.0 / math.log(2.0)) + _ROUNDER
     twos = rounded - _ROUNDER

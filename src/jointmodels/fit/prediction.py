@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from jointmodels.analysis.prediction.forecast import Forecast, check_starts, checked_times
-from jointmodels.analysis.prediction.grids import follow_up_span
 from jointmodels.analysis.prediction.readings import KINDS
 from jointmodels.analysis.prediction.sampling import Draws
 from jointmodels.analysis.summary import check_level
@@ -18,6 +17,7 @@ from jointmodels.display.unconverged import MARK, UnconvergedTable
 from jointmodels.errors import DataError, counted, require_choice, warn
 from jointmodels.fit.base import FitBase
 from jointmodels.fit.unconverged import Flagged
+from jointmodels.posterior.time_steps import follow_up_span
 from jointmodels.spec.arguments import refuse_unknown
 
 if TYPE_CHECKING:

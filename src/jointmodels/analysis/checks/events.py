@@ -11,7 +11,6 @@ from numpy.random import Generator
 from jointmodels.analysis.checks.extension import Addition, extended
 from jointmodels.analysis.checks.risk_sets import PartialLikelihood, RiskSets, clock_times, strata_rows
 from jointmodels.analysis.checks.terms import Regressor, regressor_values, regressors
-from jointmodels.analysis.simulation.hazards import Hazard
 from jointmodels.analysis.simulation.truth import Truth
 from jointmodels.data.columns import Indices
 from jointmodels.data.records import FollowUp
@@ -21,6 +20,8 @@ from jointmodels.design.pieces import Piece
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers
 from jointmodels.inference.result import Findings
+from jointmodels.posterior.event_times import event_times_within
+from jointmodels.posterior.hazards import Hazard
 from jointmodels.spec.outcomes import Event
 
 _SLICES = 50
@@ -32,7 +33,8 @@ def exact_episodes(design: Design, truth: Truth, event: Event, effects: Floats, 
     if not len(rows := np.flatnonzero(~np.isnan(episodes.upper))):
         return episodes
     brackets, time = replace(episodes, start=episodes.time, time=episodes.end), episodes.time.copy()
-    time[rows] = Hazard(truth, design.structure, event, brackets).draw_inside(rows, effects, rng)
+    hazard = Hazard(truth.trajectories, truth.naturals, design.structure, event, brackets)
+    time[rows] = event_times_within(hazard, rows, effects, rng)
     return replace(episodes, time=time, upper=np.full(len(time), np.nan))
 
 
@@ -58,7 +60,7 @@ def martingale_residuals(design: Design, findings: Findings, workers: Workers) -
 def cox_snell_residuals(design: Design, truth: Truth, event: Event, effects: Floats, rng: Generator) -> dict[str, Any]:
     """The hazard accumulated in each wait for the event. A wait that ends without one is censored."""
     episodes = exact_episodes(design, truth, event, effects, rng)
-    hazard = Hazard(truth, design.structure, event, episodes)
+    hazard = Hazard(truth.trajectories, truth.naturals, design.structure, event, episodes)
     cumulative = hazard.cumulative(np.arange(len(episodes.start)), episodes.start, episodes.time)(effects)
     ends_wait = episodes.happened | (np.diff(episodes.subject, append=-1) != 0)
     return {

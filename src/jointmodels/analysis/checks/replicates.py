@@ -6,9 +6,8 @@ import numpy as np
 from numpy.random import Generator
 
 from jointmodels.analysis.checks.effects import EffectSampler
-from jointmodels.analysis.checks.grids import TabulatedProcess, make_grids
 from jointmodels.analysis.checks.plans import uneventful_study
-from jointmodels.analysis.simulation.courses import Courses, draw_effects
+from jointmodels.analysis.simulation.courses import Courses, PiecewiseProcess, draw_effects
 from jointmodels.analysis.simulation.responses import draw_response, draw_scores, error_rows, gamma_at
 from jointmodels.analysis.simulation.truth import truth_at
 from jointmodels.design.design import Design
@@ -18,6 +17,7 @@ from jointmodels.design.pieces import Form
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers
 from jointmodels.inference.result import Findings
+from jointmodels.posterior.event_times import piecewise_hazards
 
 _STEPS_BETWEEN = 3
 _SCORES = np.linspace(-7.0, 7.0, 513)
@@ -93,9 +93,12 @@ class EventReplicates:
         self.study, self.rng = uneventful_study(design.structure, design.cohort, rng), rng
         self.design = design.on(self.study.cohort)
         trajectories = replace(self.design.trajectories, time_level=time_level)
-        self.grids = {name: make_grids(trajectories, self.study, e) for name, e in design.structure.events.items()}
+        self.hazards = {
+            name: piecewise_hazards(trajectories, design.structure, event)
+            for name, event in design.structure.events.items()
+        }
 
     def draw(self, theta: Floats) -> Courses:
         truth = truth_at(self.design, theta)
         effects = draw_effects(self.study, truth, self.rng)
-        return TabulatedProcess(self.grids, self.study, truth, effects, self.rng).courses()
+        return PiecewiseProcess(self.hazards, self.study, truth, effects, self.rng).courses()

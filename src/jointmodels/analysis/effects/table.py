@@ -13,7 +13,6 @@ from jointmodels.analysis.effects.population import Horizons, Population
 from jointmodels.analysis.effects.standardised import mean_curves
 from jointmodels.analysis.indexes import index_as_listed
 from jointmodels.analysis.prediction.forecast import checked_times
-from jointmodels.analysis.prediction.grids import follow_up_span
 from jointmodels.analysis.prediction.risks import EVENT_FREE, event_names
 from jointmodels.analysis.summary import LOGIT, check_level
 from jointmodels.data.columns import Indices
@@ -23,6 +22,7 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError, ModelError, require_choice, warn
 from jointmodels.inference.estimates import COLUMNS, LINEAR, LOG, Estimates, Scale
 from jointmodels.inference.result import Findings
+from jointmodels.posterior.time_steps import follow_up_span
 from jointmodels.spec.structure import Structure
 
 _DRAWS = 1000

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from jointmodels.analysis.prediction.grids import follow_up_span
 from jointmodels.analysis.prediction.readings import HazardReader, MarkerReader, Rows
 from jointmodels.analysis.prediction.risks import Baselines, Risks, event_names, state_names
 from jointmodels.analysis.prediction.sampling import Draws, Sample, summarise
@@ -21,6 +20,7 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers
 from jointmodels.errors import DataError
 from jointmodels.inference.estimates import COLUMNS
+from jointmodels.posterior.time_steps import follow_up_span
 from jointmodels.spec.outcomes import Longitudinal
 
 MOST_TIMES = 1_000

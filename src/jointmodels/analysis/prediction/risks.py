@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jointmodels.analysis.prediction.forms import DrawnForm
-from jointmodels.analysis.prediction.grids import GAUSS, ROUGH, cell_nodes, follow_up_span, make_grid, tilt
 from jointmodels.analysis.prediction.readings import design_ahead
 from jointmodels.analysis.prediction.sampling import Draws
 from jointmodels.data.newcomers import Newcomers
@@ -14,6 +13,8 @@ from jointmodels.design.design import Design
 from jointmodels.design.matrices import Columns
 from jointmodels.engine.forecast.flows import Network, Room, follow_flows
 from jointmodels.engine.lanes import WIDTH, Floats, lane_zeros
+from jointmodels.posterior.hazards import BaselineTable, hazard_from_log
+from jointmodels.posterior.time_steps import GAUSS, ROUGH, follow_up_span, share_between_steps, time_steps
 from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
 
@@ -61,13 +62,13 @@ class Baselines:
         for event in resetting:
             self.first_table[event.name] = len(tables)
             for stratum in design.predictors[event.name].strata:
-                _, node, weight = cell_nodes(ages[:-1], ages[1:], stratum.baseline.rule.power)
-                form = DrawnForm(stratum.baseline.pieces(node.ravel()), np.zeros(node.size, np.intp), draws.naturals)
-                added = form.exponential(0, np.empty((0, len(draws.naturals)))) * weight.reshape(-1, 1)
-                tables.append(added.cumsum(axis=0)[1::2].reshape(len(node), -1, WIDTH).swapaxes(0, 1))
+                baseline = BaselineTable(stratum.baseline, ages)
+                form = DrawnForm(baseline.pieces, baseline.subject, draws.naturals)
+                cumulative = baseline.cumulative(form(0, np.empty((0, len(draws.naturals)))))
+                tables.append(cumulative.reshape(len(ages), -1, WIDTH).swapaxes(0, 1))
         self.tables = lane_zeros(len(tables), len(draws.naturals) // WIDTH, len(ages))
         for table, values in zip(self.tables, tables, strict=True):
-            table[:, 1:] = values
+            table[:] = values
 
     def place(self, age: Floats | float) -> Floats:
         """In a table. It is linear in age between entries."""
@@ -80,27 +81,30 @@ class _Hazard:
     """One event's amounts in each step. If its clock restarts, they leave out its baseline."""
 
     def __init__(self, risks: "Risks", design: Design, event: Event, naturals: Floats) -> None:
-        ahead, grid, n = design.cohort.events[event.name], risks.grid, len(design.cohort.ids)
+        ahead = design.cohort.events[event.name]
+        steps = risks.steps
+        n = len(design.cohort.ids)
         self.episode, self.zero, self.resets = np.full(n, -1), ahead.zero, event.clock == "reset"
         self.episode[ahead.subject] = np.arange(len(ahead.subject))
-        rows = self.episode[grid.subject] >= 0
-        episode, predictor = self.episode[grid.subject[rows]], design.predictors[event.name]
+        rows = self.episode[steps.subject] >= 0
+        episode, predictor = self.episode[steps.subject[rows]], design.predictors[event.name]
         trajectories = design.trajectories
-        points = trajectories.event_points(event, episode, grid.node[rows] - ahead.zero[episode])
+        points = trajectories.event_points(event, episode, steps.node[rows] - ahead.zero[episode])
         self.table = np.full(n, -1)
         if self.resets:
             strata = Columns(predictor.encoder, points).matrix([stratum.indicator for stratum in predictor.strata])
             self.table[points.subject] = risks.baselines.first_table[event.name] + strata.argmax(axis=1)
             predictor = replace(predictor, strata=[])
         self.form = DrawnForm(trajectories.pieces(predictor, points), points.subject, naturals)
-        self.weight = grid.weight[rows, None] * (grid.begin[rows] >= ahead.start[episode])[:, None]
+        self.weight = steps.weight[rows, None] * (steps.begin[rows] >= ahead.start[episode])[:, None]
 
-    def amounts(self, subject: int, effects: Floats, is_tilted: bool) -> Floats:
-        amounts, weight = self.form.exponential(subject, effects), self.weight[self.form.rows(subject)].copy()
+    def amounts(self, subject: int, effects: Floats, needs_each_step: bool) -> Floats:
+        weight = self.weight[self.form.rows(subject)].copy()
+        amounts = hazard_from_log(self.form(subject, effects))
         amounts *= weight
-        if is_tilted:
-            tilt(amounts)
-            tilt(weight)
+        if needs_each_step:
+            share_between_steps(amounts)
+            share_between_steps(weight)
         return amounts / np.maximum(weight, np.finfo(float).tiny) if self.resets else amounts
 
 
@@ -122,8 +126,8 @@ class Risks:
         begin, level = people.start.copy(), ROUGH if is_rough else draws.time_level
         for episodes in people.ahead.values():
             np.minimum.at(begin, episodes.subject, episodes.start)
-        self.grid = make_grid(design, begin, np.column_stack([people.start, times]), level)
-        self.firsts = self.grid.subject.searchsorted(np.arange(len(begin) + 1))
+        self.steps = time_steps(design, begin, np.column_stack([people.start, times]), level)
+        self.firsts = self.steps.subject.searchsorted(np.arange(len(begin) + 1))
         events = self.structure.events
         self.hazards = {name: _Hazard(self, design, event, draws.naturals) for name, event in events.items()}
         self.live, self.states = _live_states(self.structure), state_names(self.structure)
@@ -143,8 +147,9 @@ class Risks:
         self, subject: int, effects: Floats, moves: list[tuple[Event, int, int]], n_states: int, state: int
     ) -> tuple[Floats, Floats, Floats]:
         """The flows (moves, steps, draws), occupancy (states, steps + 1, draws) and mean survival (steps, draws)."""
-        steps, n_draws = slice(*self.firsts[subject : subject + 2]), effects.shape[1]
-        begin, end = self.grid.begin[steps], self.grid.end[steps]
+        own = slice(*self.firsts[subject : subject + 2])
+        n_draws = effects.shape[1]
+        begin, end = self.steps.begin[own], self.steps.end[own]
         amounts, rows, zero = np.zeros((len(moves), len(end), n_draws)), np.zeros((len(moves), 3), np.int64), None
         has_waves = np.zeros(n_states, dtype=np.int64)
         for k, (event, source, target) in enumerate(moves):
@@ -173,7 +178,7 @@ class Risks:
 
     def curves(self, subject: int, effects: Floats) -> Curves:
         """From the subject's `effects` (q, draws). The names are `event_names` and `state_names`."""
-        end, events = self.grid.end[slice(*self.firsts[subject : subject + 2])], self.structure.events
+        end, events = self.steps.end[slice(*self.firsts[subject : subject + 2])], self.structure.events
         is_counted = ((end <= self.times[subject, :, None]) & (end > self.people.start[subject])).astype(float)
         state = self.live.index(self.people.state[subject])
         flows, occupancy, alive = self._follow(subject, effects, self.moves, len(self.live), state)

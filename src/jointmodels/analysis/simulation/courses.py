@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from jointmodels.analysis.simulation.hazards import Hazard
 from jointmodels.analysis.simulation.study import Study
 from jointmodels.analysis.simulation.truth import Truth
 from jointmodels.data.columns import Indices
@@ -14,6 +13,8 @@ from jointmodels.data.expressions import name_ids
 from jointmodels.data.records import FollowUp
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError
+from jointmodels.posterior.event_times import PiecewiseHazard, first_event_times
+from jointmodels.posterior.hazards import Hazard
 from jointmodels.spec.outcomes import Event
 
 _MOST_EVENTS = 1_000  # for one subject
@@ -52,7 +53,8 @@ def draw_effects(study: Study, truth: Truth, rng: Generator) -> Floats:
         if len(rows):
             points = truth.trajectories.event_points(event, rows, episodes.start[rows])
             if any(piece.is_random for piece in truth.trajectories.pieces(truth.trajectories.predictors[name], points)):
-                late.append((Hazard(truth, study.structure, event, episodes), episodes, rows))
+                hazard = Hazard(truth.trajectories, truth.naturals, study.structure, event, episodes)
+                late.append((hazard, episodes, rows))
     waiting = np.unique(np.concatenate([np.empty(0, dtype=np.intp), *(each.subject[rows] for _, each, rows in late)]))
     for _ in range(_BATCHES):
         if not len(waiting):
@@ -98,7 +100,8 @@ class Process:
     def next_times(self, event: Event, since: Floats, until: Floats, restart: Floats) -> Floats:
         episodes = _between(self.study.cohort.events[event.name], since, until)
         episodes = replace(episodes, zero=self.clock_zeros(event, restart)[episodes.subject])
-        return Hazard(self.truth, self.study.structure, event, episodes).first_times(self.effects, self.rng)
+        hazard = Hazard(self.truth.trajectories, self.truth.naturals, self.study.structure, event, episodes)
+        return first_event_times(hazard, self.effects, self.rng)
 
     def _too_many(self, name: str) -> ModelError:
         return ModelError(f"{name}: at these parameters a subject has over {_MOST_EVENTS:,} events.")
@@ -141,3 +144,21 @@ class Process:
             rounds[name] = rounds.get(name) or self.rounds(event, end)
             end = np.min([end, *rounds[name]], axis=0) if structure.is_terminal(event) else end
         return Courses(end, {name: _occurrences(rounds[name], end) for name in structure.events})
+
+
+class PiecewiseProcess(Process):
+    """Draws events from hazards that were laid out beforehand, by event and stratum."""
+
+    def __init__(
+        self, hazards: dict[str, list[PiecewiseHazard]], study: Study, truth: Truth, effects: Floats, rng: Generator
+    ) -> None:
+        super().__init__(study, truth, effects, rng)
+        self.hazards = hazards
+        for strata in hazards.values():
+            for hazard in strata:
+                hazard.update(truth.naturals, effects)
+
+    def next_times(self, event: Event, since: Floats, until: Floats, restart: Floats) -> Floats:
+        zero = self.clock_zeros(event, restart)
+        times = [hazard.first_event_times(since, until, zero, self.rng) for hazard in self.hazards[event.name]]
+        return np.asarray(np.min([self.zeros + np.inf, *times], axis=0))

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from jointmodels.analysis.prediction.forecast import Forecast
-from jointmodels.analysis.prediction.grids import follow_up_span
 from jointmodels.analysis.prediction.risks import event_names, state_names
 from jointmodels.analysis.summary import checked_numbers
 from jointmodels.data.newcomers import Newcomers
@@ -18,6 +17,7 @@ from jointmodels.display.plots import marks
 from jointmodels.display.plots.panels import MOST_PANELS, Key, Layout, Panel, compose, groups, listed
 from jointmodels.display.plots.text import interval_label, number, response_label
 from jointmodels.errors import DataError, ModelError, first_few
+from jointmodels.posterior.time_steps import follow_up_span
 from jointmodels.spec.outcomes import Longitudinal
 
 if TYPE_CHECKING:

@@ -1,4 +1,8 @@
-"""Each subject's steps in time. They follow from the fit, the subject and the times asked for, and not the batch."""
+"""Steps in time, for following hazards that compete, or that lead from state to state.
+
+The chance of a state solves a differential equation, so all of a subject's events need the same short steps. Those
+follow from the fit, the subject and the times asked for, and not from who else is in the batch.
+"""
 
 from typing import NamedTuple
 
@@ -6,18 +10,20 @@ import numpy as np
 
 from jointmodels.data.columns import Indices
 from jointmodels.design.design import Design
-from jointmodels.design.quadrature import Roughness
+from jointmodels.design.quadrature import Roughness, interval_nodes
 from jointmodels.engine.lanes import Floats
+from jointmodels.posterior.hazards import two_node_rule
 from jointmodels.spec.outcomes import Event
 
 GAUSS = 0.5 + np.array([-1.0, 1.0]) / 12**0.5
 ROUGH = -1  # a level that is good only for differences between curves on the same grid
 _CELLS = 16  # over the fitted follow-up
 _GRADED = 0.5 ** np.array([1, 2, 4, 6, 9])  # in cells: more edges near zero, where a hazard may be singular
-_TILT = 3**-0.5 - 0.5
+_MAGNUS_SHIFT = 3**-0.5 - 0.5
+_NO_CUTS = np.empty(0, dtype=np.intp), np.empty(0)
 
 
-class Grid(NamedTuple):
+class TimeSteps(NamedTuple):
     """Each cell has two Gauss nodes, and two steps. Arrays have an entry for each, sorted by subject and time."""
 
     subject: Indices
@@ -31,15 +37,6 @@ def follow_up_span(design: Design) -> tuple[float, float]:
     """The first and last time at risk in the fitted data; or of any visit, in a model without events."""
     times = [design.synopsis.extents[name].times for name in design.structure.events or design.structure.markers]
     return min(first for first, _ in times), max(last for _, last in times)
-
-
-def cell_nodes(lower: Floats, upper: Floats, power: int) -> tuple[Floats, Floats, Floats]:
-    """Each cell's middle, and its two nodes and weights. They are placed in t^(1/power), as in the fit."""
-    low, high = lower[:, None] ** (1 / power), upper[:, None] ** (1 / power)
-    u = low + (high - low) * GAUSS
-    weight = u ** (power - 1)
-    weight *= (upper - lower)[:, None] / weight.sum(axis=1, keepdims=True)
-    return np.clip(((low + high)[:, 0] / 2) ** power, lower, upper), u**power, weight
 
 
 def _lattice(design: Design, last: float, level: int, is_singular: bool) -> Floats:
@@ -61,7 +58,7 @@ def _own_breaks(design: Design, event: Event) -> Roughness:
     return Roughness(np.empty(0), np.repeat(ahead.subject, len(breaks)), (ahead.zero[:, None] + breaks).ravel())
 
 
-def make_grid(design: Design, begin: Floats, stops: Floats, level: int) -> Grid:
+def time_steps(design: Design, begin: Floats, stops: Floats, level: int) -> TimeSteps:
     """From each subject's `begin` to the last of their `stops` (subjects, times), each of which ends a step."""
     predictors = [design.predictors[name] for name in design.structure.events]
     forward = [
@@ -78,17 +75,19 @@ def make_grid(design: Design, begin: Floats, stops: Floats, level: int) -> Grid:
     edges = np.unique(np.append(subject + 1j * time, own))
     within = np.flatnonzero(np.diff(edges.real) == 0)
     lower, upper = edges.imag[within], edges.imag[within + 1]
-    middle, node, weight = cell_nodes(lower, upper, power)
+    nodes = interval_nodes(lower, upper, _NO_CUTS, two_node_rule(power), level=0)
+    # Like its nodes, a cell's middle is placed in t^(1/power).
+    middle = np.clip(((lower ** (1 / power) + upper ** (1 / power)) / 2) ** power, lower, upper)
     halves = np.column_stack([lower, middle]).ravel(), np.column_stack([middle, upper]).ravel()
-    return Grid(np.repeat(edges.real[within].astype(np.intp), 2), *halves, node.ravel(), weight.ravel())
+    return TimeSteps(np.repeat(edges.real[within].astype(np.intp), 2), *halves, nodes.time, nodes.weight)
 
 
-def tilt(amounts: Floats) -> None:
+def share_between_steps(amounts: Floats) -> None:
     """Turn what each cell's nodes add to a cumulative hazard into amounts for its two steps, with the same sum.
 
     Constant rates in those steps then follow rates that change to fourth order, as a commutator-free Magnus method.
     """
     first, second = amounts[0::2], amounts[1::2]
-    shift = np.clip(_TILT * (first - second), -first, second)
+    shift = np.clip(_MAGNUS_SHIFT * (first - second), -first, second)
     first += shift
     second -= shift
