@@ -36,7 +36,8 @@ class HazardIntegral:
     def __init__(self, nodes: Nodes, n_intervals: int) -> None:
         self.times = nodes.time
         n_nodes = len(nodes.time)
-        self._weights = csr_array((nodes.weight, (nodes.interval, np.arange(n_nodes))), shape=(n_intervals, n_nodes))
+        firsts = nodes.interval.searchsorted(np.arange(n_intervals + 1))  # The nodes are in order of interval.
+        self._weights = csr_array((nodes.weight, np.arange(n_nodes), firsts), shape=(n_intervals, n_nodes))
 
     @classmethod
     def between(
