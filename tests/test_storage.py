@@ -250,7 +250,7 @@ def test_nothing_of_a_subject_is_saved():
 
 
 def test_a_factor_of_ids_is_not_saved():
-    with pytest.raises(jm.ModelError, match="are subjects"):
+    with pytest.raises(jm.ModelError, match="belong to one or two subjects"):
         fitted([Longitudinal("albumin ~ C(id)")], n=9).save(PATH)
 
 

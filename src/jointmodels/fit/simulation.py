@@ -19,9 +19,6 @@ class Simulating(FitBase):
         `subjects` need `visits`, and are by default censored at the longest fitted follow-up. A loaded fit needs them.
         """
         refuse_unknown(self.simulate, "simulate()", unknown)
-        if not len(self._design.cohort.ids):
-            if subjects is None:
-                raise ModelError("A saved fit does not hold its subjects. Give subjects=, a number or a table.")
-            ends = [self._design.synopsis.extents[name].times[1] for name in self._design.structure.events]
-            censoring = max(ends, default=None) if censoring is None else censoring
+        if subjects is None and not len(self._design.cohort.ids):
+            raise ModelError("A saved fit does not hold its subjects. Give subjects=, a number or a table.")
         return simulate_fit(self._design, self._findings.estimates.centre, visits, subjects, censoring, seed)

@@ -55,10 +55,6 @@ def fitted_visits(structure: Structure, cohort: Cohort) -> pd.DataFrame | None:
     return _keyed(structure, cohort, _stacked(structure, parts)) if parts else None
 
 
-def longest_follow_up(cohort: Cohort) -> float | None:
-    return max((float(episodes.end.max()) for episodes in cohort.events.values()), default=None)
-
-
 def draw_censoring(structure: Structure, cohort: Cohort, rng: Generator) -> Floats:
     """As observed; or after a terminal event, a later time from the Kaplan-Meier estimate of censoring."""
     n = len(cohort.ids)

@@ -77,7 +77,8 @@ def simulate_fit(
         if visits is None and needs_visits(structure):
             visits = defaults.fitted_visits(structure, cohort)
     elif censoring is None:
-        censoring = defaults.longest_follow_up(cohort)
+        # A saved fit holds these rounded times too, so it draws the same data.
+        censoring = max((design.synopsis.extents[name].times[1] for name in structure.events), default=None)
     levels = {name: rows.levels for name, rows in cohort.markers.items()}
     study = plan_study(structure, visits, subjects, censoring, levels, design.synopsis)
     return draw_tables(study, fitted_truth(design, theta, study), rng)
