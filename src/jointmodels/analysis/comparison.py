@@ -27,7 +27,7 @@ def _scored(design: Design) -> list[_Scored]:
     for name, marker in design.structure.markers.items():
         rows = design.cohort.markers[name]
         order = np.lexsort([rows.response, rows.time, rows.subject])
-        is_probability = (censored_side(marker, rows.response) != 0) | marker.family.discrete
+        is_probability = (censored_side(marker, rows.response) != 0) | marker.family.has_mass(rows.response)
         label = f"{marker.response} ({marker.family.name})"
         scored.append(_Scored(label, rows.subject[order], rows.response[order], is_probability[order]))
     for name, event in design.structure.events.items():

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, ndtri
 
+from jointmodels.analysis.response import Response, family_parameters
 from jointmodels.analysis.summary import check_level
 from jointmodels.design.design import Design
 from jointmodels.design.pieces import Form, axis_points
@@ -13,7 +14,6 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers
 from jointmodels.inference.estimates import COLUMNS
 from jointmodels.inference.result import Findings
-from jointmodels.spec.families import INVERSE_LINKS
 from jointmodels.spec.outcomes import Longitudinal
 
 _DRAWS = 64
@@ -76,14 +76,9 @@ def _fitted_predictor(forms: list[Form], effects: Floats, observed: Floats) -> F
 
 def _expected(design: Design, marker: Longitudinal, eta: Floats, naturals: Floats) -> Floats:
     """`eta` has a row for each measurement. For an ordinal outcome this is the expected rank, from 1."""
-    predictor, inverse_link = design.predictors[marker.name], INVERSE_LINKS[marker.link]
-    if predictor.has_cuts:
-        return np.asarray(
-            len(predictor.parameters) + 1 - sum(inverse_link(cut - eta) for cut in naturals[predictor.parameters])
-        )
-    low, high = marker.bounds
-    mean = inverse_link(eta + sum(piece.coefficient(naturals) for piece in predictor.mean_shift))
-    return np.asarray(low + (high - low) * design.cohort.markers[marker.name].trials[:, None] * mean)
+    parameters = family_parameters(design.predictors[marker.name], naturals)
+    trials = design.cohort.markers[marker.name].trials[:, None]
+    return Response(marker, [eta], parameters, trials).mean() + marker.family.first_level
 
 
 def _marker_table(design: Design, marker: Longitudinal, eta: Pooled, naturals: Floats, level: float) -> pd.DataFrame:

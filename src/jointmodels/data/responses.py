@@ -32,7 +32,7 @@ def _levels(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool) -> tup
     else:
         labelled = evaluator.value(Call("C", (marker.response,))).remove_unused_categories()
     seen = list(map(label_text, labelled.categories))
-    if marker.levels is None and marker.family.name == "ordinal" and is_text and not is_ordered:
+    if marker.levels is None and marker.family.has_cuts and is_text and not is_ordered:
         raise DataError(
             f"{marker.name}: the order of {first_few(map(repr, seen))} is not known. "
             "Give levels=[...], or an ordered categorical."
@@ -48,8 +48,6 @@ def _levels(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool) -> tup
         raise DataError(
             f"{marker.name}: some labels differ only in case or punctuation: {first_few(map(repr, levels), 10)}."
         )
-    if len(levels) == 2 and marker.family.name == "categorical":
-        raise DataError(f"{marker.name}: {marker.response} has only two levels; use family='binomial'.")
     notes = [f"{marker.name}: the levels, in order, are {', '.join(levels)}."]
     notes += [f"{marker.name}: nobody has {level!r}, so it is left out." for level in listed if level not in seen]
     return np.array([levels.index(level) for level in seen], dtype=float)[labelled.codes], levels, notes
@@ -65,8 +63,7 @@ def read_trials(marker: Longitudinal, evaluator: Evaluator) -> Floats:
 
 
 def _check_support(marker: Longitudinal, evaluator: Evaluator, response: Floats, trials: Floats) -> None:
-    low, high = marker.bounds
-    if (outside := ~marker.family.allows((response - low) / (high - low), trials)).any():
+    if (outside := ~marker.family.allows(marker.on_unit_scale(response), trials)).any():
         raise evaluator.fail(
             f"a {marker.family.name} outcome must be {marker.family.support}, but {marker.response} is "
             f"{quoted_values(response, outside)}",
@@ -95,7 +92,7 @@ def marker_response(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool
     notes: list[str] = []
     if marker.family.has_levels:
         response, levels, notes = _levels(marker, evaluator, is_ordered)
-    elif marker.family.name == "binomial" and marker.trials == 1 and is_labels(value) and as_numbers(value)[1].any():
+    elif marker.is_binary and is_labels(value) and as_numbers(value)[1].any():
         value = value.remove_unused_categories()
         labels = list(value.categories)
         if len(labels) > 2 or len(set(map(spelling_key, labels))) < len(labels):
@@ -110,13 +107,6 @@ def marker_response(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool
         notes.append(f"{marker.name}: {counted(int(censored.sum()), 'value')} censored at a detection limit.")
     if response.min() == response.max() and (trials.min() == trials.max() or not response.any()):
         raise DataError(f"{marker.name}: {marker.response} is constant: always {quoted_values(value, slice(1))}.")
-    if marker.family.takes_trials and (response == trials).all():
-        raise DataError(f"{marker.name}: every trial is a success, so the chance cannot be estimated.")
-    if marker.family.zero_inflated and response.all():
-        plain = marker.family.name.removeprefix("zi")
-        raise DataError(f"{marker.name}: {marker.response} is never zero; use family={plain!r}.")
-    if marker.family.name == "beta" and np.isin(response, marker.bounds).all():
-        raise DataError(f"{marker.name}: every score is at a bound. For two values, use family='binomial'.")
-    if marker.family.name == "betabinomial" and trials.max() < 2:
-        raise DataError(f"{marker.name}: with single trials the precision cannot be identified; use family='binomial'.")
+    if problem := marker.family.sample_problem(str(marker.response), marker.on_unit_scale(response), trials):
+        raise DataError(f"{marker.name}: {problem}.")
     return Response(response, trials, levels, labels, notes)

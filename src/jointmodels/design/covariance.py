@@ -46,7 +46,8 @@ def _skew(outcome: Outcome) -> int:
     """A rank of how far from Gaussian its random effects' likelihood can be."""
     if isinstance(outcome, Event):
         return 2
-    return outcome.family.skewed + (outcome.family.takes_trials or outcome.family.has_levels)
+    family = outcome.family
+    return (not family.has_normal_errors) + (family.takes_trials or family.has_levels)
 
 
 def declare_covariance(

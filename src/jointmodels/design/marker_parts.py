@@ -3,32 +3,32 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from jointmodels.components.families import CODES
 from jointmodels.design.parts import Part
 from jointmodels.design.trajectories import Trajectories
-from jointmodels.engine.densities import Density
+from jointmodels.engine.densities import Kernel
 from jointmodels.engine.lanes import Floats
 from jointmodels.spec.outcomes import Longitudinal
 
 
 def censored_side(marker: Longitudinal, response: Floats) -> Floats:
     """1 if the truth lies below the response, -1 if above, and otherwise 0."""
-    low, high = marker.bounds if marker.family.name == "beta" else marker.limits
+    low, high = marker.censored_at
     return np.where(response <= low, 1.0, np.where(response >= high, -1.0, 0.0))
 
 
 def beta_edges(marker: Longitudinal, response: Floats) -> tuple[float, float]:
     """A score at a bound lies between it and half-way to the nearest score inside."""
-    low, high = marker.bounds
-    inside = (response[censored_side(marker, response) == 0] - low) / (high - low)
+    inside = marker.on_unit_scale(response[censored_side(marker, response) == 0])
     return max(float(inside.min() / 2), 1e-300), min(float((1 + inside.max()) / 2), 1 - 1e-15)
 
 
 def unit_response(marker: Longitudinal, edges: tuple[float, float], response: Floats) -> tuple[Floats, Floats]:
     """The response as its family sees it, with a censored one at its limit; and its side."""
-    side, (low, high) = censored_side(marker, response), marker.bounds
-    if marker.family.name != "beta":
+    side = censored_side(marker, response)
+    if not marker.family.takes_bounds:
         return response, side
-    return np.where(side > 0, edges[0], np.where(side < 0, edges[1], (response - low) / (high - low))), side
+    return np.where(side > 0, edges[0], np.where(side < 0, edges[1], marker.on_unit_scale(response))), side
 
 
 def marker_parts(trajectories: Trajectories, marker: Longitudinal) -> list[Part]:
@@ -40,10 +40,10 @@ def marker_parts(trajectories: Trajectories, marker: Longitudinal) -> list[Part]
     measured = trajectories.cohort.markers[marker.name]
     (y, side), trials = unit_response(marker, predictor.edges, measured.response), measured.trials
 
-    def part(density: str, rows: NDArray[np.bool_], responses: list[Floats], constants: Floats | float) -> Part:
+    def part(kernel: Kernel, rows: NDArray[np.bool_], responses: list[Floats], constants: Floats | float) -> Part:
         return Part(
             marker.name,
-            Density[density],
+            CODES[kernel],
             points.subject[rows],
             responses,
             trajectories.pieces(predictor, points.select(rows)),
@@ -57,10 +57,8 @@ def marker_parts(trajectories: Trajectories, marker: Longitudinal) -> list[Part]
 
     exact, censored = side == 0, side != 0
     constants = family.constant(y[exact], trials[exact]) - np.log(marker.bounds[1] - marker.bounds[0])
-    parts = [part(family.density, exact, family.responses(y[exact], trials[exact]), constants)]
+    parts = [part(family.kernel, exact, family.columns(y[exact], trials[exact]), constants)]
     if family.tail and censored.any():
-        limit = np.where(side < 0, 1 - y, y) if family.name == "beta" else y
-        parts.append(
-            part(family.tail, censored, [*family.responses(limit[censored], trials[censored]), side[censored]], 0.0)
-        )
+        columns = family.tail_columns(y[censored], trials[censored], side[censored])
+        parts.append(part(family.tail, censored, columns, 0.0))
     return parts

@@ -19,7 +19,9 @@ Fields = TypeVar("Fields", bound=type[IntEnum])
 # Kernels never allocate, so reference counting is off: its atomic updates would make threads contend.
 _SHARED = {"error_model": "numpy", "_nrt": False}
 _OPTIONS = _SHARED | {"nogil": True, "no_cfunc_wrapper": True}
-_EXTERNALS: dict[Callable[..., Any], Any] = {}
+# By symbol, in the order of declaration, so that each is linked before any other that calls it.
+_SIGNATURES: dict[str, Any] = {}
+_BODIES: dict[str, Callable[..., Any]] = {}
 
 
 def source_digest(folder: Path) -> str:
@@ -27,7 +29,8 @@ def source_digest(folder: Path) -> str:
     return hashlib.sha256(sources).hexdigest()[:12]
 
 
-_DIGEST = source_digest(Path(__file__).parent)
+_ENGINE = Path(__file__).parent
+_DIGEST = source_digest(_ENGINE) + source_digest(_ENGINE.with_name("components"))
 
 
 def can_cache(function: Callable[..., Any] = source_digest) -> bool:
@@ -51,7 +54,7 @@ def plain_integers(fields: Fields) -> Fields:
 def kernel(function: Function) -> Function:
     """Compile an entry point, and cache it on disk."""
     # Numba misses edits to callees in other files. It names cache files after the function,
-    # so a digest of the whole engine in that name retires stale ones.
+    # so a digest of the engine and the components in that name retires stale ones.
     function.__qualname__ += f"_{_DIGEST}"
     return cast(Function, numba.njit(cache=can_cache(function), **_OPTIONS)(function))
 
@@ -66,26 +69,44 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
-def external(*argument_types: Any) -> Callable[[Function], Function]:
-    """Compile a large routine apart, to be called by name. Every caller of a plain routine compiles it afresh.
+def pasted(function: Function) -> Function:
+    """A routine that Numba copies into its caller, and never compiles by itself. A chain of them is compiled once."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def declare(name: str, *argument_types: Any) -> Any:
+    """A routine that kernels call by name, and whose body `define` supplies.
 
     It returns nothing, and `link_externals` must run before a kernel that calls it is compiled or loaded.
     """
+    symbol = f"{name}_{_DIGEST}"
+    _SIGNATURES[symbol] = numba.types.void(*argument_types)
+    return numba.types.ExternalFunction(symbol, _SIGNATURES[symbol])
 
-    def declare(function: Function) -> Function:
-        function.__qualname__ += f"_{_DIGEST}"
-        _EXTERNALS[function] = signature = numba.types.void(*argument_types)
-        return cast(Function, numba.types.ExternalFunction(function.__qualname__, signature))
 
-    return declare
+def define(declared: Any, body: Callable[..., None]) -> None:
+    body.__qualname__ = declared.symbol
+    _BODIES[declared.symbol] = body
+
+
+def external(*argument_types: Any) -> Callable[[Function], Function]:
+    """Compile a large routine apart, to be called by name. Every caller of a plain routine compiles it afresh."""
+
+    def declare_and_define(function: Function) -> Function:
+        declared = declare(function.__qualname__, *argument_types)
+        define(declared, function)
+        return cast(Function, declared)
+
+    return declare_and_define
 
 
 @cache
 def link_externals() -> list[Any]:
     compiled = []
-    for function, signature in _EXTERNALS.items():
-        compiled.append(numba.cfunc(signature, cache=can_cache(function), **_SHARED)(function))
-        llvmlite.binding.add_symbol(function.__qualname__, compiled[-1].address)
+    for symbol, signature in _SIGNATURES.items():
+        body = _BODIES[symbol]
+        compiled.append(numba.cfunc(signature, cache=can_cache(body), **_SHARED)(body))
+        llvmlite.binding.add_symbol(symbol, compiled[-1].address)
     return compiled  # the cache keeps them alive
 
 

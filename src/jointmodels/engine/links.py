@@ -4,7 +4,7 @@ from enum import IntEnum
 
 from jointmodels.engine.jit import inlined, routine
 from jointmodels.engine.lanes import Lanes, splat, where
-from jointmodels.engine.special import exp, log_normal_cdf, one_minus_exp
+from jointmodels.engine.special import exp, log1p, log_normal_cdf, one_minus_exp
 
 
 class Link(IntEnum):
@@ -21,6 +21,13 @@ def logistic(eta: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     odds = exp(-abs(eta))
     larger = 1.0 / (1.0 + odds)
     return where(eta > 0.0, larger, odds * larger), where(eta > 0.0, odds * larger, larger), odds
+
+
+@inlined
+def softplus(eta: Lanes) -> tuple[Lanes, Lanes]:
+    """log(1 + exp(eta)) and its derivative."""
+    probability, _, odds = logistic(eta)
+    return where(eta > 0.0, eta, 0.0) + log1p(odds), probability
 
 
 @routine

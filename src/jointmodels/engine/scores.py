@@ -6,12 +6,11 @@ the shape, the coefficients of z, and those of its derivative in the shape.
 
 import numpy as np
 
-from jointmodels.engine.jit import external, inlined
+from jointmodels.engine.jit import external, inlined, routine
 from jointmodels.engine.lanes import STRIP, WIDTH, Lanes, Strip, any_lane, scalars, splat, sqrt, where
-from jointmodels.engine.special import exp, log_normal_cdf
-from jointmodels.engine.tails import gamma_tail
+from jointmodels.engine.special import exp, log, log_beta_series, log_gamma, log_normal_cdf
 
-TABLE_LENGTH, SPARE_LENGTH = 3, 7
+TABLE_LENGTH, SPARE_LENGTH = 3, 3
 _LOW, _HIGH = -10.0, 3.5
 _MIDDLE, _REACH = (np.exp(_HIGH / 8) + np.exp(_LOW / 8)) / 2, (np.exp(_HIGH / 8) - np.exp(_LOW / 8)) / 2
 _NODES = np.polynomial.chebyshev.chebpts1(WIDTH)
@@ -22,6 +21,41 @@ _TO_POWERS = np.array(
     [np.pad(np.polynomial.chebyshev.cheb2poly([0] * k + [1]), (0, WIDTH - 1 - k)) for k in range(WIDTH)]
 )
 _MOST_STEPS = 50
+_FRACTION_DEPTH = 60
+_HUGE = 1e18
+
+
+@routine
+def log_gamma_tail(shape: Lanes, u: Lanes, side: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The log chance that a gamma variable of mean 1 is below exp(u) (side 1) or above it (side -1).
+
+    Its derivatives in u and the shape follow. A series gives the lower tail, and far to the right a continued
+    fraction gives the upper.
+    """
+    log_gamma_shape, digamma_shape = log_gamma(shape)
+    log_shape = log(shape)
+    log_x = log_shape + u
+    x = exp(log_x)
+    switch = shape + 3.0 * sqrt(shape) + 3.0
+    far = x > switch
+    # The beta series becomes the gamma one as its second shape grows.
+    log_series, series_by_shape, _ = log_beta_series(where(far, 0.0, x / _HUGE), shape, splat(_HUGE))
+    beyond = where(far, x, switch) - shape
+    fraction, d_fraction = splat(0.0), splat(0.0)
+    for k in range(_FRACTION_DEPTH, 0, -1):
+        inverse = 1.0 / (beyond + (2 * k + 1) - fraction)
+        fraction = k * (k - shape) * inverse
+        d_fraction = (fraction * (1.0 + d_fraction) - k) * inverse
+    bottom = beyond + 1.0 - fraction
+    log_kernel = shape * log_x - x - log_gamma_shape
+    log_direct = log_kernel + where(far, -log(bottom), log_series - log_shape)
+    d_direct = log_x - digamma_shape + where(far, (1.0 + d_fraction) / bottom, series_by_shape - 1.0 / shape)
+    direct = exp(log_direct)
+    is_wanted = where(far, -side, side) > 0.0
+    other = where(is_wanted, 1.0, 1.0 - direct)
+    log_tail = where(is_wanted, log_direct, log(other))
+    by_u = side * exp(log_kernel - log_tail)
+    return log_tail, by_u, where(is_wanted, d_direct, -d_direct * direct / other) + by_u / shape
 
 
 @external(STRIP)
@@ -29,9 +63,7 @@ def exact_score(spare: Strip) -> None:
     """Replace the shape and u, at the head of `spare`, by z and its derivatives in u and the shape."""
     u = spare[1]
     side = where(u < 0.0, 1.0, -1.0)
-    row, d_eta, d_shape = spare + 2, spare + 5, spare + 6
-    row[0], row[1], row[2], d_eta[0], d_shape[0] = 1.0, u, side, 0.0, 0.0
-    log_tail = gamma_tail(1, row, d_eta, spare, d_shape)
+    log_tail, by_u, by_shape = log_gamma_tail(spare[0], u, side)
     # log Φ is concave, so Newton's method closes in from this side without overshooting.
     z, slope = -sqrt(abs(2.0 * log_tail)), splat(1.0)
     for _ in range(_MOST_STEPS):
@@ -40,7 +72,7 @@ def exact_score(spare: Strip) -> None:
         z += step
         if not any_lane(abs(step) > 1e-13 * (1.0 + abs(z))):
             break
-    spare[0], spare[1], spare[2] = side * z, -side * d_eta[0] / slope, side * d_shape[0] / slope
+    spare[0], spare[1], spare[2] = side * z, side * by_u / slope, side * by_shape / slope
 
 
 @inlined

@@ -1,13 +1,14 @@
 """A repeated outcome."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from numbers import Integral
 from typing import Any
 
+from jointmodels.components.families import FAMILIES, family_names
+from jointmodels.components.families.base import Family
 from jointmodels.errors import ModelError, require_choice
 from jointmodels.spec.arguments import checked_name, is_number, outcome_name, refuse_unknown
-from jointmodels.spec.families import FAMILIES
 from jointmodels.spec.functions import check_expression
 from jointmodels.spec.syntax import Call, Constant, Name, Node, column_names, is_call, parse_formula, plain_name, walk
 from jointmodels.spec.terms import right_side
@@ -77,24 +78,38 @@ class Longitudinal:
         """The mean response is the first number, plus the second times the inverse link."""
         return self.bounds[0], (self.bounds[1] - self.bounds[0]) * (1 if isinstance(self.trials, str) else self.trials)
 
+    @property
+    def censored_at(self) -> tuple[float, float]:
+        """A response at or beyond one of these is censored there."""
+        return self.bounds if self.family.takes_bounds else self.limits
+
+    @property
+    def is_binary(self) -> bool:
+        return self.family.takes_labels and self.trials == 1
+
+    def on_unit_scale(self, response: Any) -> Any:
+        """As its family takes it: a bounded score is on 0 to 1, and any other response is unchanged."""
+        low, high = self.bounds
+        return (response - low) / (high - low)
+
     def _check_right_side(self) -> None:
         if set(self.response_columns) <= set(self.right.columns):
             raise ModelError(f"{self.name}: the outcome {self.response} is on its own right side.")
         if self.right.strata:
             raise ModelError(f"{self.name}: {self.right.strata[0]} gives an event several baselines; here, use C().")
-        if self.family.name == "ordinal" and () not in self.right.fixed:
+        if self.family.has_cuts and () not in self.right.fixed:
             raise ModelError(f"{self.name}: an ordinal outcome's cuts stand for its intercept; remove '- 1' or '0'.")
-        if self.family.name == "categorical" and self.right.offsets:
+        if self.family.predicts_each_level and self.right.offsets:
             raise ModelError(f"{self.name}: a categorical outcome has several predictors, so it takes no offset().")
 
-    def _require_family(self, argument: str, fits: bool, families: str) -> None:
-        if not fits:
-            raise ModelError(f"{self.name}: {argument}= is for {families}, not {self.family.name}.")
+    def _require_family(self, argument: str, takes_it: Callable[[Family], bool]) -> None:
+        if not takes_it(self.family):
+            raise ModelError(f"{self.name}: {argument}= is for {family_names(takes_it)}, not {self.family.name}.")
 
     def _checked_bounds(self, bounds: Any) -> tuple[float, float]:
         if bounds is None:
             return 0.0, 1.0
-        self._require_family("bounds", self.family.name == "beta", "the beta family")
+        self._require_family("bounds", lambda family: family.takes_bounds)
         is_pair = isinstance(bounds, tuple | list) and len(bounds) == 2 and all(map(is_number, bounds))
         if not is_pair or bounds[0] >= bounds[1]:
             raise ModelError(f"{self.name}: bounds must be two numbers, (low, high), not {bounds!r}.")
@@ -103,8 +118,7 @@ class Longitudinal:
     def _checked_limits(self, limits: Any) -> tuple[float, float]:
         if limits is None:
             return -inf, inf
-        fits = self.family.tail is not None and self.family.name != "beta"
-        self._require_family("limits", fits, "the gaussian, lognormal, student and gamma families")
+        self._require_family("limits", lambda family: family.takes_limits)
         if isinstance(limits, tuple | list) and len(limits) == 2:
             low, high = (side if limit is None else limit for limit, side in zip(limits, (-inf, inf), strict=True))
             if (is_number(low) or low == -inf) and (is_number(high) or high == inf) and low < high:
@@ -133,10 +147,10 @@ class Longitudinal:
             case failures:
                 return Call("+", (self.response, failures))
         if trials is None:
-            if self.family.name == "betabinomial":
-                raise ModelError(f"{self.name}: the betabinomial family needs trials=, a number or a column.")
+            if self.family.needs_trials:
+                raise ModelError(f"{self.name}: the {self.family.name} family needs trials=, a number or a column.")
             return Constant(1.0)
-        self._require_family("trials", self.family.takes_trials, "the binomial and betabinomial families")
+        self._require_family("trials", lambda family: family.takes_trials)
         if isinstance(trials, Integral) and not isinstance(trials, bool) and int(trials) >= 1:
             return Constant(float(trials))
         if trials == str(self.response):
@@ -146,7 +160,7 @@ class Longitudinal:
     def _checked_levels(self, levels: Any) -> list[Any] | None:
         if levels is None:
             return None
-        self._require_family("levels", self.family.has_levels, "the ordinal and categorical families")
+        self._require_family("levels", lambda family: family.has_levels)
         is_list = isinstance(levels, tuple | list | range) and all(isinstance(x, str) or is_number(x) for x in levels)
         if not is_list or min(len(set(levels)), len(set(map(str, levels)))) < max(2, len(levels)):
             raise ModelError(f"{self.name}: levels must list two or more different labels, in order, not {levels!r}.")

@@ -28,7 +28,7 @@ def _write_outcome(outcome: Outcome) -> dict[str, Any]:
         "name": outcome.name,
         "family": outcome.family.name,
         "link": outcome.link,
-        "bounds": outcome.bounds if outcome.family.name == "beta" else None,
+        "bounds": outcome.bounds if outcome.family.takes_bounds else None,
         "limits": None if limits == [None, None] else limits,
         "trials": outcome.trials if outcome.family.takes_trials and outcome.failures is None else None,
         "levels": outcome.levels,

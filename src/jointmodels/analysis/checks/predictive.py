@@ -52,7 +52,7 @@ def _marker_check(design: Design, names: list[str], replicates: MarkerReplicates
         for name in names
         for each in marker_statistics(markers[name], rows[name], weights[rows[name].subject])
     ]
-    for pair in combinations((name for name in names if markers[name].family.name != "categorical"), 2):
+    for pair in combinations((name for name in names if not markers[name].family.predicts_each_level), 2):
         if correlation := within_correlation(rows[pair[0]], rows[pair[1]], weights):
             statistics.append(
                 (pair[0], Statistic("within_correlation", partial(_of, pair, correlation), label=pair[1]))

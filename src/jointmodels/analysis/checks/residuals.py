@@ -48,9 +48,8 @@ class _Residuals:
         if kind == "quantile":
             residual = quantile_residuals(self.truth, marker, self.effects, self.rng)
         else:
-            # An ordinal outcome's fitted value is a rank from 1, and a categorical one's the chance of its level.
-            score = {"ordinal": rows.response + 1, "categorical": 1.0}.get(marker.family.name, rows.response)
-            residual = score - self.fitted["estimate"][self.fitted["outcome"] == name].to_numpy()
+            target = marker.family.fitted_target(rows.response)
+            residual = target - self.fitted["estimate"][self.fitted["outcome"] == name].to_numpy()
         observed = np.array(rows.levels, dtype=object)[rows.response.astype(int)] if rows.levels else rows.response
         return {"subject": rows.subject, "time": rows.time, "observed": observed, "residual": residual}
 

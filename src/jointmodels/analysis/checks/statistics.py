@@ -53,13 +53,13 @@ def _shares(marker: Longitudinal, rows: Measurements) -> dict[str, Callable[[Flo
     """The values that hold a share of their own, by label."""
     if rows.levels:
         return {label: np.float64(k).__eq__ for k, label in enumerate(rows.levels)}
-    if marker.family.discrete:
+    if marker.family.has_mass(np.zeros(())):
         return {} if marker.family.takes_trials and rows.trials.max() == 1 else {"zero": lambda y: y == 0}
     ends = {
         "lower limit": lambda y: censored_side(marker, y) > 0,
         "upper limit": lambda y: censored_side(marker, y) < 0,
     }
-    limits = marker.bounds if marker.family.name == "beta" else marker.limits
+    limits = marker.censored_at
     return {label: is_at for (label, is_at), limit in zip(ends.items(), limits, strict=True) if np.isfinite(limit)}
 
 
@@ -72,9 +72,9 @@ def marker_statistics(marker: Longitudinal, rows: Measurements, weights: Floats)
     whole, periods, subjects = (Groups(g, weights) for g in (0 * rows.subject, _periods(rows.time), rows.subject))
     times, shares = periods.mean(rows.time), _shares(marker, rows)
     found = [_share("share", whole, [np.nan], *share) for share in shares.items()]
-    if marker.family.name == "categorical":
+    if marker.family.predicts_each_level:
         return found + [_share("share_by_time", periods, times, *share) for share in shares.items() if len(times) > 1]
-    first = 1.0 * bool(rows.levels)
+    first = marker.family.first_level
     is_graded = not rows.levels and not (marker.family.takes_trials and rows.trials.max() == 1)
 
     def quantiles(y: Floats) -> Floats:

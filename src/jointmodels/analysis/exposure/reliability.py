@@ -1,59 +1,32 @@
 """The share of a measurement's variance that lies between subjects."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, polygamma
 
 from jointmodels.analysis.exposure.population import NODE_WEIGHTS, Normals, normal_nodes
 from jointmodels.analysis.exposure.usual import DRAWS, Usual, moments
+from jointmodels.analysis.response import Response, family_parameters
 from jointmodels.analysis.summary import LOGIT, checked_numbers
+from jointmodels.components.families import family_names
+from jointmodels.components.families.base import AdditiveErrors
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError, ModelError
 from jointmodels.inference.estimates import COLUMNS, LINEAR, Estimates
-from jointmodels.spec.families import INVERSE_LINKS
-
-
-def _student(sigma: Floats, df: Floats) -> Floats:
-    with np.errstate(divide="ignore"):
-        return np.asarray(sigma**2 * df / np.maximum(df - 2, 0.0))
-
-
-# One measurement's variance, from its mean, one over its trials, and the family's parameters.
-_NOISE: dict[str, Callable[..., Any]] = {
-    "gaussian": lambda mean, per, sigma: sigma**2,
-    "student": lambda mean, per, sigma, df: _student(sigma, df),
-    "lognormal": lambda mean, per, sigma: mean**2 * np.expm1(sigma**2),
-    "gamma": lambda mean, per, shape: mean**2 / shape,
-    "beta": lambda mean, per, precision: mean * (1 - mean) / (1 + precision),
-    "binomial": lambda mean, per: mean * (1 - mean) * per,
-    "betabinomial": lambda mean, per, precision: mean * (1 - mean) * (per + (1 - per) / (1 + precision)),
-    "poisson": lambda mean, per: mean,
-    "negbinomial": lambda mean, per, size: mean + mean**2 / size,
-}
-# The same for the measurement on the link scale, where that is always finite and its noise is of one size.
-_LINK_NOISE: dict[str, Callable[..., Any]] = {
-    "gaussian": np.square,
-    "student": _student,
-    "lognormal": np.square,
-    "gamma": lambda shape: polygamma(1, shape),
-}
 
 
 def _noise(usual: Usual, law: Normals, parameters: Floats) -> Floats:
-    """Averaged over the cohort, in the response's own units."""
-    marker, trials, weights = usual.marker, usual.rows.trials, usual.observed["single"][1]
-    per, own = np.average(1 / trials[trials > 0], weights=weights), parameters.T[:, :, None]
-    variance = _NOISE[marker.family.name.removeprefix("zi")]
-    kept = expit(-own[-1]) if marker.family.zero_inflated else 1.0  # the chance of no extra zero
-    total = np.zeros(len(parameters))
+    """One measurement's variance, averaged over the cohort. With a column of trials it is that of a proportion."""
+    marker, trials = usual.marker, usual.rows.trials
+    # A proportion's variance is linear in one over the trials, so their harmonic mean stands for them all.
+    typical_trials = 1 / np.average(1 / trials[trials > 0], weights=usual.observed["single"][1])
+    by_draw = list(parameters[:, :, None])
+    total = np.zeros(len(law.mean))
     for weight, centre, sd in zip(law.weights, law.mean.T, law.sd.T, strict=True):
-        mean = INVERSE_LINKS[marker.link](normal_nodes(centre, sd)) / kept
-        noise = kept * variance(mean, per, *own[: len(marker.family.parameters)]) + kept * (1 - kept) * mean**2
-        total += weight * noise @ NODE_WEIGHTS
-    return total * marker.response_range[1] ** 2
+        eta = normal_nodes(centre, sd) - marker.family.mean_shift(by_draw)
+        total += weight * Response(marker, [eta], by_draw, typical_trials).variance() @ NODE_WEIGHTS
+    return total / typical_trials**2 if isinstance(marker.trials, str) else total
 
 
 def checked_repeats(repeats: Any) -> list[int]:
@@ -66,16 +39,18 @@ def checked_repeats(repeats: Any) -> list[int]:
 def reliability_table(
     usual: Usual, estimates: Estimates, repeats: list[int], scale: str, adjusted: bool, level: float
 ) -> pd.DataFrame:
-    family = usual.marker.family.name
-    if scale == "link" and family not in _LINK_NOISE:
-        raise ModelError(
-            f"{usual.marker.name}: scale='link' is for the {', '.join(_LINK_NOISE)} families, not {family}."
-        )
+    family = usual.marker.family
+    if scale == "link" and not isinstance(family, AdditiveErrors):
+        suitable = family_names(lambda each: isinstance(each, AdditiveErrors))
+        raise ModelError(f"{usual.marker.name}: scale='link' is for {suitable}, not {family.name}.")
 
     def reliabilities(thetas: Floats) -> Floats:
         naturals, law = usual.population.at(thetas, given_covariates=adjusted)
-        parameters = naturals[:, usual.predictor.parameters]
-        noise = _LINK_NOISE[family](*parameters.T) if scale == "link" else _noise(usual, law, parameters)
+        parameters = family_parameters(usual.predictor, naturals)
+        if scale == "link":
+            noise = cast(AdditiveErrors, family).error_variance(list(parameters))
+        else:
+            noise = _noise(usual, law, parameters)
         _, whole, unexplained = moments(law, LINEAR if scale == "link" else usual.scale)
         signal = (unexplained if adjusted else whole)[:, None]
         return np.asarray(signal / (signal + noise[:, None] / np.array(repeats)))

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from jointmodels.analysis.exposure.population import NODE_WEIGHTS, Normals, Population, normal_nodes
+from jointmodels.components.links import INVERSE_LINKS, LINKS
 from jointmodels.data.records import History
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError, ModelError, require_choice
 from jointmodels.inference.estimates import LINEAR, LOG, Scale
 from jointmodels.spec.arguments import is_number
-from jointmodels.spec.families import INVERSE_LINKS, LINKS
 from jointmodels.spec.outcomes import Longitudinal
 from jointmodels.spec.structure import Structure
 

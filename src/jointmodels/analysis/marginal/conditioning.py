@@ -3,18 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammainc, gammaincc, ndtri
 
 from jointmodels.analysis.marginal.forms import Forms
 from jointmodels.analysis.marginal.rules import Rule, lattice, posterior_nodes
 from jointmodels.analysis.marginal.values import Measurement
-from jointmodels.engine.densities import Density
+from jointmodels.analysis.response import Response
+from jointmodels.components.families import CODES
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.marginal.likelihood import log_likelihoods
 from jointmodels.spec.outcomes import Longitudinal
 
 _DEPENDENT = 1e-6  # what earlier variables leave of one, as a share of its SD
-_LARGEST_SCORE = 8.0
 _TINY = 1e-300
 
 
@@ -27,7 +26,7 @@ class Mixture(NamedTuple):
 
 
 def is_conjugate(marker: Longitudinal, measurement: Measurement) -> bool:
-    return marker.family.density == "GAUSSIAN" and not measurement.side
+    return marker.family.has_normal_errors and not measurement.side
 
 
 def _merged(log_weights: Floats, means: Floats, covariances: Floats | None, most: int) -> Mixture:
@@ -74,25 +73,15 @@ class Conditioner:
 
     def _columns(self, measurement: Measurement) -> list[float]:
         """The measurement as the family's kernel takes it."""
-        family, (response, side, trials) = self.forms.marker.family, measurement
-        if family.name == "beta" and side < 0:
-            response = 1 - response
-        columns = family.responses(np.array([response]), np.array([trials]))
-        return [float(column[0]) for column in columns] + [side] * bool(side)
+        family = self.forms.marker.family
+        y, side, trials = np.array(measurement)[:, None]
+        columns = family.tail_columns(y, trials, side) if measurement.side else family.columns(y, trials)
+        return [float(column[0]) for column in columns]
 
     def _log_likelihood(self, measurement: Measurement, normals: list[Floats]) -> Floats:
         marker, columns = self.forms.marker, self._columns(measurement)
-        density = Density[str(marker.family.tail if measurement.side else marker.family.density)]
-        return log_likelihoods(density, marker.link, columns, self._etas(normals), list(self.forms.parameters))
-
-    def _score(self, measurement: Measurement, eta: Floats) -> Floats:
-        """The normal score of the measurement's error."""
-        noise, value = self.forms.parameters[0], self._columns(measurement)[1]
-        if self.forms.marker.family.name != "gamma":
-            return np.asarray((value - eta) / noise)
-        x = noise * np.exp(value - eta)
-        score = np.where(x < noise, ndtri(gammainc(noise, x)), -ndtri(gammaincc(noise, x)))
-        return score.clip(-_LARGEST_SCORE, _LARGEST_SCORE)
+        kernel = marker.family.tail if measurement.side and marker.family.tail else marker.family.kernel
+        return log_likelihoods(CODES[kernel], marker.link, columns, self._etas(normals), list(self.forms.parameters))
 
     def _outer(self, dimensions: int) -> tuple[list[Floats], Floats]:
         nodes, weights = lattice(self.rule, dimensions)
@@ -112,7 +101,7 @@ class Conditioner:
         return _merged(log_weights, means[kept], covariances[kept, kept], self.most_components)
 
     def _nodes(self, measurement: Measurement) -> tuple[list[Floats], Floats]:
-        if self.forms.marker.family.name == "categorical":
+        if self.forms.marker.family.predicts_each_level:
             normals, log_weights = self._outer(len(self.directions))
             return normals, log_weights + self._log_likelihood(measurement, normals)
         outer, log_weights = self._outer(len(self.directions) - 1)
@@ -126,6 +115,7 @@ class Conditioner:
             return self._conjugate(measurement)
         normals, log_weights = self._nodes(measurement)
         if self.with_score:
-            normals.append(self._score(measurement, self._etas(normals)[0]))
+            response = Response(self.forms.marker, self._etas(normals), self.forms.parameters)
+            normals.append(response.score(np.array(measurement.response)))
         means = np.array([np.broadcast_to(z, log_weights.shape) for z in normals])
         return _merged(log_weights, means, None, self.most_components)

@@ -41,7 +41,7 @@ class Means:
         """At most how many a lattice needs, for the covariate and for the outcome."""
         markers, subject = (self.covariate, self.outcome), np.zeros(1, dtype=np.intp)
         grids = [Grid(self.trajectories, marker, subject, self.pairs[0, [j]]) for j, marker in enumerate(markers)]
-        first, second = (len(grid.variables) - (grid.marker.family.name != "categorical") for grid in grids)
+        first, second = (len(grid.variables) - (not grid.marker.family.predicts_each_level) for grid in grids)
         return first, second
 
     @property
@@ -59,7 +59,7 @@ class Means:
     def _sizes(self, rule: Rule) -> tuple[int, int, int]:
         """The nodes for each time of the covariate, the components that they become, and the nodes for each pair."""
         first, second = (len(lattice(rule, dimensions)[1]) for dimensions in self._dimensions)
-        if not self._is_conjugate and self.covariate.family.name != "categorical":
+        if not self._is_conjugate and not self.covariate.family.predicts_each_level:
             first *= rule.panels * rule.panel_nodes
         components = min(first, rule.components, max(_MOST_NODES // second, _LEAST_COMPONENTS))
         return first, components, components * second * self.n_categories

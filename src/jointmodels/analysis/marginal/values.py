@@ -53,9 +53,9 @@ def _support_problem(marker: Longitudinal, levels: list[str], value: float, tria
         return None if value in range(len(levels)) else f"whose levels, in order, are {first_few(levels, 50)}"
     if not marker.limits[0] <= value <= marker.limits[1]:
         return f"whose detection limits are {marker.limits[0]:g} and {marker.limits[1]:g}"
-    if family.allows(np.array((value - low) / (high - low)), np.array(trials)):
+    if family.allows(np.array(marker.on_unit_scale(value)), np.array(trials)):
         return None
-    if family.name == "beta":
+    if family.takes_bounds:
         return f"which lies from {low:g} to {high:g}"
     if family.takes_trials:
         return f"which is a whole number from 0 to {trials:g}"
@@ -77,22 +77,21 @@ def comparisons(
     marker: Longitudinal, predictor: Predictor, at: Any, delta: Any, to: Any, profile: dict[str, Any]
 ) -> Comparisons:
     name, levels, trials = marker.name, list(map(label_text, predictor.levels)), _trials(marker, profile)
-    is_binary = marker.family.name == "binomial" and marker.trials == 1
     if not is_number(delta) or not delta:
         raise ModelError(f"delta must be a number other than zero, not {delta!r}.")
     if to is not None and (delta != 1 or np.ndim(to)):
         raise ModelError("to= is one value to compare with, and takes the place of delta=.")
-    if at is None and not is_binary:
+    if at is None and not marker.is_binary:
         raise ModelError(f"marginal_association() needs at=, the value of {name} to start from.")
 
     def numbers(argument: str, given: Any) -> Any:
         if levels:
-            return _level_numbers(name, argument, levels, _listed(given), is_binary)
+            return _level_numbers(name, argument, levels, _listed(given), marker.is_binary)
         return checked_numbers(argument, given)
 
     first = numbers("at", 0 if at is None else at)
     second = first + delta if to is None else np.full(len(first), numbers("to", to)[0])
-    for bound in marker.bounds if marker.family.name == "beta" else marker.limits:
+    for bound in marker.censored_at:
         second[np.isclose(second, bound, rtol=1e-14, atol=1e-15)] = bound  # the sum's rounding
     for argument, values in (("at", first), ("at + delta" if to is None else "to", second)):
         for value in values:

@@ -79,7 +79,7 @@ def _observed_panels(rows: pd.DataFrame, marker: Longitudinal, levels: list[str]
         return [Panel(partial(_courses, rows, "share"), name, time, share)]
     if np.ptp(rows["time"]) == 0:
         return [Panel(partial(_histogram, rows), f"{name}, at {time} {rows['time'].iloc[0]:g}", label, "Density")]
-    scale = "log" if marker.family.name == "lognormal" and rows["value"].min() > 0 else "linear"
+    scale = marker.family.plot_scale if rows["value"].min() > 0 else "linear"
     return [Panel(partial(_courses, rows, scale), name, time, label)]
 
 

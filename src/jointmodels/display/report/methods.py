@@ -64,7 +64,7 @@ def _right_side(structure: Structure, outcome: Outcome) -> str:
 
 
 def _marker(design: Design, marker: Longitudinal) -> str:
-    link = f"cumulative {marker.link}" if marker.family.name == "ordinal" else marker.link
+    link = marker.family.link_words(marker.link)
     law = f"{family_name(marker)}{f' of {marker.trials} trials' * (marker.trials != 1)}{censoring(marker)}"
     size = counted(design.synopsis.extents[marker.name].size, "measurement")
     held = "".join(f" Between visits, {column} was held at {value}." for column, value in marker.hold.items())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jointmodels.engine.densities import Density, add_log_density
+from jointmodels.engine.densities import add_log_density
 from jointmodels.engine.jit import kernel, link_externals
 from jointmodels.engine.lanes import WIDTH, Floats, lane_zeros, strip
 from jointmodels.engine.links import Link
@@ -25,7 +25,7 @@ def _add_log_densities(
 
 
 def log_likelihoods(
-    density: Density, link: str, response: Sequence[float], etas: Sequence[Floats], parameters: Sequence[Floats]
+    density: int, link: str, response: Sequence[float], etas: Sequence[Floats], parameters: Sequence[Floats]
 ) -> Floats:
     """Without the terms that have no predictor. The predictors and parameters are broadcast together."""
     link_externals()
@@ -36,5 +36,5 @@ def log_likelihoods(
         row[:size].reshape(shape)[:], row[size:] = array, array.flat[0]
     columns, scratch = lane_zeros(len(response)), lane_zeros(2 * len(arrays) + 1)
     columns[:] = np.array(response)[:, None]
-    _add_log_densities(int(density), int(Link[link.upper()]), len(etas), columns, inputs, scratch, values)
+    _add_log_densities(density, int(Link[link.upper()]), len(etas), columns, inputs, scratch, values)
     return values.ravel()[:size].reshape(shape)
