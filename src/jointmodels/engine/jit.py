@@ -101,13 +101,17 @@ def external(*argument_types: Any) -> Callable[[Function], Function]:
 
 
 @cache
-def link_externals() -> list[Any]:
-    compiled = []
-    for symbol, signature in _SIGNATURES.items():
-        body = _BODIES[symbol]
-        compiled.append(numba.cfunc(signature, cache=can_cache(body), **_SHARED)(body))
-        llvmlite.binding.add_symbol(symbol, compiled[-1].address)
-    return compiled  # the cache keeps them alive
+def _link(symbol: str) -> Any:
+    body = _BODIES[symbol]
+    compiled = numba.cfunc(_SIGNATURES[symbol], cache=can_cache(body), **_SHARED)(body)
+    llvmlite.binding.add_symbol(symbol, compiled.address)
+    return compiled  # the cache keeps it alive
+
+
+def link_externals() -> None:
+    """Each once, including any that were declared since the last call."""
+    for symbol in _SIGNATURES:
+        _link(symbol)
 
 
 class _CompileListener(event.Listener):

@@ -97,6 +97,10 @@ class Family(ABC):
     def __repr__(self) -> str:
         return f"<{self.name} family>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets its own registered family, whose kernels its engine knows."""
+        return _registered, (self.name,)
+
     @property
     def takes_limits(self) -> bool:
         return self.tail is not None and not self.takes_bounds
@@ -174,6 +178,12 @@ class Family(ABC):
 
     def _printed_law(self, location: str) -> str:
         return f"{self.name}({', '.join([location, *(each.name for each in self.parameters)])})"
+
+
+def _registered(name: str) -> Family:
+    from jointmodels.components.families import FAMILIES  # It imports this module.
+
+    return FAMILIES[name]
 
 
 class AdditiveErrors(Family):
