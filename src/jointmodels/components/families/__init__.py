@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from jointmodels.components.families import beta, binomial, counts, gamma, gaussian, levels, student
+from jointmodels.components.families import beta, binomial, counts, gamma, gaussian, inverse_gaussian, levels, student
 from jointmodels.components.families.base import Family
 from jointmodels.components.families.dispatch import define_kernels
 
@@ -13,6 +13,7 @@ FAMILIES: dict[str, Family] = {
         gaussian.Lognormal(),
         student.Student(),
         gamma.Gamma(),
+        inverse_gaussian.InverseGaussian(),
         beta.Beta(),
         binomial.Binomial(),
         binomial.BetaBinomial(),
