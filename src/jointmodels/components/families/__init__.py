@@ -2,7 +2,17 @@
 
 from collections.abc import Callable
 
-from jointmodels.components.families import beta, binomial, counts, gamma, gaussian, inverse_gaussian, levels, student
+from jointmodels.components.families import (
+    beta,
+    binomial,
+    counts,
+    gamma,
+    gaussian,
+    hurdle,
+    inverse_gaussian,
+    levels,
+    student,
+)
 from jointmodels.components.families.base import Family
 from jointmodels.components.families.dispatch import define_kernels
 
@@ -14,6 +24,8 @@ FAMILIES: dict[str, Family] = {
         student.Student(),
         gamma.Gamma(),
         inverse_gaussian.InverseGaussian(),
+        hurdle.Hurdle(gaussian.Lognormal()),
+        hurdle.Hurdle(gamma.Gamma()),
         beta.Beta(),
         binomial.Binomial(),
         binomial.BetaBinomial(),
