@@ -205,6 +205,8 @@ def test_the_zero_of_time_changes_no_gompertz_posterior(rate):
     found = far.summary().loc[("event", "rate"), columns].to_numpy(float)
     assert found == pytest.approx(near.summary().loc[("event", "rate"), columns].to_numpy(float), rel=1e-3)
     assert abs(found[0] - rate) < 3.5 * found[1]
+    checks = [fit.predictive_check(replicates=50)["estimate"].to_numpy() for fit in (near, far)]
+    assert checks[1] == pytest.approx(checks[0], rel=0.02)
 
 
 def test_the_gompertz_prior_is_standardised_over_person_time():

@@ -11,10 +11,11 @@ from jointmodels.analysis.summary import check_level, checked_numbers
 from jointmodels.analysis.typical import Profile, hazard_columns
 from jointmodels.design.design import Design
 from jointmodels.design.predictors import Stratum
-from jointmodels.design.quadrature import Roughness, interval_nodes
+from jointmodels.design.quadrature import Roughness
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import DataError
 from jointmodels.inference.estimates import COLUMNS, LOG, Estimates
+from jointmodels.posterior.hazards import HazardIntegral, hazard_from_log
 from jointmodels.spec.outcomes import Event
 from jointmodels.spec.syntax import Name, Node, column_names
 
@@ -44,7 +45,7 @@ class _Hazard:
                 held.append(factor)
         return self.profile.described(held, [column.function for column in hazard_columns(self.profile.predictor)])
 
-    def __call__(self, times: Floats, naturals: Floats) -> Floats:
+    def log(self, times: Floats, naturals: Floats) -> Floats:
         """(rows of naturals, times)."""
         running = times if self.event.is_on_model_clock else None
         matrix = np.zeros((naturals.shape[1], len(times)))
@@ -57,17 +58,15 @@ class _Hazard:
             log_hazard += sum(self.profile.factor(offset, running) for offset in self.event.right.offsets)
         for piece in self.stratum.baseline.pieces(times):
             log_hazard += np.outer(piece.coefficient(naturals), piece.covariate.dense(np.zeros(len(times), np.intp)))
-        return np.asarray(np.exp(log_hazard))
+        return np.asarray(log_hazard)
 
     def cumulative(self, begin: float, time: float, naturals: Floats) -> Floats:
         baseline = self.stratum.baseline
         roughness = Roughness(baseline.breaks)
         if self.event.is_on_model_clock:
             roughness = roughness.joined(self.profile.roughness())
-        lower, upper = np.array([begin]), np.array([time])
-        cuts = roughness.cuts(np.zeros(1, dtype=np.intp), lower, upper)
-        nodes = interval_nodes(lower, upper, cuts, baseline.rule, level=1)
-        return self(nodes.time, naturals) @ nodes.weight
+        integral = HazardIntegral.between(np.array([begin]), np.array([time]), roughness, baseline.rule, level=1)
+        return np.asarray(integral(self.log(integral.times, naturals).T)[0])
 
 
 def _checked_times(times: Any, event: Event, cumulative: bool) -> Floats:
@@ -100,7 +99,7 @@ def baseline_hazard(
             def values(thetas: Floats, hazard: _Hazard = hazard, at: Floats = at, begin: float = begin) -> Floats:
                 naturals, _ = design.expand(thetas)
                 if not cumulative:
-                    return hazard(at, naturals)
+                    return hazard_from_log(hazard.log(at, naturals))
                 return np.column_stack([hazard.cumulative(begin, time, naturals) for time in at])
 
             columns = dict(zip(COLUMNS, estimates.summarise(values, [LOG] * len(at), level).T, strict=True))

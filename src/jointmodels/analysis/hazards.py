@@ -62,10 +62,8 @@ def association_unit(structure: Structure, association: Association, effect: str
         scale = str(marker.response)
         if association.on_response_scale:
             scale = f"mean {scale}" + f" / {marker.trials}" * isinstance(marker.trials, str)
-        elif marker.family.has_levels:
-            scale = f"the {marker.link} predictor of {scale}"
-        elif marker.link != "identity":
-            scale = f"{marker.link}({'' if marker.family.name == 'lognormal' else 'mean '}{scale})"
+        else:
+            scale = marker.family.predictor_words(marker.link, scale)
     start = "the origin" if structure.has_common_origin else "entry"
     unit = _UNITS[association.kind].format(scale=scale, time=structure.time, effect=effect, start=start)
     return f"1 unit of {unit}" + (f", {association.lag:g} earlier" if association.lag else "")

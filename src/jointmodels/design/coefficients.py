@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from jointmodels.components.families.base import Parameter
+from jointmodels.components.families.levels import rough_cuts
 from jointmodels.data.records import FollowUp, Measurements
 from jointmodels.design.baselines import declare_baseline
 from jointmodels.design.identification import is_independent, whitening
@@ -12,43 +14,26 @@ from jointmodels.design.pieces import Piece
 from jointmodels.design.predictors import Predictor, Stratum
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.layout import Squash
-from jointmodels.spec.families import LINKS
 from jointmodels.spec.outcomes import Event, Longitudinal
 from jointmodels.spec.structure import Structure
 
 HAZARD_SPREAD = 2.0
-_START_NOISE = 0.5  # in units of the outcome's spread
 
 
 def _offset(predictor: Predictor, columns: Columns) -> Floats:
     return np.asarray(columns.matrix([((node, 0),) for node in predictor.right.offsets]).sum(axis=1))
 
 
-def _rough_cuts(marker: Longitudinal, rows: Measurements) -> tuple[Floats, int]:
-    """An ordinal outcome's cuts without any covariate, and which is nearest the median."""
-    below = np.cumsum(np.bincount(rows.response.astype(int)))[:-1] / len(rows.response)
-    return LINKS[marker.link](below), int(np.abs(below - 0.5).argmin())
-
-
 def _on_link_scale(marker: Longitudinal, edges: tuple[float, float], rows: Measurements) -> Floats:
     """Roughly, and for a categorical outcome at each of its design points."""
-    if not marker.family.has_levels:
-        return np.asarray(
-            LINKS[marker.link](marker.family.rough_mean(unit_response(marker, edges, rows.response)[0], rows.trials))
-        )
-    level = rows.response.astype(int)
-    shares = np.bincount(level) / len(level)
-    if marker.family.name == "categorical":
-        return np.asarray(np.log(shares / shares[0]) + np.eye(len(shares))[level] - shares)[:, 1:].ravel()
-    cuts, middle = _rough_cuts(marker, rows)
-    scores = LINKS[marker.link](np.cumsum(shares) - shares / 2)[level]
-    return np.asarray(scores - scores.mean() - cuts[middle])
+    y, _ = unit_response(marker, edges, rows.response)
+    return marker.family.rough_predictor(y, rows.trials, marker.link)
 
 
 def locate_marker(predictor: Predictor, marker: Longitudinal, rows: Measurements, columns: Columns) -> Floats:
     """Set its centre and spread, and return the values that they describe."""
     predictor.typical_time = float(rows.time.std()) or 1.0
-    if marker.family.name == "beta":
+    if marker.family.takes_bounds:
         predictor.edges = beta_edges(marker, rows.response)
     working = _on_link_scale(marker, predictor.edges, rows) - _offset(predictor, columns)
     least = marker.family.least_spread * (0.6 if marker.link in ("probit", "cloglog") else 1.0)
@@ -117,7 +102,8 @@ def declare_fixed(
 
 def _declare_cuts(predictor: Predictor, marker: Longitudinal, rows: Measurements, ledger: Ledger) -> None:
     """The middle cut is minus the intercept. The others lie positive gaps away, so they stay in order."""
-    (rough, middle), intercept = _rough_cuts(marker, rows), ledger.naturals[predictor.coefficients[0]]
+    rough, middle = rough_cuts(rows.response, marker.link)
+    intercept = ledger.naturals[predictor.coefficients[0]]
     terms = [f"cut({first}|{second})" for first, second in zip(rows.levels, rows.levels[1:], strict=False)]
     gaps = [
         ledger.add_coordinate(marker.name, terms[k + (k >= middle)], "log sd", np.log(gap / predictor.spread))
@@ -131,22 +117,35 @@ def _declare_cuts(predictor: Predictor, marker: Longitudinal, rows: Measurements
         predictor.parameters.append(ledger.add_natural(marker.name, term, "cut", Combination(-intercept.offset, links)))
 
 
+def _declare_positive(predictor: Predictor, parameter: Parameter, centre: float, ledger: Ledger) -> None:
+    name, term, power = predictor.outcome.name, parameter.name, parameter.power
+    place = ledger.add_coordinate(name, term, "log sd", parameter.start)
+    value = Combination(links=[Link(place, parameter.unit(centre, predictor.spread) ** power, power)])
+    natural = ledger.add_natural(name, term, "family", value, place)
+    predictor.parameters.append(natural)
+    if parameter.square_shift:
+        predictor.mean_shift.append(Piece(Covariate(), (natural, natural), parameter.square_shift))
+
+
+def _declare_chance(predictor: Predictor, parameter: Parameter, ledger: Ledger) -> None:
+    """The kernel takes its logit, the summary shows the chance, and the mean shrinks by its complement."""
+    name, term = predictor.outcome.name, parameter.name
+    place = ledger.add_coordinate(name, term, "coefficient", parameter.start)
+    logit, share, log1p = (Link(place, 1.0, float(bool(squash)), squash=squash) for squash in Squash)
+    predictor.parameters.append(ledger.add_natural(name, f"logit({term})", None, Combination(links=[logit])))
+    ledger.add_natural(name, term, "probability", Combination(links=[share]), place)
+    shrinkage = ledger.add_natural(name, f"-log(1 - {term})", None, Combination(links=[log1p]))
+    predictor.mean_shift.append(Piece(Covariate(), (shrinkage,), -1.0))
+
+
 def declare_family(predictor: Predictor, marker: Longitudinal, rows: Measurements, ledger: Ledger) -> None:
-    name, family = marker.name, marker.family
-    for term, power, unit in family.parameters:
-        place = ledger.add_coordinate(name, term, "log sd", np.log(_START_NOISE))
-        value = Combination(links=[Link(place, unit(predictor.spread) ** power, power)])
-        predictor.parameters.append(ledger.add_natural(name, term, "family", value, place))
-    if family.name == "lognormal":
-        predictor.mean_shift = [Piece(Covariate(), (predictor.parameters[0],) * 2, 0.5)]
-    if family.zero_inflated:
-        place = ledger.add_coordinate(name, "zero", "coefficient", -1.5)
-        logit, share, log1p = (Link(place, 1.0, float(bool(squash)), squash=squash) for squash in Squash)
-        predictor.parameters.append(ledger.add_natural(name, "logit(zero)", None, Combination(links=[logit])))
-        ledger.add_natural(name, "zero", "probability", Combination(links=[share]), place)
-        predictor.mean_shift = [
-            Piece(Covariate(), (ledger.add_natural(name, "-log(1 - zero)", None, Combination(links=[log1p])),), -1.0)
-        ]
+    # Unlike the predictor's own centre, this includes any offset.
+    centre = float(_on_link_scale(marker, predictor.edges, rows).mean())
+    for parameter in marker.family.parameters:
+        if parameter.is_chance:
+            _declare_chance(predictor, parameter, ledger)
+        else:
+            _declare_positive(predictor, parameter, centre, ledger)
     if predictor.has_cuts:
         _declare_cuts(predictor, marker, rows, ledger)
 

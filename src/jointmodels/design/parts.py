@@ -7,7 +7,6 @@ import numpy as np
 
 from jointmodels.data.columns import Indices
 from jointmodels.design.pieces import Piece
-from jointmodels.engine.densities import Density
 from jointmodels.engine.lanes import Floats
 
 
@@ -29,7 +28,7 @@ class Cells(NamedTuple):
 @dataclass(frozen=True)
 class Part:
     outcome: str
-    density: Density
+    density: int  # the code of its kernel
     subject: Indices  # sorted
     responses: list[Floats]
     pieces: list[Piece]

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jointmodels.components.links import INVERSE_LINKS
 from jointmodels.data.columns import Indices
 from jointmodels.design.matrices import Covariate
 from jointmodels.engine.lanes import Floats
-from jointmodels.spec.families import INVERSE_LINKS
 
 
 @dataclass(frozen=True, eq=False)

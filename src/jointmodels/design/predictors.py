@@ -75,12 +75,10 @@ class Predictor:
     def __post_init__(self) -> None:
         outcome, self.category = self.outcome, None
         self.right = outcome.right.with_terms(self.added)
-        self.has_cuts = isinstance(outcome, Longitudinal) and outcome.family.name == "ordinal"
+        self.has_cuts = isinstance(outcome, Longitudinal) and outcome.family.has_cuts
         if isinstance(outcome, Longitudinal):
-            reserved = [parameter.name for parameter in outcome.family.parameters] + [
-                "zero"
-            ] * outcome.family.zero_inflated
-            if outcome.family.name == "categorical":
+            reserved = [parameter.name for parameter in outcome.family.parameters]
+            if outcome.family.predicts_each_level:
                 # Its predictors are one predictor, crossed with a factor that says which level's it is.
                 self.category = Name(outcome.response_columns[0])
                 self.right = self.right.for_each_level(self.category)

@@ -24,7 +24,7 @@ def summands(structure: Structure, outcome: Outcome) -> Summands:
     if isinstance(outcome, Event):
         fixed = [t for t in fixed if not structure.is_in_baseline(outcome, t) and (t or outcome.is_parametric)]
         fixed = [term for term in fixed if not term or term != tuple(right.strata)]
-    elif outcome.family.name == "ordinal":
+    elif outcome.family.has_cuts:
         fixed = fixed[1:]
     random = [term for group in right.random for term in group.terms]
     return Summands(fixed, random, [(link.node, *weight) for link in right.associations for weight in link.weights])
@@ -32,7 +32,7 @@ def summands(structure: Structure, outcome: Outcome) -> Summands:
 
 def censoring(marker: Longitudinal) -> str:
     """A phrase to follow the family's name."""
-    if marker.family.name == "beta":
+    if marker.family.takes_bounds:
         return f" on {marker.bounds[0]:g} to {marker.bounds[1]:g}, censored at the bounds"
     sides = [f"{side} {at:g}" for side, at in zip(("below", "above"), marker.limits, strict=True) if isfinite(at)]
     if len(sides) == 2:
@@ -64,15 +64,7 @@ def _predictor(structure: Structure, outcome: Outcome) -> str:
 
 
 def _marker(structure: Structure, marker: Longitudinal) -> list[str]:
-    family = marker.family
-    location = "log median" if family.name == "lognormal" else "mean"
-    linked = location if marker.link == "identity" or family.name == "lognormal" else f"{marker.link}(mean)"
-    settings = [location, *(parameter.name for parameter in family.parameters), *["zero"] * family.zero_inflated]
-    law = f"{family.name}({', '.join(settings)})"
-    if family.name == "ordinal":
-        law, linked = f"ordinal, with {marker.link} P(level <= k) = cut_k - eta", "eta"
-    elif family.name == "categorical":
-        law, linked = "categorical", "for each level, its log odds against the first"
+    law, linked = marker.family.printed(marker.link)
     law += f" of {marker.trials} trials" * (marker.trials != 1) + censoring(marker)
     lines = [f"{marker.name}: {marker.response} ~ {law}", f"    {linked} = {_predictor(structure, marker)}"]
     return lines + [f"    between visits, {name} is held at {value!r}" for name, value in marker.hold.items()]

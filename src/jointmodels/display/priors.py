@@ -138,10 +138,12 @@ def _outcome_kinds(outcome: Outcome) -> Iterator[str]:
     """Those of its parameters, apart from its random effects."""
     if isinstance(outcome, Longitudinal):
         family = outcome.family
-        if any(term or family.name != "ordinal" for term in outcome.right.fixed):
+        if any(term or not family.has_cuts for term in outcome.right.fixed):
             yield "marker coefficient"
-        yield from (presets.family_kind(family.name, parameter.name) for parameter in family.parameters)
-        yield from ["probability"] * family.zero_inflated + ["cut"] * (family.name == "ordinal")
+        for parameter in family.parameters:
+            yield "probability" if parameter.is_chance else presets.family_kind(family.name, parameter.name)
+        if family.has_cuts:
+            yield "cut"
     else:
         if outcome.is_parametric or any(term and term != tuple(outcome.right.strata) for term in outcome.right.fixed):
             yield "event coefficient"

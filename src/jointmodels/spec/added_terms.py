@@ -48,9 +48,10 @@ def _span(area: Association, time: str, origin: float | Name) -> Node:
     if isinstance(origin, float) and is_plain:
         return Name(time)
     span: Node = Name(time)
-    for delay in [origin, area.lag] if isinstance(origin, Name) else [origin + area.lag]:
-        if isinstance(delay, Name) or delay:
-            span = Call("-", (span, delay if isinstance(delay, Name) else Constant(delay)))
+    if isinstance(origin, Name):
+        span = Call("-", (span, origin))
+    if delay := area.lag + (0.0 if isinstance(origin, Name) else origin):
+        span = Call("-", (span, Constant(delay)))
     if area.lag:
         span = Call("pmax", (span, Constant(0.0)))
     if area.window is not None:

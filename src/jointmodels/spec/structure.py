@@ -8,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from math import inf
 from typing import Any
 
+from jointmodels.components.families.base import CopulaErrors
 from jointmodels.errors import ModelError, require_choice, suggestion
 from jointmodels.spec.arguments import checked_name, is_number
 from jointmodels.spec.associations import Association
@@ -55,7 +56,7 @@ class Structure:
             for each in self.outcomes
             if self.errors == "auto"
             and isinstance(each, Longitudinal)
-            and each.family.name in ("gaussian", "lognormal", "gamma")
+            and isinstance(each.family, CopulaErrors)
             and each.limits == (-inf, inf)
         ]
 
@@ -145,9 +146,9 @@ def _check_source(structure: Structure, outcome: Outcome, association: Associati
     if source is None or association.kind == "ranef":
         return
     nested = [a for each in (source, *structure.followed(source)) for a in each.right.associations]
-    if source.family.name == "categorical":
+    if source.family.predicts_each_level:
         problem = f"a categorical outcome has several predictors; use ranef({source.name})"
-    elif source.family.name == "ordinal" and (association.on_response_scale or association.kind == "intercept"):
+    elif source.family.has_cuts and (association.on_response_scale or association.kind == "intercept"):
         problem = f"an ordinal outcome has no mean or intercept; use value({source.name}) or ranef({source.name})"
     elif association.kind == "intercept" and () not in source.right.fixed:
         problem = f"{source.name} has no intercept"

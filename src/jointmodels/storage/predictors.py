@@ -89,12 +89,12 @@ def _read_fixed(entry: Entry, structure: Structure, predictor: Predictor, n_natu
 
 def _read_family(entry: Entry, predictor: Predictor, marker: Longitudinal, n_naturals: int) -> None:
     family, levels = marker.family, entry["levels"].texts()
-    counts = range(2, MOST_LEVELS + 1) if family.has_levels else (0, 2) if family.name == "binomial" else (0,)
+    counts = range(2, MOST_LEVELS + 1) if family.has_levels else (0, 2) if family.takes_labels else (0,)
     entry["levels"].require(len(set(levels)) == len(levels) and len(levels) in counts, f"suit a {family.name} outcome")
     if predictor.category is not None:
         entry["levels"].require(predictor.encoder.levels.get(predictor.category, levels[1:]) == levels[1:], "match")
     predictor.levels = levels
-    count = len(levels) - 1 if predictor.has_cuts else len(family.parameters) + family.zero_inflated
+    count = len(levels) - 1 if predictor.has_cuts else len(family.parameters)
     predictor.parameters = entry["family_parameters"].wholes(n_naturals, count)
     predictor.mean_shift = [
         Piece(Covariate(), tuple(product["parameters"].wholes(n_naturals)), product["weight"].number())

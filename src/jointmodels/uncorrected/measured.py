@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointmodels.components.links import LINKS
 from jointmodels.data.columns import Indices, is_missing, sort_key
 from jointmodels.data.date_cells import kind_of, read_dates
 from jointmodels.data.episodes import Flags
@@ -14,7 +15,6 @@ from jointmodels.data.sources import Sources
 from jointmodels.data.times import later
 from jointmodels.errors import DataError
 from jointmodels.spec.associations import Association
-from jointmodels.spec.families import LINKS
 from jointmodels.spec.outcomes import Longitudinal
 
 

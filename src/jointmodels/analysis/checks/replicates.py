@@ -7,8 +7,9 @@ from numpy.random import Generator
 
 from jointmodels.analysis.checks.effects import EffectSampler
 from jointmodels.analysis.checks.plans import uneventful_study
+from jointmodels.analysis.response import Response, family_parameters
 from jointmodels.analysis.simulation.courses import Courses, PiecewiseProcess, draw_effects
-from jointmodels.analysis.simulation.responses import draw_response, draw_scores, error_rows, gamma_at
+from jointmodels.analysis.simulation.responses import draw_scores, error_rows
 from jointmodels.analysis.simulation.truth import truth_at
 from jointmodels.design.design import Design
 from jointmodels.design.marker_parts import censored_side
@@ -20,7 +21,6 @@ from jointmodels.inference.result import Findings
 from jointmodels.posterior.event_times import piecewise_hazards
 
 _STEPS_BETWEEN = 3
-_SCORES = np.linspace(-7.0, 7.0, 513)
 
 
 class _EventsAlone(Design):
@@ -60,23 +60,12 @@ class MarkerReplicates:
             kinds = range(design.trajectories.n_predictors(predictor))
             pieces = ([piece for piece in self.pieces[name] if piece.predictor == k] for k in kinds)
             etas = [Form(own, rows.subject, truth.naturals)(effects) for own in pieces]
-            parameters = truth.naturals[predictor.parameters]
-            if marker.family.name == "gamma" and name in scores:
-                y = np.exp(etas[0] + _log_gamma_errors(scores[name], parameters[0]))
-            else:
-                y = draw_response(marker, etas, rows.trials, parameters, self.rng, scores.get(name))
-            if marker.family.name == "beta":
+            response = Response(marker, etas, family_parameters(predictor, truth.naturals), rows.trials)
+            y = response.draw(self.rng, scores.get(name), is_exact=False)
+            if marker.family.takes_bounds:
                 y = _at_bounds(y, marker.bounds, predictor.edges, censored_side(marker, rows.response))
             drawn[name] = y
         return drawn
-
-
-def _log_gamma_errors(scores: Floats, shape: float) -> Floats:
-    """From an even table, since gamma quantiles are slow, and so is the search in np.interp."""
-    table = np.log(gamma_at(_SCORES, np.ones(len(_SCORES)), shape))
-    place = (scores - _SCORES[0]) / (_SCORES[1] - _SCORES[0])
-    below = place.astype(np.intp).clip(0, len(table) - 2)
-    return np.asarray(table[below] + (place - below) * np.diff(table)[below])
 
 
 def _at_bounds(y: Floats, bounds: tuple[float, float], edges: tuple[float, float], sides: Floats) -> Floats:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointmodels.analysis.normals import kernel_roots
+from jointmodels.analysis.response import family_parameters
 from jointmodels.data.columns import Indices
 from jointmodels.design.design import Design
 from jointmodels.design.matrices import dense_matrix
@@ -50,12 +51,11 @@ class Forms:
     n_curves: int
     bends: list[Bend]
     parameters: Floats  # (the family's, batch, 1)
-    shift: Floats  # (batch, 1): makes the inverse link the mean
 
     def select(self, times: Indices) -> "Forms":
         bends = [bend._replace(weight=bend.weight[:, times]) for bend in self.bends]
         means, loadings = self.means.take(times, axis=-1), self.loadings.take(times, axis=-1)
-        return Forms(self.marker, means, loadings, self.n_curves, bends, self.parameters, self.shift)
+        return Forms(self.marker, means, loadings, self.n_curves, bends, self.parameters)
 
     def predictors(self, variables: list[Floats]) -> list[Floats]:
         etas = variables[self.n_curves : len(self.means)]
@@ -108,6 +108,5 @@ class Grid:
             Bend(self.curves.index(curve), curve, piece.order, piece.predictor, self._sum([piece], naturals))
             for piece, curve in self.bent
         ]
-        parameters = self.for_batch(naturals[:, self.predictor.parameters].T)
-        shift = self.for_batch(self._terms(self.predictor.mean_shift, naturals)[0].sum(axis=1))
-        return Forms(self.marker, np.array(means), np.array(loadings), len(self.curves), bends, parameters, shift)
+        parameters = self.for_batch(family_parameters(self.predictor, naturals))
+        return Forms(self.marker, np.array(means), np.array(loadings), len(self.curves), bends, parameters)

@@ -5,8 +5,7 @@ import numpy as np
 from jointmodels.data.columns import Indices
 from jointmodels.design.pieces import Curve, Piece
 from jointmodels.engine.lanes import Floats
-
-LARGEST_LOG = 300.0
+from jointmodels.engine.special import GREATEST_LOG
 
 
 class DrawnForm:
@@ -45,10 +44,6 @@ class DrawnForm:
         for curve, source, order, weight in self.curves:
             if curve not in arguments:
                 u = source(subject, effects)
-                arguments[curve] = curve.argument(np.minimum(u, LARGEST_LOG / 10) if curve.link == "log" else u)
+                arguments[curve] = curve.argument(np.minimum(u, GREATEST_LOG / 10) if curve.link == "log" else u)
             value += weight(subject, effects) * curve.basis(arguments[curve], order)
         return np.asarray(value)
-
-    def exponential(self, subject: int, effects: Floats) -> Floats:
-        value = self(subject, effects)
-        return np.asarray(np.exp(np.minimum(value, LARGEST_LOG, out=value), out=value))

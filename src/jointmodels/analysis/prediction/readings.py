@@ -5,17 +5,17 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from jointmodels.analysis.normals import mirrored_normals
-from jointmodels.analysis.prediction.forms import LARGEST_LOG, DrawnForm
+from jointmodels.analysis.prediction.forms import DrawnForm
 from jointmodels.analysis.prediction.sampling import Draws, Sample, summarise
-from jointmodels.analysis.simulation.responses import draw_response
+from jointmodels.analysis.response import Response, family_parameters
 from jointmodels.data.newcomers import Newcomers
 from jointmodels.data.times import just_after, later
 from jointmodels.design.design import Design
 from jointmodels.engine.lanes import Floats
-from jointmodels.spec.families import INVERSE_LINKS
+from jointmodels.engine.special import GREATEST_LOG
+from jointmodels.posterior.hazards import hazard_from_log
 from jointmodels.spec.outcomes import Longitudinal
 
 KINDS = ("mean", "value", "observation")
@@ -52,24 +52,16 @@ class MarkerReader:
             DrawnForm([piece for piece in pieces if piece.predictor == k], points.subject, draws.naturals)
             for k in range(trajectories.n_predictors(self.predictor))
         ]
-        self.parameters = draws.naturals[:, self.predictor.parameters].T
-        self.shift = sum(piece.coefficient(draws.naturals) for piece in self.predictor.mean_shift)
-
-    def _chances(self, etas: list[Floats]) -> Floats:
-        if self.predictor.has_cuts:
-            below = INVERSE_LINKS[self.marker.link](self.parameters[:, None] - etas[0])
-            return np.diff(below, axis=0, prepend=0.0, append=1.0)
-        return np.asarray(softmax([np.zeros_like(etas[0]), *etas], axis=0))
+        self.parameters = family_parameters(self.predictor, draws.naturals)
 
     def _observations(self, eta: Floats, sample: Sample, level: float, means: Floats) -> Floats:
         """Every row has the same random numbers, so that none depends on another."""
         marker = self.marker
-        trials = np.full(eta.shape[1], 1 if isinstance(marker.trials, str) else marker.trials)
         eta = np.minimum(eta, _LARGEST_LOG_COUNT) if marker.family.discrete else eta
         scores = None
-        if marker.family.name in ("gaussian", "lognormal"):  # one more Sobol dimension is steadier than random noise
-            scores = mirrored_normals(len(trials) // 2, len(sample.effects) + 1)[..., 0].ravel()
-        drawn = [draw_response(marker, [row], trials, self.parameters, np.random.default_rng(0), scores) for row in eta]
+        if marker.family.has_normal_errors:  # one more Sobol dimension is steadier than random noise
+            scores = mirrored_normals(eta.shape[1] // 2, len(sample.effects) + 1)[..., 0].ravel()
+        drawn = [Response(marker, [row], self.parameters).draw(np.random.default_rng(0), scores) for row in eta]
         table = summarise(np.array(drawn), sample.weights, level)
         if np.isinf(marker.limits).all():
             table[:, 0] = means
@@ -86,11 +78,10 @@ class MarkerReader:
         if self.kind == "value":
             labelled = zip([None] if self.predictor.category is None else levels[1:], etas, strict=True)
         elif marker.family.has_levels:
-            labelled = zip(levels, self._chances(etas), strict=True)
+            labelled = zip(levels, Response(marker, etas, self.parameters).chances(), strict=True)
         else:
-            (low, width), eta = marker.response_range, etas[0]
-            eta = np.minimum(eta, LARGEST_LOG) if marker.link == "log" else eta
-            means = low + width * INVERSE_LINKS[marker.link](eta + self.shift)
+            eta = np.minimum(etas[0], GREATEST_LOG) if marker.link == "log" else etas[0]
+            means = Response(marker, [eta], self.parameters).mean()
             if self.kind == "observation":
                 yield Rows(marker.name, None, times, self._observations(eta, sample, level, means @ sample.weights))
                 return
@@ -114,5 +105,5 @@ class HazardReader:
         self.form = DrawnForm(trajectories.pieces(predictor, points), points.subject, draws.naturals)
 
     def __call__(self, subject: int, sample: Sample, level: float) -> Iterator[Rows]:
-        estimates = summarise(self.form.exponential(subject, sample.effects), sample.weights, level)
+        estimates = summarise(hazard_from_log(self.form(subject, sample.effects)), sample.weights, level)
         yield Rows(self.name, None, self.times[self.form.rows(subject)], estimates)

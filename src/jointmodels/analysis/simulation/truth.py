@@ -181,9 +181,11 @@ def _naturals(design: Design, rows: dict[Key, Reported], values: dict[Key, Any])
     for name, predictor in design.predictors.items():
         for stratum in predictor.strata:
             _state_derived(design.structure.events[name].baseline_form, stratum.baseline.coefficients, naturals)
-        if name in design.structure.markers and design.structure.markers[name].family.zero_inflated:
-            naturals[predictor.parameters[-1]] = logit(values[name, "zero"])
-            naturals[predictor.mean_shift[0].naturals[0]] = -np.log1p(-values[name, "zero"])
+        if marker := design.structure.markers.get(name):
+            for parameter, natural in zip(marker.family.parameters, predictor.parameters, strict=False):
+                if parameter.is_chance:
+                    naturals[natural] = logit(values[name, parameter.name])
+                    naturals[predictor.mean_shift[-1].naturals[0]] = -np.log1p(-values[name, parameter.name])
         if predictor.has_cuts and (np.diff(naturals[predictor.parameters]) <= 0).any():
             raise ModelError(f"{name}: the cuts must increase.")
     for group in design.errors:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from jointmodels.components.families.levels import Levels
 from jointmodels.display.equations import baseline_variants, censoring, has_separate_effects, summands
 from jointmodels.display.report.words import association_meaning, baseline_name, event_role, family_name, listed
 from jointmodels.spec.associations import Association
@@ -22,11 +23,6 @@ _LAW = Markup('{} &sim; <span class="jm-term">{}</span>({})')
 _HAZARD = Markup("<var>h<sub>i</sub></var>(<var>t</var>) = <var>h</var><sub>0</sub>({})")
 _BASELINE = Markup("<var>h</var><sub>0</sub>({}) = {}")
 _INTEGRAL = Markup('<span class="jm-integral">∫</span>{}(<var>s</var>) d<var>s</var>')
-_ROLES = {
-    "gaussian": {"sigma": "SD sigma"},
-    "lognormal": {"sigma": "log SD sigma"},
-    "student": {"sigma": "scale sigma"},
-}
 
 
 class Equations(NamedTuple):
@@ -55,21 +51,16 @@ def _predictor(structure: Structure, outcome: Outcome) -> Markup:
 def _marker(structure: Structure, marker: Longitudinal) -> Equations:
     family, name = marker.family, family_name(marker)
     response = Markup("{}<sub><var>i</var></sub>(<var>t</var>)").format(str(marker.response))
-    if family.name == "ordinal":
-        law = Markup("{} Pr({} ≤ <var>k</var>) = cut<sub><var>k</var></sub> − {}").format(marker.link, response, _ETA)
-    elif family.name == "categorical":
-        law = Markup("log {{Pr({0} = <var>k</var>) / Pr({0} = first level)}} = {1}").format(response, _ETA)
+    if isinstance(family, Levels):
+        law = Markup(family.equation).format(link=marker.link, response=response, eta=_ETA)
     else:
-        location = "median" if family.name == "lognormal" else "probability" if family.takes_trials else "mean"
-        settings: list[str] = [Markup("{} {}").format(location, _ETA if marker.link == "identity" else _MU)]
-        settings += [_ROLES.get(family.name, {}).get(each.name, each.name) for each in family.parameters]
-        settings += ["zero"] * family.zero_inflated
+        settings: list[str] = [Markup("{} {}").format(family.location, _ETA if marker.link == "identity" else _MU)]
+        settings += [f"{each.role} {each.name}".strip() for each in family.parameters]
         settings += [f"{marker.trials} trials"] * (marker.trials != 1)
         law = _LAW.format(response, name[0].upper() + name[1:], Markup(", ").join(settings))
     linked = Markup("{}({}) = ").format(marker.link, _MU) * (marker.link != "identity" and not family.has_levels)
     remarks = [f"Between visits, {column} is held at {value}." for column, value in marker.hold.items()]
-    remarks += ["Each level k but the first has its own coefficients."] * (family.name == "categorical")
-    remarks += ["μ is the mean of the counts that are not extra zeros."] * family.zero_inflated
+    remarks += [family.remark] * bool(family.remark)
     remarks += ["μ is a share of the range."] * (marker.bounds != (0.0, 1.0))
     lines = [law, Markup("{}{} = {}").format(linked, _ETA, _predictor(structure, marker) or "0")]
     return Equations(marker.name, f"{name} outcome{censoring(marker)}", lines, remarks)

@@ -10,17 +10,6 @@ from jointmodels.spec.associations import Association
 from jointmodels.spec.outcomes import Event, Longitudinal
 from jointmodels.spec.structure import Structure
 
-_FAMILIES = {
-    "gaussian": "normal",
-    "lognormal": "log-normal",
-    "student": "Student's t",
-    "betabinomial": "beta-binomial",
-    "poisson": "Poisson",
-    "negbinomial": "negative binomial",
-    "zipoisson": "zero-inflated Poisson",
-    "zinegbinomial": "zero-inflated negative binomial",
-    "categorical": "multinomial",
-}
 _ASSOCIATIONS = {
     "value": "the {current}{level}",
     "slope": "the {current}rate of change in the {level}",
@@ -40,9 +29,7 @@ def listed(items: Iterable[object], separator: str = ", ") -> str:
 
 
 def family_name(marker: Longitudinal) -> str:
-    if marker.family.name == "binomial" and marker.trials == 1:
-        return "Bernoulli"
-    return _FAMILIES.get(marker.family.name, marker.family.name)
+    return marker.family.title_for(marker.trials)
 
 
 def baseline_name(event: Event) -> str:
