@@ -94,6 +94,15 @@ TERMS = {
 }
 
 
+# The main effects of time that the library adds.
+MAIN_EFFECTS = {
+    "value(y) + value(y):t": {"t": lambda m, t: t},
+    "area(y)": {"t": lambda m, t: t},
+    "area(y, window=2)": {"pmin(t, 2)": lambda m, t: np.minimum(t, 2)},
+    "area(y, window=2, lag=1)": {"pmin(pmax(t - 1, 0), 2)": lambda m, t: np.clip(t - 1, 0, 2)},
+}
+
+
 def effect_names(formula):
     return list(EFFECTS)[: 3 if "acceleration" in formula else 2]
 
@@ -148,7 +157,8 @@ def brute_force(formula, estimates, visits, subject):
     path = Path(p, subject.x, [*b.T[:, :, None], 0])
 
     def log_hazard(t):
-        terms = (estimates["event", row] * function(path, t) for row, (_, function) in TERMS[formula].items())
+        functions = {row: function for row, (_, function) in TERMS[formula].items()} | MAIN_EFFECTS.get(formula, {})
+        terms = (estimates["event", row] * function(path, t) for row, function in functions.items())
         return estimates["event", "Intercept"] + sum(terms) + 0 * t
 
     edges, (points, shares) = np.minimum(np.arange(END + 1), subject.stop), special.roots_sh_legendre(6)

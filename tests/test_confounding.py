@@ -72,7 +72,7 @@ def test_a_strong_confounder_may_move_further():
 
 
 def test_an_unrelated_covariate_gets_no_advice():
-    assert [advice(fitted(cohort(0.0, 0.0, seed=seed, n=400), LINE)) for seed in range(20)] == [[]] * 20
+    assert [advice(fitted(cohort(0.0, 0.0, seed=seed, n=400), LINE, method="ml")) for seed in range(20)] == [[]] * 20
 
 
 def test_a_covariate_that_moves_nothing_gets_no_advice():

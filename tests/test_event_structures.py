@@ -380,7 +380,7 @@ def brute_force(fit, visits, subjects, origin=0.0):
     return total
 
 
-@pytest.mark.parametrize("origin", [0, None])
+@pytest.mark.parametrize("origin", [0, "earliest"])
 @pytest.mark.parametrize("bracketed", [False, True])
 def test_delayed_entry_likelihood(origin, bracketed):
     visits, subjects = late_cohort(120)[1].values()
@@ -393,7 +393,7 @@ def test_delayed_entry_likelihood(origin, bracketed):
     subjects = subjects.assign(left=left, right=right.where(subjects["event"], np.inf))
     response = "Interval(left, right, entry=start)" if bracketed else "Surv(start, stop, event)"
     fit = model(MARKER, weibull(f"{response} ~ value(y)"), origin=origin).fit(visits, subjects, method="ml")
-    expected = brute_force(fit, visits, subjects, subjects["start"].min() if origin is None else origin)
+    expected = brute_force(fit, visits, subjects, subjects["start"].min() if origin == "earliest" else origin)
     assert fit.log_likelihood == pytest.approx(expected, abs=0.02)
 
 

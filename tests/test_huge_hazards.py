@@ -16,8 +16,8 @@ LOG_HAZARDS = np.array([-2.0, 0, 2, 3, 4, 5, 6, 8, 12, 20, 40, 100, 250])
 PLANNED = pd.DataFrame({"id": range(20), "x": np.linspace(-1, 1, 20)})
 
 
-def stated(truth, *outcomes, visits=None):
-    return jm.Model(*outcomes, id="id", time="t").at(truth, visits, PLANNED, 6)
+def stated(truth, *outcomes, visits=None, x=None):
+    return jm.Model(*outcomes, id="id", time="t").at(truth, visits, PLANNED if x is None else patients(x), 6)
 
 
 def effect_of_x(name, intercept=0.0):
@@ -38,12 +38,12 @@ def assert_rises(values):
     assert np.diff(values).min() > -1e-9
 
 
-def marker_and_death():
+def marker_and_death(x=None):
     """The log hazard is x plus the marker."""
     marker = Longitudinal("y ~ t + (1 + t | id)")
     truth = {("y", "Intercept"): 0, ("y", "t"): 0, ("y", "sigma"): 0.5, ("y", "sd(Intercept)"): 1, ("y", "sd(t)"): 0.3}
     truth |= effect_of_x("death") | {("death", "value(y)"): 1.0}
-    return stated(truth, marker, Event("Surv(T, dead) ~ x + value(y)", "exponential", "death"), visits=range(5))
+    return stated(truth, marker, Event("Surv(T, dead) ~ x + value(y)", "exponential", "death"), visits=range(5), x=x)
 
 
 def zero_visits(n_subjects):
@@ -76,7 +76,8 @@ def test_the_random_effects_of_a_survivor_are_found_under_any_hazard():
 
         return profile(optimize.minimize_scalar(lambda slope: profile(slope)[0], bounds=(-50, 50)).x)[1]
 
-    found = marker_and_death().random_effects(zero_visits(len(x)), patients(x).assign(T=1.0, dead=0)).estimate
+    subjects = patients(x).assign(T=1.0, dead=0)
+    found = marker_and_death(x).random_effects(zero_visits(len(x)), subjects).estimate
     # The posterior is close to normal, so its mean is close to its mode.
     np.testing.assert_allclose(found, np.ravel([posterior_mode(each) for each in x]), atol=0.05)
 

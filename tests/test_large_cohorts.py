@@ -132,8 +132,9 @@ def test_batches_that_differ_are_joined_or_packed_as_one(formula, can_join, monk
     rare, rarer = (subjects["id"].isin(ids).astype(int) for ids in ([0, 5, 10], [0, 5]))
     upper = (subjects["end"] + rare).where(subjects["dead"] | rare)
     subjects = subjects.assign(rare=rare, rarer=rarer, label=np.array(list("uvw"))[rare + rarer], upper=upper)
-    whole, kept = Problem(joint(formula), visits, subjects), shrink_batches(monkeypatch, 70)
-    assert_same_likelihood(Problem(joint(formula), visits, subjects), whole)
+    model = jm.Model(jm.Longitudinal(MARKER), jm.Event(formula), id="id", time="t", origin=0)
+    whole, kept = Problem(model, visits, subjects), shrink_batches(monkeypatch, 70)
+    assert_same_likelihood(Problem(model, visits, subjects), whole)
     assert kept == [can_join]
 
 

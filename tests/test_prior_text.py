@@ -139,7 +139,8 @@ def test_a_saved_fit_keeps_the_default_that_it_was_fitted_with(monkeypatch, tmp_
 
 
 def test_format_1_fits_keep_the_priors_that_they_had():
-    sampled = jm.load(SAVED / "sampled" / "fit.jm")
+    with pytest.warns(jm.ConvergenceWarning, match="effective draws"):
+        sampled = jm.load(SAVED / "sampled" / "fit.jm")
     assert stated(str(sampled), "coefficients of hazards") == ("normal", [0, 5])
     assert stated(str(sampled), "error correlations") == ("LKJ", [1])
     inla = jm.load(SAVED / "laplace" / "fit.jm")

@@ -199,3 +199,44 @@ def test_rounding_opens_no_gap_between_rows():
         stated.fit(None, table, "laplace").summary() for table in (pd.concat(halves), SUBJECTS.assign(start=0))
     )
     assert_frame_equal(split, whole, rtol=1e-8)
+
+
+@pytest.mark.parametrize("baseline", ["weibull", "rw1"])
+@pytest.mark.parametrize("term", ["area(y)", "area(y, window=2, lag=0.5)"])
+@pytest.mark.parametrize("response", ["Surv(years, status == 'dead')", "Surv(start, years, status == 'dead')"])
+def test_an_area_does_not_depend_on_the_marker_s_zero(baseline, term, response):
+    visits, subjects = jm.datasets.pbc()
+    subjects = subjects.assign(start=np.minimum(subjects["id"] % 3 / 2, subjects["years"] / 2))
+    outcomes = jm.Longitudinal("y ~ year + (1 + year | id)"), jm.Event(f"{response} ~ age + {term}", baseline)
+    model = jm.Model(*outcomes, id="id", time="year")
+    centred, far = (
+        model.fit(visits.assign(y=visits["albumin"] + shift), subjects, method="ml").summary().loc["event", term]
+        for shift in (-3.5, 100)
+    )
+    assert centred["estimate"] < -3 * centred["sd"]
+    assert far[["estimate", "sd"]].tolist() == pytest.approx(centred[["estimate", "sd"]].tolist(), rel=1e-3)
+
+
+@pytest.mark.parametrize("family", ["poisson", "zinegbinomial", "ordinal"])
+def test_calendar_years_give_the_fit_of_study_years(family):
+    rng = np.random.default_rng(0)
+    subject, year = np.repeat(np.arange(300), 6), np.tile(np.arange(6.0), 300)
+    level = rng.normal(0, 0.5, 300)
+    count = rng.poisson(np.exp(0.2 * year + level[subject]) * rng.gamma(4, 0.25, 1800)) * (rng.random(1800) > 0.2)
+    end = np.minimum(0.01 + rng.weibull(0.7, 300) * 6 * np.exp(-level), 6)
+    outcomes = (
+        jm.Longitudinal("y ~ year + (1 | id)", family=family),
+        jm.Event("Surv(start, stop, dead) ~ value(y)", "rw1"),
+    )
+
+    def fitted(zero):
+        visits = pd.DataFrame(
+            {"id": subject, "year": zero + year, "y": count.clip(0, 3 if family == "ordinal" else 99)}
+        )
+        subjects = pd.DataFrame({"id": range(300), "start": zero, "stop": zero + end, "dead": end < 6})
+        return jm.Model(*outcomes, id="id", time="year").fit(visits[year < end[subject]], subjects, method="ml")
+
+    study, calendar = fitted(0), fitted(2005)
+    rows, columns = [("y", "year"), ("y", "sd(Intercept)"), ("event", "value(y)")], ["estimate", "sd"]
+    np.testing.assert_allclose(calendar.summary().loc[rows, columns], study.summary().loc[rows, columns], rtol=2e-3)
+    assert calendar.log_likelihood == pytest.approx(study.log_likelihood, abs=0.01)

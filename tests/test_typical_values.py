@@ -145,7 +145,7 @@ def test_splitting_follow_up_keeps_the_typical_values():
 
 def test_a_value_that_few_share_is_not_kept():
     subjects = SUBJECTS.assign(dose=np.where(SUBJECTS["id"] == 1, 1.234, 7.0))
-    fit = model_of("age + dose").fit(None, subjects, method="laplace")
+    fit = model_of("age + dose").fit(None, subjects, method="ml")
     assert fit.baseline_hazard(1, typical=True)["given"].item().endswith(f"dose at {subjects['dose'].mean():.4g}")
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from jointmodels.data.columns import Column, Indices, as_numbers, differ, is_labels, is_missing, is_truth, label_text
 from jointmodels.data.expressions import Evaluator
 from jointmodels.data.records import Floats, FollowUp
+from jointmodels.data.rounding import LEAST_SHARING
 from jointmodels.data.times import later, same_time
 from jointmodels.errors import DataError, counted, first_few, suggestion
 from jointmodels.spec.outcomes import Event
@@ -254,8 +255,11 @@ def _censoring_note(event: Event, evaluator: Evaluator, spans: _Spans) -> list[s
     counts = pd.Series(evaluator.columns[names[0]][spans.rows[is_last & ~spans.happened]]).value_counts()
     if not len(counts := counts[counts > 0]) or len(counts) > _MOST_STATUS_LABELS:
         return []
-    listed = ", ".join(f"{label_text(label)!r} ({count:,})" for label, count in counts.items())
-    return [f"{event.name}: {names[0]} taken as censoring: {listed}."]
+    # Notes are saved with the fit, and a rare label may be free text about one patient.
+    is_rare = counts < LEAST_SHARING
+    listed = [f"{label_text(label)!r} ({count:,})" for label, count in counts[~is_rare].items()]
+    listed += [f"rare labels ({counts[is_rare].sum():,})"] * bool(is_rare.any())
+    return [f"{event.name}: {names[0]} taken as censoring: {', '.join(listed)}."]
 
 
 def make_follow_up(

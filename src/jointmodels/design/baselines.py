@@ -53,7 +53,7 @@ class Baseline:
 
     def positions(self, time: Floats) -> Floats:
         """For B-splines, this and `table` give the same function as `pieces`, in the form of `engine.bands`."""
-        segment = np.searchsorted(just_after(self.breaks[1:-1]), time)
+        segment = np.searchsorted(_just_past(self.breaks)[1:-1], time)
         fraction = (time - self.breaks[segment]) / np.diff(self.breaks)[segment]
         return np.asarray(1.0 + segment + np.clip(fraction, 0.0, 1 - 1e-13))
 
@@ -69,9 +69,14 @@ class Baseline:
         return np.asarray(np.linalg.solve(np.vander(fractions, increasing=True), np.array(values).mT).mT)
 
 
+def _just_past(breaks: Floats) -> Floats:
+    """Rounding is measured against the whole span. A share of a calendar year would move events to another step."""
+    return np.asarray(breaks[:1] + just_after(breaks - breaks[:1]))
+
+
 def _with_rounding(form: BaselineForm, breaks: Floats) -> Floats:
     """A time that is past a step only by rounding comes before the step."""
-    return just_after(breaks) if form.quadrature.is_stepwise else breaks
+    return _just_past(breaks) if form.quadrature.is_stepwise else breaks
 
 
 def _own_breaks(event: Event, knots: list[float], begin: float, end: float) -> Floats:
