@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 import jointmodels as jm
-from jointmodels.spec.event import BASELINES
-from jointmodels.spec.families import FAMILIES
+from jointmodels.components.baselines import BASELINES
+from jointmodels.components.families import FAMILIES
 
 from . import events, markers, terms
 from .cohort import GRID, Cohort
@@ -169,7 +169,7 @@ def _draw_hazard(cohort, drawn_markers, name, left, table, **options):
     is_reset = options.get("clock") == "reset"
     if options["baseline"] != "exponential" and not is_reset and cohort.chance(0.1, "timescale"):
         options["timescale"] = "lived"
-    elif options["baseline"] not in ("weibull", "exponential") and cohort.chance(0.2, "knots"):
+    elif BASELINES[options["baseline"]].least_knots and cohort.chance(0.2, "knots"):
         options["knots"] = [0.5, 1.0, 2.0] if is_reset else [1.5, 2.5, 4.0]
 
     age = terms.OF_AGE[cohort.pick("age", [*terms.OF_AGE, "linear", "linear", "linear"])]

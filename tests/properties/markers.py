@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, ndtr
 
 import jointmodels as jm
-from jointmodels.spec.families import FAMILIES
+from jointmodels.components.families import FAMILIES
 
 from . import terms
 from .cohort import GRID, cell, standardised
@@ -29,12 +29,19 @@ def _counts(rng, z, size=None, zero=0.0):
     return rng.poisson(mean) * (rng.random(len(z)) >= zero)
 
 
+def _with_zeros(rng, amounts):
+    return amounts * (rng.random(len(amounts)) >= 0.2)
+
+
 # Each takes the generator, the latent value (about standard normal), the chance that it implies, and the trials.
 RESPONSES = {
     "gaussian": lambda rng, z, p, n: 140 + 4 * (z + rng.normal(0, 0.5, len(z))),
     "student": lambda rng, z, p, n: 0.012 + 0.002 * (z + 0.4 * rng.standard_t(4, len(z))),
     "lognormal": lambda rng, z, p, n: 250 * np.exp(0.5 * z + rng.normal(0, 0.25, len(z))),
     "gamma": lambda rng, z, p, n: 0.03 * np.exp(0.5 * z) * rng.gamma(12, 1 / 12, len(z)),
+    "inverse_gaussian": lambda rng, z, p, n: rng.wald(40 * np.exp(0.3 * z), 900),
+    "hurdle_lognormal": lambda rng, z, p, n: _with_zeros(rng, RESPONSES["lognormal"](rng, z, p, n)),
+    "hurdle_gamma": lambda rng, z, p, n: _with_zeros(rng, RESPONSES["gamma"](rng, z, p, n)),
     "beta": lambda rng, z, p, n: _beta(rng, p, 25).clip(0.001, 0.999),
     "binomial": lambda rng, z, p, n: rng.binomial(n, p),
     "betabinomial": lambda rng, z, p, n: rng.binomial(n, _beta(rng, p, 8)),
@@ -86,6 +93,7 @@ class Marker:
             return 0
         low, high = self.options.get("limits") or self.options.get("bounds") or (None, None)
         values = visits[self.name]
+        values = values[values != 0] if self.family.startswith("hurdle") else values
         return int(values.between(-np.inf if low is None else low, np.inf if high is None else high, "neither").sum())
 
 
