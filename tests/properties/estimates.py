@@ -78,6 +78,10 @@ def multiplier(case, view, key, kind):
         if ("year", "") in parts:
             return own_scale / view["year"].scale
         return None if has_new_intercepts and ("intercept", "") in parts else own_scale
+    # The time that an area has run for takes up the marker's level, so it is a sum of rows in any other view.
+    has_area = any("area(" in factor.text for term in outcome.terms for factor in term)
+    if has_area and kind == "coefficient" and any("year" in part for part, _ in parts):
+        return None
     takes_effects = any(part.startswith("ranef(") for part, _ in parts)
     if _is_moved(outcome, parts, kind, view) or (takes_effects and has_new_intercepts):
         return None
