@@ -41,6 +41,14 @@ class Path(NamedTuple):
         t = np.maximum(t, 1e-9)
         return self.area(t, window) / np.minimum(t, window)
 
+    def faded(self, t, half_life, of_one=False):
+        """The area with weights that halve, in closed form."""
+        rate, t = np.log(2) / half_life, np.maximum(t, 1e-4)
+        # The marker is a polynomial in the time u back from t, and each power of u has an incomplete gamma function.
+        powers = [1] if of_one else [self.value(t), -self.slope(t), self.coefficient(2)]
+        moments = [special.gammainc(k + 1, rate * t) * special.gamma(k + 1) / rate ** (k + 1) for k in range(3)]
+        return sum(power * moment for power, moment in zip(powers, moments, strict=False))
+
     def mean(self, value):
         return np.exp(value + self.p["sigma"] ** 2 / 2)
 
@@ -91,6 +99,22 @@ TERMS = {
         "poly(slope(y), 2)[1]": (-1.5, Path.slope),
         "poly(slope(y), 2)[2]": (4.0, lambda m, t: m.slope(t) ** 2),
     },
+    **single("area(y, half_life=0.5)", 1.0, lambda m, t: m.faded(t, 0.5)),
+    **single("average(y, half_life=2)", 0.7, lambda m, t: m.faded(t, 2) / m.faded(t, 2, of_one=True)),
+    **single("abs(slope(y))", 3.0, lambda m, t: np.abs(m.slope(t))),
+    **single("pmax(value(y) - 1, 0)", 1.0, lambda m, t: np.maximum(m.value(t) - 1, 0)),
+    **single("pmin(value(y), x)", 1.0, lambda m, t: np.minimum(m.value(t), m.x)),
+    **single("I(value(y) - value(y, lag=2))", 1.5, lambda m, t: m.value(t) - m.value(ago(t, 2))),
+    **single("I(value(y) / (1 + x))", 0.7, lambda m, t: m.value(t) / (1 + m.x)),
+    **single("log1p(mean(y))", 1.0, lambda m, t: np.log1p(m.mean(m.value(t)))),
+    **single("sqrt(mean(y))", 0.5, lambda m, t: m.mean(m.value(t)) ** 0.5),
+    **single("I(mean(y) / (2 + mean(y)))", 3.0, lambda m, t: 1 - 2 / (2 + m.mean(m.value(t)))),
+    **single("I(exp(value(y))^0.3)", 1.0, lambda m, t: np.exp(0.3 * m.value(t))),
+    "value(y) * slope(y)": {
+        "value(y)": (0.6, Path.value),
+        "slope(y)": (1.5, Path.slope),
+        "value(y):slope(y)": (-1.0, lambda m, t: m.value(t) * m.slope(t)),
+    },
 }
 
 
@@ -98,6 +122,7 @@ TERMS = {
 MAIN_EFFECTS = {
     "value(y) + value(y):t": {"t": lambda m, t: t},
     "area(y)": {"t": lambda m, t: t},
+    "area(y, half_life=0.5)": {"I(1 - 0.5^(t / 0.5))": lambda m, t: 1 - 0.25**t},
     "area(y, window=2)": {"pmin(t, 2)": lambda m, t: np.minimum(t, 2)},
     "area(y, window=2, lag=1)": {"pmin(pmax(t - 1, 0), 2)": lambda m, t: np.clip(t - 1, 0, 2)},
 }
@@ -185,7 +210,16 @@ def test_likelihood_agrees_with_brute_force(formula):
 
 @pytest.mark.parametrize(
     "formula",
-    ["mean(y)", "area(y, window=2)", "average(y)", "deviation(y, 't')", "value(y, lag=2)", "poly(value(y), 2)"],
+    [
+        "mean(y)",
+        "area(y, window=2)",
+        "average(y)",
+        "deviation(y, 't')",
+        "value(y, lag=2)",
+        "poly(value(y), 2)",
+        "value(y) * slope(y)",
+        "log1p(mean(y))",
+    ],
 )
 def test_recovery_in_another_marker(formula):
     rng, path, t, visits = simulate_marker(formula, 300)
@@ -319,12 +353,43 @@ LINE, LEVEL = "y ~ t + (1 + t | id)", "y ~ t + (1 | id)"
         (LINE, {}, "baseline(y, scale='respons')", "response"),
         (LINE, {}, "poly(value(y), 9)", "degree from 2 to 5"),
         (LINE, {}, "s(x)", "must wrap one association"),
+        (LINE, {}, "area(y, half_life=0)", "half_life must be a number above zero"),
+        (LINE, {}, "I(value(y) > 2)", "cannot be compared"),
+        (LINE, {}, "ns(value(y), 2)", r"ns\(\) cannot be applied"),
+        (LINE, {}, "log(slope(y))", "can fall below zero"),
+        (LINE, {}, "I(value(y) / slope(y))", "can fall below zero"),
+        (LINE, {}, "pmax(value(y) - 1000, 0)", "it is constant"),
+        (LEVEL, {}, "abs(slope(y))", "it is constant"),
+        (LINE, {}, "value(y) + slope(y) + I(value(y) - slope(y))", "sum of other terms"),
+        (LINE, {}, "poly(value(y), 2) + I(value(y)^2)", "sum of other terms"),
+        (LINE, {}, "abs(ranef(y))", "is several random effects"),
+        (LINE, {}, "pmax(0, " * 9 + "value(y)" + ")" * 9, "at most 64 functions"),
     ],
 )
 def test_refusals_name_the_cause(source, options, terms, cause):
     with pytest.raises(jm.ModelError, match=cause):
         model = jm.Model(Longitudinal(source, **options), Event(f"Surv(stop, event) ~ {terms}"), id="id", time="t")
         model.fit(*cohort("area(y)"), method="ml")
+
+
+def test_an_offset_fixes_an_association():
+    free, data = fitted("value(y, lag=2)"), cohort("value(y, lag=2)")
+    estimate = free.summary().loc[("event", "value(y, lag=2)"), "estimate"]
+    fixed = joint_model(f"offset({estimate:.6f} * value(y, lag=2))").fit(*data, method="ml")
+    assert fixed.log_likelihood == pytest.approx(free.log_likelihood, abs=0.01)
+    assert "association" not in set(fixed.summary()["kind"])
+
+
+def test_a_product_does_not_depend_on_the_marker_s_zero():
+    """The default priors included."""
+    (visits, subjects), found = cohort("value(y) * slope(y)"), []
+    outcomes = Longitudinal(LINE), Event("Surv(stop, event) ~ value(y) * slope(y)")
+    for shift in (0, 500):
+        shifted = visits.assign(y=np.log(visits["y"]) + shift)
+        fit = jm.Model(*outcomes, id="id", time="t").fit(shifted, subjects, method="laplace")
+        product = fit.summary().loc[("event", "value(y):slope(y)"), ["estimate", "sd"]].tolist()
+        found.append([*product, *fit.hazard_ratios()["estimate"]])
+    assert_allclose(found[1], found[0], rtol=0.02)
 
 
 def test_a_cycle_is_refused():

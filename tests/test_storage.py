@@ -29,7 +29,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::jointmodels.ConvergenceWarning"
 SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 FIXTURES = Path(__file__).parent / "fixtures"
 PATH = Path("fit.jm")
-CURVED = ("s(value(", "poly(value(", "mean(bili)")  # the terms here that have a hazard curve
+CURVED = ("s(value(", "poly(value(", "~ age + mean(bili)")  # the terms here that have a hazard curve
 
 
 @pytest.fixture(autouse=True)

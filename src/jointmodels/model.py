@@ -48,7 +48,7 @@ class Model:
     ) -> None:
         refuse_unknown(Model, "Model", unknown)
         self._structure = make_structure(outcomes, id, time, correlate, origin, errors, zero, unit)
-        self._priors = choose_priors(priors, [outcome.name for outcome in outcomes])
+        self._priors = choose_priors(priors, [outcome.name for outcome in self._structure.predicted])
 
     def fit(
         self,

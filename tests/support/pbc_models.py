@@ -42,6 +42,7 @@ def marker(response, family, terms="", **options):
 
 TERMS = [
     *("mean(bili)", "slope(bili) + value(bili)", "area(bili, window=2, lag=1)", "average(bili)", "ranef(bili)"),
+    *("value(bili) * slope(bili)", "log1p(mean(bili)^2)", "offset(value(bili))", "area(bili, half_life=2)"),
     *("deviation(bili)", "baseline(bili)", "intercept(bili)", "value(bili) * ns(year, 2)", "poly(value(bili), 2)"),
     *("s(value(bili)) * drug", "value(bili) + strata(drug)"),
 ]
@@ -53,6 +54,11 @@ MODELS = {term: [BILI, Event(DEATH + term)] for term in TERMS} | {
     "betabinomial": marker("k", "betabinomial", trials="n", link="probit"),
     "zipoisson": marker("count", "zipoisson"),
     "zinegbinomial with an offset": marker("count", "zinegbinomial", " + offset(log(n))"),
+    "a formula for zero": marker("count", "zinegbinomial", parameters={"zero": "year"}),
+    "variability": [
+        Longitudinal("log(bili) ~ year + (1 | id)", parameters={"sigma": "sex + (1 | id)"}),
+        Event(DEATH + "value(bili) + value(bili.sigma)"),
+    ],
     "ordinal": marker("stage", "ordinal"),
     "categorical": [BILI, Longitudinal("stage ~ year + value(bili)", family="categorical")],
     "rw2": [BILI, Event(DEATH + "value(bili)", baseline="rw2")],

@@ -16,7 +16,7 @@ from jointmodels.analysis.contrasts import wald_p_value
 from jointmodels.analysis.hazards import ratio_columns
 from jointmodels.analysis.typical import association_columns, effect_at, effect_matrix
 from jointmodels.design.design import Design
-from jointmodels.design.matrices import Recipe
+from jointmodels.design.matrices import Columns, Recipe
 from jointmodels.design.pieces import Form
 from jointmodels.design.predictors import Linked, Predictor
 from jointmodels.engine.lanes import Floats
@@ -57,7 +57,7 @@ class _Addition(NamedTuple):
 
 def _linked_markers(design: Design, event: str) -> list[Longitudinal]:
     structure = design.structure
-    sources = [association.source for association in structure.events[event].right.associations]
+    sources = [association.source for association in structure.events[event].right.plain_terms]
     direct = [structure.markers[name] for name in sources if name in structure.markers]
     return list(dict.fromkeys([*direct, *structure.followed(structure.events[event])]))
 
@@ -128,7 +128,7 @@ def _jacobian(design: Design, theta: Floats) -> Floats:
 def _rise_of_term(design: Design, event: Event, linked: Linked, naturals: Floats) -> dict[Recipe, float]:
     """How fast an association's part of the log hazard rises with its marker's level, for each of its weights."""
     points = design.trajectories.observed_points(event)
-    (curve,) = design.trajectories.curves(linked, points)
+    (curve,) = design.trajectories.curves(linked, Columns(design.predictors[event.name].encoder, points))
     level = Form(curve.source, points.subject, naturals)(np.zeros((len(points.ids), len(design.covariance.names))))
     rises = dict.fromkeys(linked.weights, 0.0)
     for column in association_columns(linked):
@@ -146,17 +146,17 @@ def _change_of_naturals(design: Design, naturals: Floats, marker: Predictor, coe
         return change
     # Two terms take a covariate otherwise than the intercept, and the hazard's own coefficients make up for it.
     # intercept() leaves covariates out. An ordinal marker's value has them, but its intercept lies in its cuts.
-    signs = {"intercept": -1.0}
     if marker.has_cuts:
         change[marker.parameters] = -1.0
-        signs = {"value": 1.0, "average": 1.0, "baseline": 1.0}
     for event in design.structure.events.values():
         hazard = design.predictors[event.name]
         for linked in hazard.linked:
-            if linked.association.source == marker.outcome.name and linked.association.kind in signs:
+            term = linked.association.term
+            sign = 1.0 * term.keeps_level if marker.has_cuts else -1.0 * term.needs_intercept
+            if sign and linked.association.source == marker.outcome.name:
                 rises = _rise_of_term(design, event, linked, naturals)
                 for recipe, natural in zip(hazard.fixed, hazard.coefficients, strict=True):
-                    change[natural] += signs[linked.association.kind] * rises.get(recipe, 0.0)
+                    change[natural] += sign * rises.get(recipe, 0.0)
     return change
 
 

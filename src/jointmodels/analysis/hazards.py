@@ -18,18 +18,6 @@ from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import column_names
 
-_UNITS = {
-    "value": "{scale}",
-    "slope": "{scale} per {time}",
-    "acceleration": "{scale} per {time}²",
-    "area": "{scale} × {time}",
-    "average": "the average {scale}",
-    "deviation": "the deviation of {scale} from its fixed part",
-    "ranef": "the random {effect} of {scale}",
-    "baseline": "{scale} at {start}",
-    "intercept": "the intercept of {scale}",
-}
-
 
 def _unit_key(column: object) -> str:
     return f"unit of {column}"
@@ -58,31 +46,37 @@ def association_unit(structure: Structure, association: Association, effect: str
     if association.is_spline or association.degree > 1:
         return ""
     scale = f"the log hazard of {association.source}"
-    if marker := structure.markers.get(association.source):
+    if marker := structure.sources.get(association.source):
         scale = str(marker.response)
         if association.on_response_scale:
-            scale = f"mean {scale}" + f" / {marker.trials}" * isinstance(marker.trials, str)
+            scale = (
+                "mean " * (marker.measured is marker) + scale + f" / {marker.trials}" * isinstance(marker.trials, str)
+            )
         else:
-            scale = marker.family.predictor_words(marker.link, scale)
+            scale = marker.predictor_words
     start = "the origin" if structure.has_common_origin else "entry"
-    unit = _UNITS[association.kind].format(scale=scale, time=structure.time, effect=effect, start=start)
+    unit = association.term.unit.format(
+        written=association.inner, scale=scale, time=structure.time, effect=effect, start=start
+    )
     return f"1 unit of {unit}" + (f", {association.lag:g} earlier" if association.lag else "")
 
 
 def _linked_columns(structure: Structure, event: Event) -> set[str]:
     """The covariates that reach a hazard through its markers. A slope keeps only the terms that change with time."""
     names: set[str] = set()
-    for association in event.right.associations:
-        if association.kind in ("ranef", "intercept", "deviation"):
+    for association in event.right.plain_terms:
+        if not association.term.carries_covariates:
             continue
-        source = structure.markers[association.source]
-        if association.kind in ("slope", "acceleration") and not source.right.associations:
+        source = structure.sources[association.source]
+        if association.term.derivative and not source.right.plain_terms:
             right = source.right
             terms = [*right.fixed, *(term for group in right.random for term in group.terms)]
             columns = [column_names(*term) for term in terms] + [column_names(offset) for offset in right.offsets]
             names.update(*(each for each in columns if structure.time in each))
         else:
-            names.update(*(marker.right.columns for marker in (source, *structure.followed(source))))
+            names.update(
+                *(marker.right.columns for marker in (*structure.read_by(association), *structure.followed(source)))
+            )
     return names - {structure.time}
 
 
@@ -115,7 +109,7 @@ def _meanings(design: Design, event: Event) -> list[tuple[HazardColumn, str, boo
         components = dict(zip(linked.stems, linked.components, strict=True))
         for column in association_columns(linked):
             assert column.function is not None
-            effect = effects[components[column.function.stem]] if association.kind == "ranef" else None
+            effect = effects[components[column.function.stem]] if association.term.splits_effects else None
             unit = _unit(predictor.encoder, column, association_unit(design.structure, association, effect))
             meanings.append((column, unit, association.source in upstream))
     return [(column, unit, is_direct) for column, unit, is_direct in meanings if unit is not None]

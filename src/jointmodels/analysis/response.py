@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from jointmodels.components.families.base import CopulaErrors, Given, Tails
 from jointmodels.components.families.levels import Levels
-from jointmodels.components.links import INVERSE_LINKS
+from jointmodels.components.links import BENDS, INVERSE_LINKS
 from jointmodels.design.predictors import Predictor
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError
@@ -18,13 +18,14 @@ _LARGEST_MEAN = 1e15  # beyond it, counts are no longer whole floats
 
 
 def family_parameters(predictor: Predictor, naturals: Floats) -> Floats:
-    """A marker's parameters as its family takes them, along the first axis. Any draws run along the second."""
+    """A marker's constant parameters as its family takes them, along the first axis. Any draws run along the second."""
     return naturals[..., predictor.parameters].T
 
 
 class Response:
     """Its distribution, in the data's units. The predictors, parameters and trials broadcast against each other.
 
+    `etas` end with the predictors of any submodels, as `Trajectories.response_pieces` gives them.
     Without `trials` it has the marker's own number; or if they vary, one, so that its mean is a proportion.
     An `inverse_link` that is averaged over noise in the predictor gives the mean and the chances averaged likewise.
     """
@@ -41,7 +42,12 @@ class Response:
             trials = 1 if isinstance(marker.trials, str) else marker.trials
         self.marker = marker
         self.family = marker.family
-        self.given = Given(inverse_link or INVERSE_LINKS[marker.link], list(etas), list(parameters), np.asarray(trials))
+        etas = list(etas)
+        n_own = len(etas) - len(marker.submodels)
+        formulas = zip(marker.submodels, etas[n_own:], strict=True)
+        values = [eta if submodel.parameter.is_chance else BENDS["log"](eta) for submodel, eta in formulas]
+        parameters = marker.in_family_order(parameters, values)
+        self.given = Given(inverse_link or INVERSE_LINKS[marker.link], etas[:n_own], parameters, np.asarray(trials))
         self._low, high = marker.bounds
         self._width = high - self._low
 

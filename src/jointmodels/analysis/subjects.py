@@ -9,7 +9,9 @@ from scipy.special import logsumexp, ndtri
 from jointmodels.analysis.response import Response, family_parameters
 from jointmodels.analysis.summary import check_level
 from jointmodels.design.design import Design
-from jointmodels.design.pieces import Form, axis_points
+from jointmodels.design.pieces import Form, Piece, axis_points
+from jointmodels.design.sources import formula_shifts
+from jointmodels.design.trajectories import Trajectories
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers
 from jointmodels.inference.estimates import COLUMNS
@@ -78,7 +80,9 @@ def _expected(design: Design, marker: Longitudinal, eta: Floats, naturals: Float
     """`eta` has a row for each measurement. For an ordinal outcome this is the expected rank, from 1."""
     parameters = family_parameters(design.predictors[marker.name], naturals)
     trials = design.cohort.markers[marker.name].trials[:, None]
-    return Response(marker, [eta], parameters, trials).mean() + marker.family.first_level
+    # Any shift by a submodel is already in `eta`, and a predictor of minus infinity adds none.
+    etas = [eta, *[np.array(-np.inf)] * len(marker.submodels)]
+    return Response(marker, etas, parameters, trials).mean() + marker.family.first_level
 
 
 def _marker_table(design: Design, marker: Longitudinal, eta: Pooled, naturals: Floats, level: float) -> pd.DataFrame:
@@ -92,22 +96,28 @@ def _marker_table(design: Design, marker: Longitudinal, eta: Pooled, naturals: F
     return pd.DataFrame(keys | dict(zip(COLUMNS, [mean, sd, *limits], strict=True)))
 
 
+def _mean_pieces(trajectories: Trajectories, marker: Longitudinal) -> list[list[Piece]]:
+    """The marker's own predictors at its visits, with what its submodels add to the log of the mean."""
+    sums = trajectories.response_pieces(marker, trajectories.observed_points(marker))
+    if not marker.submodels:
+        return sums
+    shifters = [pieces for each, pieces in zip(marker.submodels, sums[1:], strict=True) if each in marker.mean_shifters]
+    return [sums[0] + formula_shifts(marker, shifters)]
+
+
 def fitted(design: Design, result: Findings, workers: Workers, level: float) -> pd.DataFrame:
     check_level(level)
     trajectories = design.trajectories
     markers = [outcome for outcome in design.structure.outcomes if isinstance(outcome, Longitudinal)]
     if not markers:
         return pd.DataFrame(columns=["id", "outcome", "time", "observed", *COLUMNS])
-    pieces = [trajectories.pieces(design.predictors[m.name], trajectories.observed_points(m)) for m in markers]
+    pieces = [_mean_pieces(trajectories, marker) for marker in markers]
     etas = [Pooled() for _ in markers]
     for theta, mean, covariance in conditional_moments(design, result, workers):
         naturals, points = design.expand(theta[None])[0][0], axis_points(mean, covariance)
         for marker, own, eta in zip(markers, pieces, etas, strict=True):
-            rows, n_predictors = (
-                design.cohort.markers[marker.name],
-                trajectories.n_predictors(design.predictors[marker.name]),
-            )
-            forms = [Form([p for p in own if p.predictor == k], rows.subject, naturals) for k in range(n_predictors)]
+            rows = design.cohort.markers[marker.name]
+            forms = [Form(each, rows.subject, naturals) for each in own]
             values = np.array([_fitted_predictor(forms, effects, rows.response) for effects in points])
             eta.add(values.mean(axis=0), values.var(axis=0))
     naturals = design.expand(result.estimates.centre[None])[0][0]

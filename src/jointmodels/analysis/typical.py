@@ -12,18 +12,18 @@ from typing import NamedTuple
 import numpy as np
 
 from jointmodels.data.columns import Indices, is_labels
-from jointmodels.data.records import FollowUp
 from jointmodels.data.rounding import LEAST_SHARING
 from jointmodels.design.design import Design
 from jointmodels.design.kinks import kinks
-from jointmodels.design.matrices import Points, Recipe
+from jointmodels.design.matrices import Columns, Points, Recipe
 from jointmodels.design.pieces import Curve, Form
 from jointmodels.design.predictors import Linked, Predictor
 from jointmodels.design.quadrature import Roughness
 from jointmodels.engine.lanes import Floats
 from jointmodels.inference.mode import pilot_design
+from jointmodels.spec.associations import expression
 from jointmodels.spec.outcomes import Event
-from jointmodels.spec.syntax import Node, column_names
+from jointmodels.spec.syntax import Call, Node, column_names
 
 _ROUNDING = 1e-9  # as a share of the largest value
 
@@ -73,19 +73,26 @@ def _covariate_values(design: Design, event: Event) -> dict[str, float]:
     return typical
 
 
-def _middle_of_follow_up(episodes: FollowUp, ids: np.ndarray) -> Points:
+def _middle_of_follow_up(design: Design, event: Event) -> Points:
+    """With the covariates of each subject's first episode."""
+    episodes = design.cohort.events[event.name]
     subject, first = np.unique(episodes.subject, return_index=True)
-    time = (episodes.start[first] + episodes.last(episodes.end, len(ids))[subject]) / 2
-    return Points(ids, subject, time, {}, {})
+    time = (episodes.start[first] + episodes.last(episodes.end, len(design.cohort.ids))[subject]) / 2
+    return design.trajectories.event_points(event, first, time - episodes.zero[first])
 
 
 def _association_values(design: Design, event: Event, naturals: Floats) -> dict[str, float]:
     """Each term's mean over the subjects, half-way through their follow-up and with random effects of zero."""
-    points = _middle_of_follow_up(design.cohort.events[event.name], design.cohort.ids)
+    points = _middle_of_follow_up(design, event)
     effects = np.zeros((len(design.cohort.ids), len(design.covariance.names)))
+    columns = Columns(design.predictors[event.name].encoder, points)
     typical = {}
     for linked in design.predictors[event.name].linked:
-        for stem, curve in zip(linked.stems, design.trajectories.curves(linked, points), strict=True):
+        curves = dict(zip(linked.stems, design.trajectories.curves(linked, columns), strict=True))
+        for factor in linked.association.node.arguments if linked.association.product[1:] else ():
+            assert isinstance(factor, Call)
+            curves[str(factor)] = Curve(design.trajectories.term(expression(factor), columns), 1.0)
+        for stem, curve in curves.items():
             values = curve.argument(Form(curve.source, points.subject, naturals)(effects))
             typical[stem] = _mean(values, design.cohort.weights[points.subject])
     return typical
@@ -108,6 +115,7 @@ class BasisFunction(NamedTuple):
     name: str  # the same without poly() or s()
     curve: Curve
     order: int
+    product: tuple[str, ...]  # the stems that it is the interaction of; or else its own
 
 
 class HazardColumn(NamedTuple):
@@ -139,7 +147,8 @@ def association_columns(linked: Linked) -> list[HazardColumn]:
         knots = linked.placements[place].knots if association.is_spline else ()
         curve = Curve([], 1.0, degree=association.degree, knots=knots)
         name = stem.replace(str(association.node), str(association.inner))
-        functions += [BasisFunction(stem, name, curve, order) for order in range(curve.size)]
+        product_of = tuple(association.product) if association.product[1:] else (stem,)
+        functions += [BasisFunction(stem, name, curve, order, product_of) for order in range(curve.size)]
     pairs = zip(linked.naturals, product(functions, linked.weights), strict=True)
     return [HazardColumn(natural, weight, linked.weights, function) for natural, (function, weight) in pairs]
 
@@ -201,9 +210,11 @@ class Profile:
     def association(self, function: BasisFunction | None) -> float:
         if function is None:
             return 1.0
-        if function.stem not in self.values:
+        if not all(stem in self.values for stem in function.product):
             return 0.0
-        return float(function.curve.basis(np.array(self.values[function.stem]), function.order))
+        return float(
+            function.curve.basis(np.asarray(np.prod([self.values[s] for s in function.product])), function.order)
+        )
 
     def described(self, factors: Iterable[Node], functions: Iterable[BasisFunction | None]) -> str:
         """As in "where drug is placebo, with age at 50.02". Empty if there is nothing to state."""
@@ -216,7 +227,9 @@ class Profile:
             else:
                 names = column_names(factor) if self._can_evaluate(factor) else encoder.labels[factor]
                 numbers |= {name: self.values.get(name, 0.0) for name in names}
-        numbers |= {each.name: self.values.get(each.stem, 0.0) for each in functions if each}
+        for function in filter(None, functions):
+            names = [function.name] if function.product == (function.stem,) else list(function.product)
+            numbers |= {name: self.values.get(stem, 0.0) for name, stem in zip(names, function.product, strict=True)}
         settings = [f"{name} at {_shown(value)}" for name, value in numbers.items()]
         clauses = [(word, parts) for word, parts in (("where", groups), ("with", settings)) if parts]
         return ", ".join(f"{word} {' and '.join(parts)}" for word, parts in clauses)
@@ -227,6 +240,17 @@ class Effect(NamedTuple):
 
     weights: dict[int, float]  # by natural
     given: str  # the values of the terms that it interacts with
+
+
+def _contains(function: BasisFunction | None, part: BasisFunction) -> bool:
+    return function is not None and function.order == part.order and set(part.product) <= set(function.product)
+
+
+def _without(column: HazardColumn, part: BasisFunction) -> HazardColumn:
+    """What is left of a column once this association is taken out of it."""
+    assert column.function is not None
+    rest = tuple(stem for stem in column.function.product if stem not in part.product)
+    return column._replace(function=column.function._replace(product=rest) if rest else None)
 
 
 def effect_at(predictor: Predictor, typical: Mapping[str, float], own: HazardColumn) -> Effect:
@@ -244,14 +268,9 @@ def effect_at(predictor: Predictor, typical: Mapping[str, float], own: HazardCol
         # A level is compared with the first, and a number rises by 1.
         return (index == changed[factor]) - (factor in levels and index == 0)
 
-    def has_same_association(column: HazardColumn) -> bool:
-        assert own.function is not None
-        other = column.function
-        return other is not None and (other.stem, other.order) == (own.function.stem, own.function.order)
-
     involved = [column for column in hazard_columns(predictor) if changed.keys() <= set(column.term)]
     if own.function:
-        involved = [column._replace(function=None) for column in involved if has_same_association(column)]
+        involved = [_without(column, own.function) for column in involved if _contains(column.function, own.function)]
     weights = {
         column.natural: profile.association(column.function) * float(np.prod([value(*each) for each in column.recipe]))
         for column in involved

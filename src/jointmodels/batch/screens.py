@@ -70,7 +70,12 @@ def _candidates(markers: Any, tables: list[Table]) -> dict[str, int]:
 def _association_terms(design: Design, column: str) -> list[Key]:
     sources = [name for name, marker in design.structure.markers.items() if column in marker.response_columns]
     linked = [(name, each) for name, p in design.predictors.items() for each in p.linked]
-    labels = {(name, label) for name, each in linked if each.association.source in sources for label in each.labels}
+    labels = {
+        (name, label)
+        for name, each in linked
+        if any(plain.source in sources for plain in each.association.plain_terms)
+        for label in each.labels
+    }
     keys = [(row.outcome, row.term) for row in design.reported]
     return [(outcome, term) for outcome, term in keys if (outcome, term.replace("[trend]", "")) in labels]
 

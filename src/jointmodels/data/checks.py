@@ -26,7 +26,7 @@ def check_labels(outcome: Outcome, evaluator: Evaluator, sources: Sources) -> No
     """Text that would become a factor by accident. C() or a categorical column says that it is meant."""
     if not evaluator.is_new:
         evaluator.frozen.update(learn_labels(outcome, sources))
-    for factor in outcome.right.factors:
+    for factor in outcome.factors:
         if evaluator.is_new or not isinstance(factor, Name) or factor.name == sources.time:
             continue
         column, tables = evaluator.columns[factor.name], sources.holders(factor.name)

@@ -104,6 +104,12 @@ class Assembler(Selection):
     def marker_columns(self, marker: Longitudinal) -> _Visits:
         table = self.sources.table_of(marker)
         names = [*marker.response_columns, self.structure.time, *self.covariates(marker), *marker.trial_columns]
+        for submodel in marker.submodels:
+            if self.sources.holders(submodel.name) and not self.learnt:
+                raise DataError(
+                    f"{submodel.name!r} is the name of a parameter's formula, and also of a column. Rename the "
+                    f"column, or give {marker.name} another name=."
+                )
         columns, courses = {}, {}
         for name in names:
             if name in self.covariates(marker) and (course := covariate_course(self.structure, self.sources, name)):

@@ -65,7 +65,7 @@ class _Calendar:
         structure = self.structure
         found = []
         for outcome in structure.outcomes:
-            for name, other in dict.fromkeys(use for factor in outcome.right.factors for use in _uses(factor)):
+            for name, other in dict.fromkeys(use for factor in outcome.factors for use in _uses(factor)):
                 if name in times and name != structure.zero:
                     continue
                 if self.holders(name, "dates"):

@@ -92,7 +92,7 @@ def origin_notes(structure: Structure, cohort: Cohort) -> list[str]:
     late = [episodes.subject[episodes.late_entries(cohort.origins)] for episodes in cohort.events.values()]
     n_late = len(np.unique(np.concatenate([[], *late])))
     notes = [f"Delayed entry: {counted(n_late, 'subject')} entered after the origin."] if n_late else []
-    if n_late or any(each.uses_origin for outcome in structure.outcomes for each in outcome.right.associations):
+    if n_late or any(each.uses_origin for outcome in structure.predicted for each in outcome.right.plain_terms):
         notes.append(f"The time origin is {structure.time} {cohort.origin:g}.")
     return notes
 
@@ -101,7 +101,7 @@ def check_correctable(structure: Structure, cohort: Cohort) -> None:
     """The correction divides by the chance of no move before entry, so nothing may lead into the first state."""
     if not structure.has_common_origin or cohort.first_state is None:
         return
-    if not any(event.right.associations or event.right.random for event in entry_events(structure)):
+    if not any(event.right.plain_terms or event.right.random for event in entry_events(structure)):
         return  # Without random effects in the hazards, there is nothing to correct.
     is_late = later(entry_times(structure, cohort), np.maximum(cohort.origins, 0.0))
     for state in filter(structure.is_entered, sorted(set(cohort.first_state[is_late]))):

@@ -67,7 +67,7 @@ def compared_column(side: Node, other: Node) -> str | None:
 def _written_labels(outcome: Outcome) -> dict[str, set[str]]:
     """Each compared column, with the labels that the formula compares it to."""
     written = defaultdict[str, set[str]](set)
-    for node in (node for part in (outcome.response, *outcome.right.factors) for node in walk(part)):
+    for node in (node for part in (outcome.response, *outcome.factors) for node in walk(part)):
         if isinstance(node, Call) and is_call(node, "==", "!=", "%in%"):
             for side, other in (node.arguments, node.arguments[::-1]):
                 if column := compared_column(side, other):

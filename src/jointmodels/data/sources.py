@@ -180,7 +180,7 @@ def pad_markers(structure: Structure, sources: Sources) -> list[str]:
         table = sources.visits[0] if marker in absent else sources.table_of(marker)
         if marker in absent or not table.has_values(marker.response_columns).any():
             is_followed = marker.name in structure.needed_between_visits
-            optional = [*(marker.hold if is_followed else marker.right.columns), *trials]
+            optional = [*(marker.hold if is_followed else marker.covariates), *trials]
             names += [name for name in optional if not sources.holders(name)]
             names += [structure.time] * (not len(table.frame))
             table.frame = table.frame.assign(**{name: np.nan for name in names if name not in table})

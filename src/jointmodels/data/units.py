@@ -38,10 +38,10 @@ def check_units(structure: Structure, visit_times: dict[str, Floats], events: di
             )
     for event in structure.events.values():
         end = float(events[event.name].end.max())
-        moving = [structure.markers[a.source] for a in event.right.associations if not a.is_constant]
+        moving = [structure.sources[a.source].measured for a in event.right.plain_terms if not a.is_constant]
         for marker in (found for source in moving for found in (source, *structure.followed(source))):
             times = visit_times[marker.name]
-            if structure.time in marker.right.columns and len(times) and np.ptp(times) > 0:
+            if structure.time in marker.covariates and len(times) and np.ptp(times) > 0:
                 first, last = min(float(times.min()), 0.0), last_visit[marker.name]
                 if end - first > _UNIT_RATIO * (last - first):
                     raise DataError(

@@ -7,27 +7,20 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.linalg import null_space
 
+from jointmodels.design.expression_scaling import check_domain, remainder, scattered_state, values_at
 from jointmodels.design.identification import whitening
 from jointmodels.design.matrices import Columns, Points
 from jointmodels.design.parameters import Combination, Ledger, Link
-from jointmodels.design.pieces import Curve, Form, axis_points
+from jointmodels.design.pieces import Curve, Form, Piece, State, axis_points
 from jointmodels.design.predictors import Linked, Placement, Predictor
+from jointmodels.design.sources import Source, components_of
 from jointmodels.design.trajectories import Trajectories
 from jointmodels.engine.lanes import Floats
-from jointmodels.errors import ModelError, suggestion
 from jointmodels.spec.associations import Association
 from jointmodels.spec.outcomes import Event
 
 Placements: TypeAlias = Mapping[tuple[str, str], list[Placement]]  # by outcome and term
-_LEVELS = ("average", "baseline")
 _KNOT_REACH = 2.4  # in SDs
-
-
-class State(NamedTuple):
-    """Naturals, and equally likely random effects, at which to measure a term."""
-
-    naturals: Floats
-    effects: list[Floats]
 
 
 class _Scaling(NamedTuple):
@@ -55,40 +48,20 @@ def _starting_state(trajectories: Trajectories, ledger: Ledger, sds: Floats) -> 
     return State(ledger.starting_naturals(), [np.broadcast_to(point, (n, len(sds))) for point in points])
 
 
-def _components(outcome: str, association: Association, source: Predictor) -> list[int]:
-    labels = source.effect_labels
-    if association.kind in ("ranef", "deviation") and not labels:
-        raise ModelError(f"{outcome}: {association.node} needs random effects, and {association.source} has none.")
-    if association.component is not None and association.component not in labels:
-        raise ModelError(
-            f"{outcome}: {association.source} has no random effect {association.component!r}. "
-            f"{suggestion(association.component, labels)}"
-        )
-    return (
-        [i for i, label in enumerate(labels) if association.component in (None, label)]
-        if association.kind == "ranef"
-        else [0]
-    )
-
-
-def _straight_scaling(
-    trajectories: Trajectories, linked: Linked, curve: Curve, points: Points, state: State
-) -> _Scaling:
-    association = linked.association
-    source, kind = trajectories.predictors[association.source], association.kind
-    if kind == "ranef" and association.component is None:
+def _straight_scaling(source: Predictor, linked: Linked, curve: Curve, points: Points, state: State) -> _Scaling:
+    association, term = linked.association, linked.association.term
+    if term.splits_effects and association.component is None:
         return _Scaling(np.linalg.inv(source.effect_basis).T, np.zeros(len(linked.components)))
     centre = 0.0
-    if kind == "ranef":
+    if term.splits_effects:
         spread = float(np.linalg.norm(source.effect_basis[linked.components]))
-    elif kind in ("slope", "acceleration"):
-        spread = source.spread / source.typical_time ** (1 if kind == "slope" else 2)
-    elif kind == "value" and not source.has_cuts:
-        spread = source.spread
+    elif term.derivative or (term.is_current_level and not source.has_cuts):
+        spread = source.spread / source.typical_time**term.derivative
     else:
         # What everyone shares at a time tells nothing of the association, so it is no part of the spread.
-        personal = [piece for piece in curve.source if piece.is_random or not piece.covariate.time_alone]
-        centre, spread = place(curve, points, state).centre, place(Curve(personal, 1.0), points, state).spread
+        personal = [piece for piece in curve.source if piece.is_random or not piece.is_time_alone]
+        centre = place(curve, points, state).centre
+        spread = place(Curve(personal, 1.0), points, state).spread
     return _Scaling(np.array([[1 / spread]]), np.array([-centre / spread]))
 
 
@@ -130,7 +103,7 @@ def _spline_scaling(at: Placement) -> _Scaling:
 
 
 def _stems(association: Association, source: Predictor, components: list[int]) -> list[str]:
-    if association.kind != "ranef" or (association.is_curved and association.component):
+    if not association.term.splits_effects or (association.is_curved and association.component):
         return [str(association.node)]
     whole = str(association.node) if association.is_curved else f"ranef({association.source})"
     return [f"{whole}[{source.effect_labels[i]}]" for i in components]
@@ -146,34 +119,41 @@ def declare_associations(
     placements: Placements,
 ) -> None:
     """`to_fixed` takes a column to the fixed coefficients that mimic it. `sds` are the starting ones."""
+    name, points = predictor.outcome.name, columns.points
+    for offset in predictor.right.latent_offsets:
+        state = scattered_state(ledger.starting_naturals(), sds, len(points.ids))
+        pieces = trajectories.term(offset, columns)
+        check_domain(name, offset, pieces, points.subject, state)
+        # The intercept's prior and starting value are for the whole predictor, offset included.
+        shares = to_fixed.sum(axis=1) * values_at(pieces, points.subject, state).mean()
+        for natural, share in zip(predictor.coefficients, shares, strict=True):
+            ledger.naturals[natural].offset -= share
     for association in predictor.right.associations:
-        name, source = predictor.outcome.name, trajectories.predictors[association.source]
+        source = trajectories.predictors[association.source]
         by_term = zip(predictor.encoder.recipes(association.weights), association.places, strict=True)
         weights = [(recipe, position) for recipes, position in by_term for recipe in recipes]
-        linked = Linked(association, _components(name, association, source), [recipe for recipe, _ in weights])
-        curves, state = trajectories.curves(linked, columns.points), _starting_state(trajectories, ledger, sds)
-        stems = linked.stems = _stems(association, source, linked.components)
+        linked = Linked(association, components_of(name, association, source), [recipe for recipe, _ in weights])
+        linked.stems = _stems(association, source, linked.components)
+        curves = trajectories.curves(linked, columns)
+        state = _starting_state(trajectories, ledger, sds)
+        if association.operands:
+            state = scattered_state(state.naturals, sds, len(points.ids))
+            check_domain(name, association, curves[0].source, points.subject, state)
         # A hazard has a term for the span of each area, which takes up the marker's level.
-        has_span = association.kind == "area" and isinstance(predictor.outcome, Event) and not association.is_curved
-        mimic = to_fixed * trajectories.span(association, columns.points) if has_span else to_fixed
+        has_span = association.term.has_span and isinstance(predictor.outcome, Event) and not association.is_curved
+        mimic = to_fixed * Source(trajectories, association, columns).span if has_span else to_fixed
         declarer = _Declarer(predictor, linked, [position for _, position in weights], columns, ledger, mimic)
-        if not association.is_curved:
-            scaling = _straight_scaling(trajectories, linked, curves[0], columns.points, state)
-            level = None
-            if has_span or association.kind == "value" or (source.has_cuts and association.kind in _LEVELS):
-                scaling, level = scaling._replace(constant=np.zeros(1)), _level(source, ledger)
-            declarer.declare(stems, scaling, level)
-        else:
+        if association.is_curved:
             measured = placements.get((name, str(association.node)))
-            linked.placements = measured or [place(curve, columns.points, state) for curve in curves]
-            for stem, at in zip(stems, linked.placements, strict=True):
-                if association.is_spline:
-                    declarer.declare_spline(stem, at)
-                else:
-                    powers = [f"{stem}[{power + 1}]" for power in range(association.degree)]
-                    declarer.declare(
-                        powers if association.degree > 1 else [stem], _polynomial_scaling(at, association.degree)
-                    )
+            linked.placements = measured or [place(curve, points, state) for curve in curves]
+            declarer.declare_curves()
+        elif association.operands:
+            declarer.declare_expression(trajectories, curves[0].source, state)
+        else:
+            scaling, level = _straight_scaling(source, linked, curves[0], points, state), None
+            if has_span or association.term.is_current_level or (source.has_cuts and association.term.keeps_level):
+                scaling, level = scaling._replace(constant=np.zeros(1)), _level(source, ledger)
+            declarer.declare(linked.stems, scaling, level)
         predictor.linked.append(linked)
 
 
@@ -191,6 +171,7 @@ class _Declarer:
     ) -> None:
         self.predictor, self.linked, self.ledger, self.name = predictor, linked, ledger, predictor.outcome.name
         self.parts = list(zip(map(predictor.encoder.parts, linked.weights), positions, strict=True))
+        self.columns = columns
         matrix = columns.matrix(linked.weights)
         # A wider prior would let a weakly measured marker pose as a frailty of any size.
         spread = 1.0 if isinstance(predictor.outcome, Event) else predictor.spread
@@ -208,7 +189,7 @@ class _Declarer:
         # θ sees the term centred, and the fixed coefficients make up the difference.
         self.ledger.add_links(self.predictor.coefficients, np.kron(scaling.constant, self.as_fixed), places)
 
-    def declare(self, stems: list[str], scaling: _Scaling, level: Combination | None = None) -> None:
+    def declare(self, stems: list[str], scaling: _Scaling, level: Combination | None = None) -> list[int]:
         labels = self.labels(stems)
         matrix, starts = np.kron(scaling.matrix, self.basis), np.zeros(len(labels))
         naturals, places = self.ledger.add_linear(self.name, labels, ["association"] * len(labels), matrix, starts)
@@ -217,8 +198,32 @@ class _Declarer:
             for partner, weight in [(-1, level.offset), *((link.source, link.weight) for link in level.links)]:
                 shares = -weight * scaling.matrix.item() * self.as_fixed
                 self.ledger.add_links(self.predictor.coefficients, shares, places, partner)
+        return places
 
-    def declare_spline(self, stem: str, at: Placement) -> None:
+    def declare_expression(self, trajectories: Trajectories, pieces: list[Piece], state: State) -> None:
+        """θ sees what the earlier terms leave of it, and their coefficients make up the difference."""
+        linked, subject = self.linked, self.columns.points.subject
+        others, naturals = [], []
+        for earlier in self.predictor.linked:
+            if not earlier.association.is_spline and set(linked.weights) <= set(earlier.weights):
+                others += [values_at(f, subject, state) for f in trajectories.basis_functions(earlier, self.columns)]
+                by_function = np.reshape(earlier.naturals, (-1, len(earlier.weights)))
+                naturals += by_function[:, list(map(earlier.weights.index, linked.weights))].ravel().tolist()
+        left = remainder(self.name, linked.association, values_at(pieces, subject, state), others)
+        scaling = _Scaling(np.array([[1 / left.spread]]), np.array([-left.centre / left.spread]))
+        places = self.declare(linked.stems, scaling)
+        self.ledger.add_links(naturals, np.kron(-left.slopes[:, None] / left.spread, self.basis), places)
+
+    def declare_curves(self) -> None:
+        association = self.linked.association
+        for stem, at in zip(self.linked.stems, self.linked.placements, strict=True):
+            if association.is_spline:
+                self._declare_spline(stem, at)
+            else:
+                powers = [f"{stem}[{power + 1}]" for power in range(association.degree)]
+                self.declare(powers if association.degree > 1 else [stem], _polynomial_scaling(at, association.degree))
+
+    def _declare_spline(self, stem: str, at: Placement) -> None:
         """Only the straight line has a row in the summary."""
         ledger, scaling, trend = self.ledger, _spline_scaling(at), self.labels([f"{stem}[trend]"])
         _, places = ledger.add_linear(

@@ -14,10 +14,12 @@ from jointmodels.design.pieces import Piece
 from jointmodels.design.predictors import Predictor, Stratum
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.layout import Squash
-from jointmodels.spec.outcomes import Event, Longitudinal
+from jointmodels.errors import DataError
+from jointmodels.spec.outcomes import Event, Longitudinal, Submodel
 from jointmodels.spec.structure import Structure
 
 HAZARD_SPREAD = 2.0
+_LOGIT_SPREAD = 2.0
 
 
 def _offset(predictor: Predictor, columns: Columns) -> Floats:
@@ -39,6 +41,23 @@ def locate_marker(predictor: Predictor, marker: Longitudinal, rows: Measurements
     least = marker.family.least_spread * (0.6 if marker.link in ("probit", "cloglog") else 1.0)
     predictor.centre, predictor.spread = float(working.mean()), max(float(working.std()), least) or 1.0
     return working
+
+
+def locate_submodel(predictor: Predictor, submodel: Submodel, of_marker: Predictor, rows: Measurements) -> None:
+    """Centre it where the parameter would start if it were constant."""
+    parameter, marker = submodel.parameter, submodel.marker
+    if submodel.right.random and np.bincount(rows.subject).max() < 2:
+        raise DataError(
+            f"{submodel.name}: a random effect needs repeated visits, but no subject has more than one "
+            f"measurement of {marker.name}. Remove it."
+        )
+    predictor.typical_time = of_marker.typical_time
+    predictor.centre = parameter.start
+    predictor.spread = _LOGIT_SPREAD
+    if not parameter.is_chance:
+        unit = parameter.unit(float(_on_link_scale(marker, of_marker.edges, rows).mean()), of_marker.spread)
+        predictor.centre = parameter.power * float(np.log(unit) + parameter.start)
+        predictor.spread = abs(parameter.power)
 
 
 def _time_columns(event: Event, columns: Columns, recipes: list[Recipe]) -> dict[Recipe, bool]:
@@ -139,9 +158,8 @@ def _declare_chance(predictor: Predictor, parameter: Parameter, ledger: Ledger) 
 
 
 def declare_family(predictor: Predictor, marker: Longitudinal, rows: Measurements, ledger: Ledger) -> None:
-    # Unlike the predictor's own centre, this includes any offset.
-    centre = float(_on_link_scale(marker, predictor.edges, rows).mean())
-    for parameter in marker.family.parameters:
+    centre = float(_on_link_scale(marker, predictor.edges, rows).mean())  # with any offset, unlike the predictor's
+    for parameter in marker.constant_parameters:
         if parameter.is_chance:
             _declare_chance(predictor, parameter, ledger)
         else:

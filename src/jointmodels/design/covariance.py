@@ -12,7 +12,7 @@ from jointmodels.design.parameters import Ledger, Reported
 from jointmodels.design.predictors import Predictor
 from jointmodels.engine.lanes import Floats, Integers
 from jointmodels.errors import ModelError
-from jointmodels.spec.outcomes import Event, Outcome
+from jointmodels.spec.outcomes import Event, Outcome, Submodel
 from jointmodels.spec.structure import Structure
 
 MOST_EFFECTS = 100
@@ -45,6 +45,8 @@ def _groups(predictor: Predictor) -> list[int]:
 def _skew(outcome: Outcome) -> int:
     """A rank of how far from Gaussian its random effects' likelihood can be."""
     if isinstance(outcome, Event):
+        return 2
+    if isinstance(outcome, Submodel):
         return 2
     family = outcome.family
     return (not family.has_normal_errors) + (family.takes_trials or family.has_levels)

@@ -15,6 +15,7 @@ from jointmodels.design.coefficients import (
     declare_fixed,
     locate_event,
     locate_marker,
+    locate_submodel,
 )
 from jointmodels.design.covariance import Covariance, declare_covariance
 from jointmodels.design.entry_terms import needed_terms
@@ -138,11 +139,12 @@ def make_design(
         outcome.name: Predictor(
             outcome, Encoder(outcome.name, structure.time), _added_terms(structure, outcome, cohort)
         )
-        for outcome in structure.outcomes
+        for outcome in structure.predicted
     }
     for name, episodes in cohort.events.items():
         predictors[name].encoder.frozen |= episodes.frozen
-    for name, rows in cohort.markers.items():
+    for name, source in structure.sources.items():
+        rows = cohort.markers[source.measured.name]
         predictors[name].levels = rows.levels or rows.labels
         predictors[name].encoder.frozen |= rows.frozen
     trajectories, ledger, columns, working = Trajectories(predictors, cohort), Ledger(), {}, {}
@@ -154,17 +156,19 @@ def make_design(
                 raise ModelError(f"{name}: offset({offset}) must be one number for each row.")
     for name, marker in structure.markers.items():
         working[name] = locate_marker(predictors[name], marker, cohort.markers[name], columns[name])
+        for submodel in marker.submodels:
+            locate_submodel(predictors[submodel.name], submodel, predictors[name], cohort.markers[name])
     for name in structure.events:
         locate_event(predictors[name], cohort.events[name], columns[name])
     covariance = declare_covariance(structure, predictors, columns, ledger, as_written)
     sds = np.exp(ledger.start[np.diag(covariance.places)])
-    for name in (*structure.markers, *structure.events):
+    for name in (*structure.sources, *structure.events):
         predictor = predictors[name]
         to_fixed = declare_fixed(structure, predictor, columns[name], ledger, working.get(name))
         declare_associations(trajectories, predictor, columns[name], ledger, to_fixed, sds, placements or {})
         if isinstance(predictor.outcome, Event):
             declare_baselines(predictor, predictor.outcome, cohort.events[name], ledger)
-        else:
+        elif name in structure.markers:
             declare_family(predictor, predictor.outcome, cohort.markers[name], ledger)
         if not any(coordinate.outcome == name for coordinate in ledger.coordinates):
             raise ModelError(f"{name}: the formula leaves nothing to estimate.")

@@ -49,7 +49,7 @@ def _varying(values: Column, subjects: np.ndarray) -> Floats | None:
 
 def needed_terms(structure: Structure, marker: Longitudinal, cohort: Cohort) -> list[Term]:
     """Those of a marker's terms in entry that differ between subjects, and that its formula does not already span."""
-    rows, columns = cohort.markers[marker.name], entry_columns(structure.time, marker, cohort)
+    rows, columns = cohort.markers[marker.measured.name], entry_columns(structure.time, marker, cohort)
     subjects = np.flatnonzero(np.bincount(rows.subject))
     targets = {
         term: target[rows.subject]
@@ -60,7 +60,7 @@ def needed_terms(structure: Structure, marker: Longitudinal, cohort: Cohort) -> 
         return []
     encoder = Encoder(marker.name, structure.time, dict(rows.frozen))
     points = Points(cohort.ids, rows.subject, rows.time, rows.by_row, rows.by_subject, are_visits=True)
-    encoder.learn(replace(marker.right, random=(), associations=()).factors, points)
+    encoder.learn(replace(marker.right, random=(), associations=(), latent_offsets=()).factors, points)
     at_visits = Columns(encoder, points)
     covariates = [at_visits(recipe) for each in encoder.recipes(marker.right.fixed) for recipe in each]
     constants = dense_matrix([each for each in covariates if each.by_row is None], rows.subject)

@@ -21,10 +21,11 @@ _ONE_NODE_A_PIECE = TimeRule(1, least=1)
 
 def moves_with_time(structure: Structure, outcome: Outcome) -> bool:
     """Between the jumps of its covariates."""
-    moving = [each for each in outcome.right.associations if not each.is_constant]
+    moving = [each for each in outcome.right.plain_terms if not each.is_constant]
     return structure.time in outcome.right.columns or any(
-        each.kind in ("area", "average") or moves_with_time(structure, structure.markers[each.source])
+        each.term.is_integral or moves_with_time(structure, source)
         for each in moving
+        for source in structure.read_by(each)
     )
 
 

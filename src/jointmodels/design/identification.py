@@ -66,13 +66,12 @@ def check_associations(trajectories: Trajectories, predictor: Predictor, block_o
     columns, subject = Columns(predictor.encoder, points), points.subject
     naturals, effects = rng.uniform(0.5, 1.5, n_naturals), rng.normal(size=(len(points.ids), len(block_of)))
     own_random = columns.matrix(predictor.random)
-    is_rough = any(linked.association.kind == "acceleration" for linked in predictor.linked)
+    is_rough = any(each.term.derivative > 1 for each in predictor.right.plain_terms)
     tolerance = _ROUGH_TOLERANCE if is_rough else _TOLERANCE
 
     def is_absorbed(piece: Piece) -> bool:
         if piece.effect is None:
-            sources = piece.curve.source if piece.curve else []
-            return is_event and not piece.is_random and all(p.covariate.time_alone for p in (piece, *sources))
+            return is_event and not piece.is_random and piece.is_time_alone
         partners = [i for i, effect in enumerate(predictor.effects) if block_of[effect] == block_of[piece.effect]]
         if not partners:
             return False
@@ -91,8 +90,10 @@ def check_associations(trajectories: Trajectories, predictor: Predictor, block_o
 
     values, labels, has_random = [], [], []
     for linked in predictor.linked:
+        if linked.association.operands and not linked.association.is_linear:
+            continue  # Arbitrary parameters may leave its domain, so it was tested at the starting ones.
         own_labels = iter(linked.labels)
-        for source in trajectories.basis_functions(linked, points):
+        for source in trajectories.basis_functions(linked, columns):
             for weight, label in zip(map(columns, linked.weights), own_labels, strict=False):
                 if linked.association.is_spline and source[0].order:
                     continue  # the penalty identifies all but the straight line

@@ -1,9 +1,12 @@
 """A longitudinal outcome's rows: those observed exactly, and those censored."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from jointmodels.components.families import CODES
+from jointmodels.components.families.base import Parameter
 from jointmodels.design.parts import Part
 from jointmodels.design.trajectories import Trajectories
 from jointmodels.engine.densities import Kernel
@@ -32,25 +35,26 @@ def unit_response(marker: Longitudinal, edges: tuple[float, float], response: Fl
 
 
 def marker_parts(trajectories: Trajectories, marker: Longitudinal) -> list[Part]:
-    predictor, points, family = (
-        trajectories.predictors[marker.name],
-        trajectories.observed_points(marker),
-        marker.family,
+    predictor, family = trajectories.predictors[marker.name], marker.family
+    points, measured = trajectories.observed_points(marker), trajectories.cohort.markers[marker.name]
+    y, side = unit_response(marker, predictor.edges, measured.response)
+    trials = measured.trials
+    parameters: list[int | Parameter] = marker.in_family_order(
+        predictor.parameters, [each.parameter for each in marker.submodels]
     )
-    measured = trajectories.cohort.markers[marker.name]
-    (y, side), trials = unit_response(marker, predictor.edges, measured.response), measured.trials
 
     def part(kernel: Kernel, rows: NDArray[np.bool_], responses: list[Floats], constants: Floats | float) -> Part:
+        sums = trajectories.response_pieces(marker, points.select(rows))
         return Part(
             marker.name,
             CODES[kernel],
             points.subject[rows],
             responses,
-            trajectories.pieces(predictor, points.select(rows)),
+            [replace(piece, predictor=k) if k else piece for k, pieces in enumerate(sums) for piece in pieces],
             predictor.spread,
             marker.link,
-            predictor.parameters,
-            trajectories.n_predictors(predictor),
+            parameters,
+            len(sums),
             constants,
             np.flatnonzero(rows),
         )

@@ -6,14 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointmodels.components.families.base import Parameter
+from jointmodels.components.links import CORNERS
 from jointmodels.design.matrices import Covariate
 from jointmodels.design.parts import Part
 from jointmodels.design.pieces import Curve, Piece
 from jointmodels.engine import copula
+from jointmodels.engine.curves import BEND_CODES
 from jointmodels.engine.densities import Density
 from jointmodels.engine.lanes import WIDTH, Floats, Integers, lane_zeros
 from jointmodels.engine.layout import CurveField, Layout, PartField
 from jointmodels.engine.links import Link
+
+# A frame's curvature is a difference of slopes. Over the usual tiny step, a corner would make it huge.
+_ACROSS_CORNERS = 2e4
 
 
 class Packed(NamedTuple):
@@ -65,26 +71,30 @@ def _centred(piece: Piece) -> list[Piece]:
     return [level, piece.with_rows(column - middle)]
 
 
+class _Bent(NamedTuple):
+    curve: Curve
+    weight: int  # its place among the part's weights
+    source: int  # the predictor that it reads
+    target: int  # and the one that it adds to
+    pieces: list[Piece]  # its coefficients
+
+
 class _Arranged:
     """One part's columns, curves and slots, numbered from its own first."""
 
     def __init__(self, part: Part) -> None:
         self.part, n = part, len(part.subject)
-        weights, bent = _Distinct(n), dict[tuple[Curve, int, int], list[Piece]]()
-        for piece in part.pieces:
-            if piece.curve is not None:
-                bent.setdefault((piece.curve, weights.index(piece.covariate.by_row), piece.predictor), []).append(piece)
-        self.responses = [*part.responses, *weights.arrays, *([part.band.positions] if part.band else [])]
-        self.curves = list(bent)
-        self.depth = part.n_predictors + 2 * len(bent)
+        self.weights = _Distinct(n)
+        self.curves: list[_Bent] = []
         self.spreads = dict(
             enumerate([cells.part.spread for cells in part.members] or [part.spread] * part.n_predictors)
         )
-        fed = [(piece.predictor, piece) for piece in part.pieces if piece.curve is None]
-        for source, (curve, _, _) in zip(range(part.n_predictors, self.depth, 2), bent, strict=True):
-            fed += [(source, piece) for piece in curve.source]
-            self.spreads[source] = curve.source_spread
-
+        self.formulas = {i: each for i, each in enumerate(part.parameters) if isinstance(each, Parameter)}
+        self.first_formula = part.n_predictors - len(self.formulas)
+        self.spreads |= dict.fromkeys(range(self.first_formula, part.n_predictors), 1.0)
+        self.depth = part.n_predictors
+        fed = self._straightened(part.pieces)
+        self.responses = [*part.responses, *self.weights.arrays, *([part.band.positions] if part.band else [])]
         fed = [(feed, each) for feed, piece in fed for each in _centred(piece)]
         self.columns = _Distinct(n)
         self.n_random = len({self.columns.index(p.covariate.by_row, feed) for feed, p in fed if p.effect is not None})
@@ -93,27 +103,56 @@ class _Arranged:
         is_shift = self.n_random == 1 and self.depth == 1 and bool((self.columns.arrays[0] == 1).all())
         self.pooled = part.density == Density.POISSON and is_shift
         self.slotted += [
-            (self.n_slots + i, Piece(Covariate(), (natural,))) for i, natural in enumerate(part.parameters)
+            (self.n_slots + i, Piece(Covariate(), (natural,)))
+            for i, natural in enumerate(part.parameters)
+            if isinstance(natural, int)
         ]
         self.n_slots += len(part.parameters) + self.pooled
         self.curve_slots = []
-        for (curve, _, _), pieces in bent.items():
-            self.slotted += [(self.n_slots + piece.order, piece) for piece in pieces]
+        for bent in self.curves:
+            self.slotted += [(self.n_slots + piece.order, piece) for piece in bent.pieces]
             self.curve_slots.append(self.n_slots)
-            self.n_slots += curve.size
+            self.n_slots += bent.curve.size
         self.band_slot = self.n_slots
         if part.band:
             self.slotted += [(self.band_slot + piece.order, piece) for piece in part.band.pieces]
             self.n_slots += 1 + max(piece.order for piece in part.band.pieces)
 
+    def _straightened(self, pieces: list[Piece], feed: int = 0, stretch: float = 1.0) -> list[tuple[int, Piece]]:
+        """Each straight piece, with the predictor that it feeds. Every curve gets a predictor, inner ones first."""
+        fed, grouped = [], dict[tuple[Curve, int, int], list[Piece]]()
+        for piece in pieces:
+            target = feed + piece.predictor
+            if piece.curve is None:
+                fed.append((target, piece))
+            else:
+                grouped.setdefault((piece.curve, self.weights.index(piece.covariate.by_row), target), []).append(piece)
+        for (curve, weight, target), coefficients in grouped.items():
+            source = self.depth
+            self.depth += 2
+            inner_stretch = _ACROSS_CORNERS if curve.link in CORNERS else stretch
+            self.spreads[source] = self.spreads[source + 1] = inner_stretch * curve.source_spread
+            fed += self._straightened(curve.source, source, inner_stretch)
+            self.curves.append(_Bent(curve, weight, source, target, coefficients))
+        return fed
+
     def curve_rows(self, first_slot: int, numbers: list[float | Floats]) -> list[tuple[int, ...]]:
         """Rows of Layout.curves, whose numbers are appended to `numbers`."""
         rows: list[tuple[int, ...]] = []
-        for k, ((curve, weight, target), slot) in enumerate(zip(self.curves, self.curve_slots, strict=True)):
-            shape = Link[curve.link.upper()], bool(curve.knots), curve.size, first_slot + slot, len(numbers)
-            rows.append((*shape, len(self.part.responses) + weight, self.part.n_predictors + 2 * k, target))
+        for (curve, weight, source, target, _), slot in zip(self.curves, self.curve_slots, strict=True):
+            shape = BEND_CODES[curve.link], bool(curve.knots), curve.size, first_slot + slot, len(numbers)
+            rows.append((*shape, len(self.part.responses) + weight, source, target))
             numbers += [curve.low, curve.width, *curve.knots]
         return rows
+
+    def formula_fields(self) -> tuple[int, int, bool]:
+        """The fields of `Layout.parts` that describe parameters with predictors."""
+        pieces = [piece for piece in self.part.pieces if piece.predictor >= self.first_formula]
+        return (
+            sum(1 << i for i in self.formulas),
+            sum(each.is_chance << i for i, each in self.formulas.items()),
+            any(piece.covariate.by_row is not None or piece.curve for piece in pieces),
+        )
 
     def units(self) -> Floats:
         units = np.ones(self.n_slots)
@@ -155,7 +194,7 @@ def _describe(arranged: list[_Arranged], loaded: list[int], q: int) -> tuple[Int
         gammas = sum((cells.part.density == Density.GAMMA) << j for j, cells in enumerate(part.members))
         band = part.band.table.shape[1] if part.band else 0, len(numbers), first + each.band_slot
         numbers += list(part.band.table.reshape(-1, WIDTH)) if part.band and band[0] > 1 else []
-        parts.append((*kind, *slots, part.n_predictors, each.depth, *spans, gammas, 0, *band))
+        parts.append((*kind, *slots, part.n_predictors, each.depth, *spans, gammas, 0, *band, *each.formula_fields()))
         curves += each.curve_rows(first, numbers)
         first, frame = first + each.n_slots, frame + each.n_random * (each.n_slots + 1)
     in_lanes = np.array([np.broadcast_to(each, WIDTH) for each in numbers], dtype=float).reshape(-1, WIDTH)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointmodels.components.families.base import Parameter
 from jointmodels.data.columns import Indices
 from jointmodels.design.pieces import Piece
 from jointmodels.engine.lanes import Floats
@@ -34,8 +35,8 @@ class Part:
     pieces: list[Piece]
     spread: float = 1.0  # of the predictor
     link: str = "log"
-    parameters: list[int] = field(default_factory=list)
-    n_predictors: int = 1
+    parameters: list[int | Parameter] = field(default_factory=list)  # a natural, or one that has a predictor
+    n_predictors: int = 1  # those of parameters come last
     constants: Floats | float = 0.0
     measurements: Indices | None = None  # which of a marker's rows these are; a hazard has none
     before_entry: bool = False  # it also makes up the chance of surviving to entry

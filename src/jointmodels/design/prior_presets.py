@@ -89,7 +89,7 @@ def inla_wishart(design: Design) -> laws.Wishart:
     """INLAjoint gives every block one df, which it takes from the largest block or marker."""
     blocks = design.covariance.block_of
     sizes = [blocks.count(block) for block in blocks]
-    sizes += [len(design.predictors[name].effects) for name in design.structure.markers]
+    sizes += [len(design.predictors[name].effects) for name in design.structure.sources]
     return laws.Wishart(max(sizes) + 1.0)
 
 

@@ -12,22 +12,18 @@ from jointmodels.data.records import Cohort
 from jointmodels.data.time_copies import copy_key, copy_refusal
 from jointmodels.design.entry_terms import entry_columns
 from jointmodels.design.kinks import kinks
-from jointmodels.design.matrices import Columns, Covariate, Points
-from jointmodels.design.pieces import Curve, Piece
+from jointmodels.design.matrices import Columns, Points
+from jointmodels.design.pieces import Curve, Piece, by_predictor
 from jointmodels.design.predictors import Linked, Predictor
-from jointmodels.design.quadrature import Roughness, TimeRule, interval_nodes
+from jointmodels.design.quadrature import Roughness
+from jointmodels.design.sources import Source
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError, suggestion
 from jointmodels.spec.added_terms import entry_factors
-from jointmodels.spec.associations import Association
+from jointmodels.spec.associations import Association, as_expression
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
 from jointmodels.spec.syntax import Call, column_names
 
-# A power of two, so that dividing by it is exact.
-_IMAGINARY_STEP = 2.0**-70
-_REAL_STEP = 1e-7  # in typical times
-_ROUNDING = 1e-13
-_AREA_RULE = TimeRule(6)
 _MANY_EPISODES = 20_000
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
@@ -44,17 +40,6 @@ def _held(marker: Longitudinal, name: str, observed: Column, n: int) -> Column:
     return pd.Categorical.from_codes(np.full(n, levels.index(value)), observed.categories)
 
 
-def _is_zero(piece: Piece) -> bool:
-    return piece.covariate.by_row is not None and not piece.covariate.by_row.any()
-
-
-def _change(now: Piece, then: Piece) -> Floats:
-    """Zero if it is all rounding, which would make the acceleration of a straight line look identified."""
-    before = np.asarray(now.covariate.by_row)
-    change = np.asarray(then.covariate.by_row) - before
-    return np.asarray(change * (np.abs(change) > _ROUNDING * np.abs(before).max(initial=0.0)).any())
-
-
 @dataclass(frozen=True)
 class Trajectories:
     """The predictors, with the cohort whose covariates they read."""
@@ -65,8 +50,10 @@ class Trajectories:
 
     def by_subject(self, marker: Longitudinal) -> dict[str, Column]:
         """A marker's covariates that have one value for each subject, with those of its terms in entry."""
-        predictor, own = self.predictors[marker.name], self.cohort.markers[marker.name].by_subject
-        return entry_columns(predictor.encoder.clock, marker, self.cohort) | own if predictor.added else own
+        own = self.cohort.markers[marker.measured.name].by_subject
+        if not any(self.predictors[each.name].added for each in (marker, *marker.submodels)):
+            return own
+        return entry_columns(self.predictors[marker.name].encoder.clock, marker, self.cohort) | own
 
     def refusal_between_visits(self, marker: Longitudinal) -> str | None:
         """Why the marker cannot be evaluated away from its visits, if it has a column that was computed from time."""
@@ -79,9 +66,9 @@ class Trajectories:
     def marker_points(self, marker: Longitudinal, subject: Indices, time: Any) -> Points:
         if refusal := self.refusal_between_visits(marker):
             raise ModelError(refusal)
-        rows = self.cohort.markers[marker.name]
+        rows = self.cohort.markers[marker.measured.name]
         by_row = {name: history.at(subject, time.real) for name, history in rows.histories.items()}
-        by_row |= {name: _held(marker, name, rows.by_row[name], len(subject)) for name in marker.hold}
+        by_row |= {name: _held(marker.measured, name, rows.by_row[name], len(subject)) for name in marker.measured.hold}
         return Points(self.cohort.ids, subject, time, by_row, self.by_subject(marker))
 
     def event_points(self, event: Event, episode: Indices, elapsed: Floats) -> Points:
@@ -98,7 +85,7 @@ class Trajectories:
         if isinstance(outcome, Event):
             episodes = self.cohort.events[outcome.name]
             return self.event_points(outcome, np.arange(len(episodes.subject)), episodes.end - episodes.zero)
-        rows = self.cohort.markers[outcome.name]
+        rows = self.cohort.markers[outcome.measured.name]
         return Points(self.cohort.ids, rows.subject, rows.time, rows.by_row, self.by_subject(outcome), are_visits=True)
 
     def _at_levels(self, predictor: Predictor, points: Points, levels: Indices) -> Points:
@@ -140,19 +127,26 @@ class Trajectories:
             for piece in self._pieces(
                 predictor, self._at_levels(predictor, points, np.full(len(points.subject), level))
             )
-            if not _is_zero(piece)
+            if not piece.is_zero
         ]
+
+    def response_pieces(self, marker: Longitudinal, points: Points) -> list[list[Piece]]:
+        """Each predictor that its response depends on: its own, or one for each level; and then each submodel's."""
+        predictor = self.predictors[marker.name]
+        own = by_predictor(self.pieces(predictor, points), self.n_predictors(predictor))
+        return own + [self.pieces(self.predictors[each.name], points) for each in marker.submodels]
 
     def _pieces(self, predictor: Predictor, points: Points) -> list[Piece]:
         columns = Columns(predictor.encoder, points)
         fixed = list(zip(predictor.fixed, predictor.coefficients, strict=True))[predictor.has_cuts :]
         pieces = [Piece(columns(recipe), (natural,)) for recipe, natural in fixed]
         pieces += [Piece(columns(((offset, 0),))) for offset in predictor.right.offsets]
+        pieces += [piece for offset in predictor.right.latent_offsets for piece in self.term(offset, columns)]
         for component, recipe in enumerate(predictor.random):
             pieces += predictor.effect_pieces(component, columns(recipe))
         for linked in predictor.linked:
             naturals, weights = iter(linked.naturals), list(map(columns, linked.weights))
-            for basis_function in self.basis_functions(linked, points):
+            for basis_function in self.basis_functions(linked, columns):
                 for weight, natural in zip(weights, naturals, strict=False):
                     pieces += [piece.times(weight, natural) for piece in basis_function]
         for stratum in predictor.strata:
@@ -160,107 +154,31 @@ class Trajectories:
             pieces += [piece.times(columns(stratum.indicator)) for piece in stratum.baseline.pieces(points.elapsed)]
         return pieces
 
-    def curves(self, linked: Linked, points: Points) -> list[Curve]:
+    def curves(self, linked: Linked, columns: Columns) -> list[Curve]:
         """What each component of an association takes from its source, and how it is bent."""
-        association, source = linked.association, self.predictors[linked.association.source]
+        association = linked.association
         curves = [
-            Curve(self._term(association, i, points), source.spread, degree=association.degree)
-            for i in linked.components
+            replace(Source(self, association, columns, component).curve(), degree=association.degree)
+            for component in linked.components
         ]
-        if association.on_response_scale and isinstance(marker := source.outcome, Longitudinal):
-            low, width = marker.response_range
-            curves = [
-                replace(c, source=c.source + source.mean_shift, link=marker.link, low=low, width=width) for c in curves
-            ]
         if association.is_spline and linked.placements:
             curves = [replace(c, knots=at.knots) for c, at in zip(curves, linked.placements, strict=True)]
         return curves
 
-    def basis_functions(self, linked: Linked, points: Points) -> list[list[Piece]]:
+    def basis_functions(self, linked: Linked, columns: Columns) -> list[list[Piece]]:
         """What each of an association's coefficients multiplies, apart from its weight."""
-        functions = []
-        for curve in self.curves(linked, points):
-            if curve.size == 1 and curve.link == "identity":
-                functions.append(curve.source)
-            else:
-                functions += [[Piece(Covariate(), curve=curve, order=order)] for order in range(curve.size)]
-        return functions
+        return [function for curve in self.curves(linked, columns) for function in curve.as_pieces()]
 
-    def _taken_at(self, association: Association, points: Points) -> Any:
-        origin = self.cohort.origins[points.subject]
-        if association.kind == "baseline":
-            return origin
-        if association.lag:
-            return np.where(points.time.real - association.lag < origin, origin, points.time - association.lag)
-        return points.time
-
-    def _begin(self, association: Association, subject: Indices, time: Floats) -> Floats:
-        """Where an integral up to `time` begins."""
-        origin = self.cohort.origins[subject]
-        begin = origin if association.window is None else np.maximum(time - association.window, origin)
-        return np.where(time < origin, origin, begin)
-
-    def span(self, association: Association, points: Points) -> Floats:
-        """The length of time that an integral covers."""
-        time = self._taken_at(association, points)
-        return np.asarray(time - self._begin(association, points.subject, time))
-
-    def _term(self, association: Association, component: int, points: Points) -> list[Piece]:
-        source, kind = self.predictors[association.source], association.kind
-        if kind == "ranef":
-            return source.effect_pieces(component, Covariate())
-        if kind == "intercept":
-            random = source.effect_pieces(source.random.index(()), Covariate()) if () in source.random else []
-            return [Piece(Covariate(), (source.coefficients[0],)), *random]
-        assert isinstance(source.outcome, Longitudinal)
-        subject, time = points.subject, self._taken_at(association, points)
-        if kind in ("area", "average"):
-            return self._integral(association, subject, time)
-        at = self.marker_points(source.outcome, subject, time)
-        if kind == "deviation":
-            columns, chosen = Columns(source.encoder, at), association.component
-            components = [i for i, label in enumerate(source.effect_labels) if chosen in (None, label)]
-            return [piece for i in components for piece in source.effect_pieces(i, columns(source.random[i]))]
-        if kind in ("value", "baseline"):
-            return self.pieces(source, at)
-        pieces = self._slope(source, at)
-        if kind == "acceleration":
-            step = _REAL_STEP * source.typical_time
-            pairs = zip(pieces, self._slope(source, replace(at, time=time + step)), strict=True)
-            pieces = [now.with_rows(_change(now, then) / step) for now, then in pairs]
-        return [piece for piece in pieces if not _is_zero(piece)]
-
-    def _slope(self, source: Predictor, points: Points) -> list[Piece]:
-        stepped = self.pieces(source, replace(points, time=points.time + 1j * _IMAGINARY_STEP))
-        return [
-            p.with_rows(p.covariate.by_row.imag / _IMAGINARY_STEP) for p in stepped if p.covariate.by_row is not None
-        ]
-
-    def _integral(self, association: Association, subject: Indices, time: Floats) -> list[Piece]:
-        source, begin = self.predictors[association.source], self._begin(association, subject, time)
-        assert isinstance(source.outcome, Longitudinal)
-        # Over no time at all, the average is the value.
-        lower = np.minimum(begin, time)
-        upper = np.maximum(np.maximum(begin, time), lower + _REAL_STEP * source.typical_time)
-        nodes = interval_nodes(
-            lower, upper, self.roughness(source).cuts(subject, lower, upper), _AREA_RULE, self.time_level
-        )
-        firsts = np.flatnonzero(np.diff(nodes.interval, prepend=-1))
-        weight = nodes.weight / np.add.reduceat(nodes.weight, firsts)[nodes.interval]
-        pieces = [
-            piece
-            if (rows := piece.covariate.by_row) is None
-            else piece.with_rows(np.add.reduceat(weight * rows, firsts))
-            for piece in self.pieces(source, self.marker_points(source.outcome, subject[nodes.interval], nodes.time))
-        ]
-        return pieces if association.kind == "average" else [piece.times(Covariate(time - begin)) for piece in pieces]
+    def term(self, association: Association, columns: Columns) -> list[Piece]:
+        """A term or an expression, with a coefficient of 1."""
+        return Source(self, as_expression(association), columns).expression()
 
     def _covariate_points(self, outcome: Outcome) -> Points:
         """Each subject, once for each set of values that the outcome's covariates take."""
         if isinstance(outcome, Event):
             episodes = self.cohort.events[outcome.name]
             return self.event_points(outcome, np.arange(len(episodes.subject)), np.zeros(len(episodes.subject)))
-        histories = self.cohort.markers[outcome.name].histories.values()
+        histories = self.cohort.markers[outcome.measured.name].histories.values()
         subject = reduce(np.intersect1d, (each.subject for each in histories), np.arange(len(self.cohort.ids)))
         time = np.zeros(len(subject))
         for history in histories:
@@ -268,17 +186,23 @@ class Trajectories:
             subject, time = np.append(subject, history.subject[rows]), np.append(time, history.time[rows])
         return self.marker_points(outcome, subject, time)
 
+    def _read_by(self, association: Association) -> list[Predictor]:
+        source = self.predictors[association.source].outcome
+        assert isinstance(source, Longitudinal)
+        return [self.predictors[each.name] for each in source.read_by(association)]
+
     def roughness(self, predictor: Predictor) -> Roughness:
         """Where its predictor jumps or bends in time, a baseline hazard and episodes aside."""
-        encoder, rows = predictor.encoder, self.cohort.markers.get(predictor.outcome.name)
+        encoder, outcome = predictor.encoder, predictor.outcome
+        rows = self.cohort.markers[outcome.measured.name] if isinstance(outcome, Longitudinal) else None
         found = [Roughness(np.empty(0), *history.changes()) for history in (rows.histories.values() if rows else ())]
         timed = [f for f in predictor.right.factors if isinstance(f, Call) and encoder.clock in column_names(f)]
         if timed:
             points = self._covariate_points(predictor.outcome)
             found += [each for factor in timed for each in kinks(encoder, factor, points)]
-        for association in (each for each in predictor.right.associations if not each.is_constant):
+        for association in (each for each in predictor.right.plain_terms if not each.is_constant):
             for delay in {association.lag, association.lag + (association.window or 0.0)}:
-                found.append(self.roughness(self.predictors[association.source]).delayed(delay))
+                found += [self.roughness(each).delayed(delay) for each in self._read_by(association)]
                 if delay:
                     found.append(Roughness(np.empty(0), np.arange(len(self.cohort.ids)), self.cohort.origins + delay))
         return Roughness().joined(*found)

@@ -48,7 +48,7 @@ def baseline_variants(event: Event) -> str:
 
 
 def has_separate_effects(structure: Structure) -> bool:
-    rights = [outcome.right for outcome in structure.outcomes]
+    rights = [outcome.right for outcome in structure.predicted]
     return any(len(right.random) > 1 or not all(group.correlated for group in right.random) for right in rights)
 
 
@@ -60,13 +60,14 @@ def _predictor(structure: Structure, outcome: Outcome) -> str:
     fixed, random, linked = summands(structure, outcome)
     parts = [_product("beta", term) for term in fixed] + [_product("b", term, "_i") for term in random]
     parts += [_product("alpha", term) for term in linked]
-    return " + ".join([*parts, *map(str, outcome.right.offsets)]) or "0"
+    return " + ".join([*parts, *outcome.right.offset_labels]) or "0"
 
 
 def _marker(structure: Structure, marker: Longitudinal) -> list[str]:
     law, linked = marker.family.printed(marker.link)
     law += f" of {marker.trials} trials" * (marker.trials != 1) + censoring(marker)
     lines = [f"{marker.name}: {marker.response} ~ {law}", f"    {linked} = {_predictor(structure, marker)}"]
+    lines += [f"    {each.link}({each.parameter.name}) = {_predictor(structure, each)}" for each in marker.submodels]
     return lines + [f"    between visits, {name} is held at {value!r}" for name, value in marker.hold.items()]
 
 

@@ -140,7 +140,7 @@ def _outcome_kinds(outcome: Outcome) -> Iterator[str]:
         family = outcome.family
         if any(term or not family.has_cuts for term in outcome.right.fixed):
             yield "marker coefficient"
-        for parameter in family.parameters:
+        for parameter in outcome.constant_parameters:
             yield "probability" if parameter.is_chance else presets.family_kind(family.name, parameter.name)
         if family.has_cuts:
             yield "cut"
@@ -151,7 +151,7 @@ def _outcome_kinds(outcome: Outcome) -> Iterator[str]:
         if not outcome.is_parametric:
             yield "smoothing"
     for association in outcome.right.associations:
-        yield "ranef association" if association.kind == "ranef" else "association"
+        yield "ranef association" if association.term.splits_effects else "association"
         if association.is_spline:
             yield "smoothing"
 
@@ -160,7 +160,7 @@ def _effect_sets(structure: Structure) -> list[list[tuple[Outcome, Term]]]:
     """The random terms that share each covariance. An outcome's first set joins its block, and the rest stand alone."""
     block_of = {name: block for block in structure.blocks for name in block}
     sets = defaultdict(list)
-    for outcome in structure.outcomes:
+    for outcome in structure.predicted:
         for bracket, random in enumerate(outcome.right.random):
             for place, term in enumerate(random.terms):
                 number = (bracket, 0 if random.correlated else place)
@@ -201,7 +201,7 @@ def _planned_effects(
 
 def _planned(structure: Structure, choices: PriorChoices) -> Iterator[_Statement]:
     groups = {"association": "associations", "ranef association": "associations", "smoothing": "smoothing"}
-    for outcome in structure.outcomes:
+    for outcome in structure.predicted:
         for kind in dict.fromkeys(_outcome_kinds(outcome)):
             keys = [(outcome.name, groups[kind]), (EVERY, groups[kind])] if kind in groups else []
             yield _Statement(kind, f"{_kind(kind).name} in {outcome.name}", _planned_law(choices, kind, *keys))

@@ -9,7 +9,7 @@ from jointmodels.atomic import write_whole
 from jointmodels.design.design import Design
 from jointmodels.errors import counted
 from jointmodels.inference.result import Findings
-from jointmodels.spec.outcomes import Event
+from jointmodels.spec.outcomes import Event, Submodel
 
 _SHOWN = ["estimate", "sd", "lower", "upper"]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -27,7 +27,10 @@ def _numbers(row: pd.Series) -> str:
 def _heading(design: Design, name: str) -> str:
     if name == "correlation":
         return "correlation"
-    outcome, extent = design.predictors[name].outcome, design.synopsis.extents[name]
+    outcome = design.predictors[name].outcome
+    if isinstance(outcome, Submodel):
+        return f"{name}: the {outcome.link} of {outcome.parameter.name}"
+    extent = design.synopsis.extents[name]
     if isinstance(outcome, Event):
         n_events = counted(extent.size, "event")
         return f"{name}: {n_events}, {outcome.baseline} baseline{'s' * bool(outcome.right.strata)}; log hazard ratios"

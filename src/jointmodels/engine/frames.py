@@ -47,8 +47,8 @@ def _stand_in(layout: Layout, part: int, frame: Strip) -> tuple[int, int, int, S
 
 @inlined
 def _sigma_slot(layout: Layout, part: int) -> int:
-    """Or -1, unless its rows are Gaussian."""
-    if layout.parts[part, P.DENSITY] != Density.GAUSSIAN:
+    """Or -1, unless its rows are Gaussian with one sigma."""
+    if layout.parts[part, P.DENSITY] != Density.GAUSSIAN or layout.parts[part, P.FORMULAS]:
         return -1
     return int(layout.parts[part, P.FIRST_SLOT] + layout.parts[part, P.COLUMNS])
 

@@ -31,6 +31,8 @@ class PartField(IntEnum):
     # For a band: its order, or 0; its table in `numbers`; and its first slot, which follows all others of the part.
     # Its positions are the last response.
     BAND_ORDER, BAND_TABLE, BAND_SLOT = range(18, 21)
+    # A bit for each parameter that has a predictor, and for each that is a logit; and whether any changes by row.
+    FORMULAS, LOGITS, BY_ROW = range(21, 24)
 
 
 class CurveField(IntEnum):
@@ -105,6 +107,7 @@ class Work(NamedTuple):
     d_naturals: Strip
     error_root: Strip  # and a row to spare
     copulas: Strip
+    one_row: Strip  # for `engine.submodels`
     coefficients: Strip
     d_coefficients: Strip
     precision: Strip  # and after it, what else `fill_covariance` keeps
@@ -149,6 +152,7 @@ def work_lengths(layout: Layout, parameters: ParameterMap) -> Work:
         "slots d_slots": layout.n_slots,
         "multipliers d_multipliers pulls base_slots base_slopes": layout.first_loading_slot,
         "error_root": parameters.errors[0].size + parameters.errors.shape[1],
+        "one_row": int((layout.parts[:, PartField.RESPONSES] + 2 * layout.parts[:, PartField.PARAMETERS]).max()) + 1,
         "copulas": layout.copula_length,
         "frame": layout.frame_length,
         "value": 1,

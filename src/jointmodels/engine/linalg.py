@@ -87,7 +87,7 @@ def unwhiten(factor: Strip, q: int, matrix: Strip) -> None:
 
 @routine
 def clip_to_semidefinite(matrix: Strip, q: int, scratch: Strip) -> None:
-    """Drop the directions in which a Cholesky factorisation meets no positive pivot."""
+    """Drop the directions in which a Cholesky factorisation meets no positive pivot. No diagonal entry grows."""
     for j in range(q):
         row = scratch + j * q
         pivot = matrix[j * q + j] - dot(row, row, j)
@@ -95,7 +95,11 @@ def clip_to_semidefinite(matrix: Strip, q: int, scratch: Strip) -> None:
         row[j] = pivot * inverse
         for i in range(j + 1, q):
             entry = 0.5 * (matrix[i * q + j] + matrix[j * q + i])
-            scratch[i * q + j] = (entry - dot(scratch + i * q, row, j)) * inverse
+            below = (entry - dot(scratch + i * q, row, j)) * inverse
+            # In an indefinite matrix, a small pivot would make this huge.
+            left = matrix[i * q + i] - dot(scratch + i * q, scratch + i * q, j)
+            most = sqrt(where(left > 0.0, left, 0.0))
+            scratch[i * q + j] = where(below > most, most, where(below < -most, -most, below))
     for i in range(q):
         for j in range(i + 1):
             matrix[i * q + j] = dot(scratch + i * q, scratch + j * q, j + 1)

@@ -11,6 +11,7 @@ from jointmodels.engine.layout import Layout, ParameterMap, Work
 from jointmodels.engine.parameters import expand
 from jointmodels.engine.rows import fill_predictors, locate, prepare_block
 from jointmodels.engine.special import exp, log
+from jointmodels.engine.submodels import add_density_with_formulas
 
 # Of each observation: a reference log density r, and the sums of d, d² and exp(d), where d is its excess over r.
 REFERENCE, SUM, SQUARES, EXPONENTIALS = range(4)
@@ -63,10 +64,13 @@ def _tally_block(
                 for k in range(n_predictors):
                     own_eta[k] = eta[k * n + row]
             value[0] = 0.0
-            add_log_density(
-                kind, link, n_predictors, n_parameters, own_n, own_response, own_eta, parameters, unused, value
-            )
-            add_log_normaliser(kind, own_n, own_response, parameters, unused, value)
+            if info[P.FORMULAS]:
+                add_density_with_formulas(info, own_n, own_response, own_eta, parameters, unused, work.one_row, value)
+            else:
+                add_log_density(
+                    kind, link, n_predictors, n_parameters, own_n, own_response, own_eta, parameters, unused, value
+                )
+                add_log_normaliser(kind, own_n, own_response, parameters, unused, value)
             _tally(tallies + 4 * (first_row + row), value[0], weight)
         first_row += n
 

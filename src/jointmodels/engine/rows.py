@@ -6,7 +6,7 @@ constant in time. Its rows are summed once, and each node sees one.
 
 from jointmodels.engine.bands import add_band, pull_back_band
 from jointmodels.engine.copula import add_copula_density, add_copula_normaliser, prepare_copula
-from jointmodels.engine.curves import add_curve, pull_back_curve
+from jointmodels.engine.curves import Bend, add_curve, pull_back_curve, pull_back_product
 from jointmodels.engine.densities import Density, add_log_density, add_log_normaliser
 from jointmodels.engine.jit import inlined, routine
 from jointmodels.engine.lanes import Lanes, Strip, splat, strip
@@ -15,6 +15,7 @@ from jointmodels.engine.layout import PART_FIELDS as P
 from jointmodels.engine.layout import Layout, Work
 from jointmodels.engine.linalg import copy, dot, fill
 from jointmodels.engine.special import exp
+from jointmodels.engine.submodels import add_density_with_formulas
 
 
 @inlined
@@ -116,11 +117,14 @@ def conditional(layout: Layout, block: int, work: Work) -> Lanes:
             add_copula_density(
                 n_predictors, gammas, n, 0, n, response, eta, parameters, d_parameters, scratch, work.value
             )
+        elif info[P.FORMULAS]:
+            add_density_with_formulas(info, n, response, eta, parameters, d_parameters, work.one_row, work.value)
         else:
             add_log_density(
                 kind, link, n_predictors, n_parameters, n, response, eta, parameters, d_parameters, work.value
             )
-        for k in range(info[P.FIRST_CURVE], info[P.FIRST_CURVE] + info[P.CURVES]):
+        # Inner curves come first, so derivatives flow from the last.
+        for k in range(info[P.FIRST_CURVE] + info[P.CURVES] - 1, info[P.FIRST_CURVE] - 1, -1):
             curve = layout.curves[k]
             numbers, d_curve = strip(layout.numbers) + curve[C.NUMBERS], work.d_multipliers + curve[C.FIRST_SLOT]
             weight, source, target = (
@@ -128,7 +132,10 @@ def conditional(layout: Layout, block: int, work: Work) -> Lanes:
                 eta + n * curve[C.SOURCE],
                 eta + n * curve[C.TARGET],
             )
-            pull_back_curve(curve[C.IS_SPLINE], curve[C.SIZE], n, numbers, d_curve, weight, source, target)
+            if curve[C.LINK] == Bend.PRODUCT:
+                pull_back_product(n, work.slots + curve[C.FIRST_SLOT], d_curve, weight, source, target)
+            else:
+                pull_back_curve(curve[C.IS_SPLINE], curve[C.SIZE], n, numbers, d_curve, weight, source, target)
         for c in range(info[P.RANDOM_COLUMNS]):
             work.d_multipliers[first + c] = dot(columns + c * n, eta + layout.feeds[first + c] * n, n)
     loadings, loading_slots = layout.loadings, work.slots + layout.first_loading_slot
@@ -177,7 +184,7 @@ def finish_slot_derivatives(layout: Layout, block: int, work: Work) -> Lanes:
         if info[P.DENSITY] == Density.COPULA:
             k, gammas, scratch = info[P.PREDICTORS], info[P.GAMMAS], work.copulas + info[P.SCRATCH]
             add_copula_normaliser(k, gammas, n, response, parameters, d_parameters, scratch, work.value)
-        elif info[P.PARAMETERS]:
+        elif info[P.PARAMETERS] and not info[P.FORMULAS]:
             add_log_normaliser(info[P.DENSITY], n, response, parameters, d_parameters, work.value)
         start += n * info[P.DEPTH]
     return work.value[0]

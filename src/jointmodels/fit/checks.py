@@ -96,7 +96,7 @@ class Checking(FitBase):
         others, as a `jm.Survey`, or be "unweighted".
         """
         refuse_unknown(self.predictive_check, "predictive_check()", unknown)
-        _refuse_as_table(visits, "outcomes", self._design.predictors)
+        _refuse_as_table(visits, "outcomes", self._design.structure.names)
         with self._working():
             checked = self._weighted_design_for(visits, subjects, states, design)
             return predictive_check(checked, self._findings, self._workers, outcomes, replicates, effects, level, seed)

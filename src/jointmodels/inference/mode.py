@@ -80,8 +80,8 @@ def _refine_time(
     design: Design, target: Target, model: Quadratic, level: int, scale: float
 ) -> tuple[Target | None, Floats]:
     """The target with twice the nodes in time if that matters, and how much it does in `scale` times the subjects."""
-    kinds = {association.kind for outcome in design.structure.outcomes for association in outcome.right.associations}
-    if not design.structure.events and not kinds & {"area", "average"}:
+    terms = [each.term for outcome in design.structure.predicted for each in outcome.right.plain_terms]
+    if not design.structure.events and not any(term.is_integral for term in terms):
         return None, np.zeros(len(model.theta))
     likelihood = design.likelihood(target.likelihood.workers, level + 1)
     finer = replace(

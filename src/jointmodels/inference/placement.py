@@ -5,9 +5,10 @@ from collections.abc import Collection
 import numpy as np
 
 from jointmodels.data.records import Cohort
-from jointmodels.design.associations import State, place
+from jointmodels.design.associations import place
 from jointmodels.design.design import Design, make_design
-from jointmodels.design.pieces import axis_points
+from jointmodels.design.matrices import Columns
+from jointmodels.design.pieces import State, axis_points
 from jointmodels.design.priors import resolve_priors
 from jointmodels.engine.workers import Workers
 from jointmodels.inference.mode import pilot_design, rough_mode
@@ -30,7 +31,7 @@ def placed_design(structure: Structure, cohort: Cohort, as_written: Collection[s
     state, placements = State(design.expand(model.theta[None])[0][0], axis_points(mean, covariance)), {}
     for predictor, linked in curved:
         points = design.trajectories.spanning_points(predictor)
-        curves = design.trajectories.curves(linked, points)
+        curves = design.trajectories.curves(linked, Columns(predictor.encoder, points))
         placements[predictor.outcome.name, str(linked.association.node)] = [
             place(curve, points, state) for curve in curves
         ]

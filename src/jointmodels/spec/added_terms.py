@@ -44,7 +44,7 @@ def time_margins(event: Event, time: str) -> list[Term]:
 
 def _span(area: Association, time: str, origin: float | Name) -> Node:
     """How long the area has been running: the area of a marker that is always 1."""
-    is_plain = not area.lag and area.window is None and area.weights == ((),)
+    is_plain = not (area.lag or area.window or area.half_life or any(area.weights))
     if isinstance(origin, float) and is_plain:
         return Name(time)
     span: Node = Name(time)
@@ -56,6 +56,9 @@ def _span(area: Association, time: str, origin: float | Name) -> Node:
         span = Call("pmax", (span, Constant(0.0)))
     if area.window is not None:
         span = Call("pmin", (span, Constant(area.window)))
+    if area.half_life is not None:
+        half_lives = Call("/", (Call("(", (span,)) if is_call(span, "-") else span, Constant(area.half_life)))
+        span = Call("-", (Constant(1.0), Call("^", (Constant(0.5), Call("(", (half_lives,))))))
     return Call("I", (span,)) if is_call(span, "-") else span
 
 
@@ -72,13 +75,13 @@ def area_margins(event: Event, time: str, origin: float | None) -> list[Term]:
     `origin` is None if each subject's model starts at their own entry.
     """
     start = entry_factors(time, event)[0] if origin is None else origin
-    areas = [each for each in event.right.associations if each.kind == "area"]
+    areas = [each for each in event.right.plain_terms if each.term.has_span]
     return [_product(weight, _span(area, time, start)) for area in areas for weight in ((), *area.weights)]
 
 
 def entry_factors(time: str, outcome: Outcome) -> tuple[Name, Name]:
     """The names of an outcome's terms in the time of entry and the state at entry, which no column of its own has."""
-    taken = {time, *outcome.right.columns, *(outcome.response_columns if isinstance(outcome, Longitudinal) else ())}
+    taken = {time, *outcome.covariates, *(outcome.response_columns if isinstance(outcome, Longitudinal) else ())}
     name = "entry"
     while name in taken or f"{name}_state" in taken:
         name += "_"
@@ -88,7 +91,7 @@ def entry_factors(time: str, outcome: Outcome) -> tuple[Name, Name]:
 def _selects_survivors(structure: Structure, marker: Longitudinal) -> bool:
     """Whether the marker bears on a terminal event or a transition, and so on who lives to enter late."""
     return any(
-        marker in structure.followed(event) or any(each.source == marker.name for each in event.right.associations)
+        marker in structure.followed(event) or any(each.source == marker.name for each in event.right.plain_terms)
         for event in structure.events.values()
         if event.kind == "terminal"
     )

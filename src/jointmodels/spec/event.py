@@ -95,6 +95,10 @@ class Event:
         }
 
     @property
+    def factors(self) -> list[Node]:
+        return self.right.factors
+
+    @property
     def covariates(self) -> list[str]:
         """The columns that its hazard reads."""
         return list(dict.fromkeys([*self.right.columns, *([self.timescale] if self.timescale else [])]))

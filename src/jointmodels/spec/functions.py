@@ -2,23 +2,12 @@
 
 from typing import Any
 
+from jointmodels.components.associations import ASSOCIATIONS
 from jointmodels.errors import ModelError, suggestion
 from jointmodels.spec.syntax import COMPARISONS, MOST_DEPTH, Call, Constant, Node
 
 ELEMENTWISE = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs")
 OPERATORS = ("+", "-", "*", "/", "^", "&", "|", "!", "(", "%in%", *COMPARISONS)
-ASSOCIATIONS = (
-    "value",
-    "mean",
-    "slope",
-    "acceleration",
-    "area",
-    "average",
-    "deviation",
-    "ranef",
-    "baseline",
-    "intercept",
-)
 MOST_BASIS_COLUMNS = 50
 
 # After the data come options, which must be constants, in R's order.
@@ -96,7 +85,7 @@ def check_expression(node: Node, depth: int = 0) -> None:
     elif name in _OPTIONS:
         data = bind(node)[0]
     elif name in _ONLY_AS_TERMS:
-        raise ModelError(f"{name}() must be a term of its own on the right side, not part of an expression.")
+        raise ModelError(f"{name}() cannot stand here, but only among the terms of a right side.")
     elif name not in OPERATORS:
         choices = [*_OPTIONS, *_ONLY_AS_TERMS]
         raise ModelError(f"A formula cannot call {name!r} here. {suggestion(name, choices)}")

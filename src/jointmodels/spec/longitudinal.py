@@ -1,17 +1,20 @@
 """A repeated outcome."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 from jointmodels.components.families import FAMILIES, family_names
-from jointmodels.components.families.base import Family
+from jointmodels.components.families.base import Family, Parameter
 from jointmodels.errors import ModelError, require_choice
 from jointmodels.spec.arguments import checked_name, is_number, outcome_name, refuse_unknown
+from jointmodels.spec.associations import Association
 from jointmodels.spec.functions import check_expression
 from jointmodels.spec.syntax import Call, Constant, Name, Node, column_names, is_call, parse_formula, plain_name, walk
 from jointmodels.spec.terms import right_side
+
+Item = TypeVar("Item")
 
 
 class Longitudinal:
@@ -21,6 +24,8 @@ class Longitudinal:
     limits. `trials` is a number or a column, unless the left side is `cbind(successes, failures)`.
     `levels` orders an ordinal or categorical outcome's labels. `hold`
     fixes visit-level covariates wherever another outcome needs this one between visits.
+    `parameters` gives a right side to any of the family's parameters, as in `{"sigma": "1 + (1 | id)"}`. That
+    parameter then behaves as an outcome with a name such as `bili.sigma`.
     """
 
     def __init__(
@@ -35,6 +40,7 @@ class Longitudinal:
         trials: int | str | None = None,
         levels: Sequence[str | float] | None = None,
         hold: Mapping[str, float | str | bool] | None = None,
+        parameters: Mapping[str, str] | None = None,
         **unknown: Any,
     ) -> None:
         refuse_unknown(Longitudinal, "Longitudinal", unknown)
@@ -66,12 +72,48 @@ class Longitudinal:
         # This is a number if every row has the same, and otherwise the text of what gives each row's.
         self.trials = int(self.trials_node.value) if isinstance(self.trials_node, Constant) else str(self.trials_node)
         self.levels = self._checked_levels(levels)
+        self.submodels = self._checked_parameters({} if parameters is None else parameters)
         self.hold = self._checked_hold({} if hold is None else hold)
 
     @property
     def covariates(self) -> list[str]:
-        """The columns that its predictor reads."""
-        return self.right.columns
+        """The columns that its formulas read."""
+        return column_names(*self.factors)
+
+    @property
+    def factors(self) -> list[Node]:
+        return [factor for each in (self, *self.submodels) for factor in each.right.factors]
+
+    @property
+    def measured(self) -> "Longitudinal":
+        """The outcome whose visits it is evaluated at."""
+        return self
+
+    @property
+    def constant_parameters(self) -> list[Parameter]:
+        """Those of its family's parameters that have no formula."""
+        with_formula = [each.parameter for each in self.submodels]
+        return [parameter for parameter in self.family.parameters if parameter not in with_formula]
+
+    def in_family_order(self, constants: Iterable[Item], of_submodels: Iterable[Item]) -> list[Item]:
+        """Something for each parameter, as the family takes them."""
+        merged = list(constants)
+        for submodel, item in zip(self.submodels, of_submodels, strict=True):
+            merged.insert(self.family.parameters.index(submodel.parameter), item)
+        return merged
+
+    @property
+    def mean_shifters(self) -> list["Submodel"]:
+        """The submodels that its mean depends on."""
+        return [each for each in self.submodels if each.parameter.is_chance or each.parameter.square_shift]
+
+    def read_by(self, association: Association) -> list["Longitudinal"]:
+        """What a term in this outcome evaluates."""
+        return [self, *(self.mean_shifters if association.on_response_scale else ())]
+
+    @property
+    def predictor_words(self) -> str:
+        return self.family.predictor_words(self.link, str(self.response))
 
     @property
     def response_range(self) -> tuple[float, float]:
@@ -99,7 +141,7 @@ class Longitudinal:
             raise ModelError(f"{self.name}: {self.right.strata[0]} gives an event several baselines; here, use C().")
         if self.family.has_cuts and () not in self.right.fixed:
             raise ModelError(f"{self.name}: an ordinal outcome's cuts stand for its intercept; remove '- 1' or '0'.")
-        if self.family.predicts_each_level and self.right.offsets:
+        if self.family.predicts_each_level and self.right.offset_labels:
             raise ModelError(f"{self.name}: a categorical outcome has several predictors, so it takes no offset().")
 
     def _require_family(self, argument: str, takes_it: Callable[[Family], bool]) -> None:
@@ -166,14 +208,71 @@ class Longitudinal:
             raise ModelError(f"{self.name}: levels must list two or more different labels, in order, not {levels!r}.")
         return list(levels)
 
+    def _checked_parameters(self, parameters: Any) -> list["Submodel"]:
+        if not isinstance(parameters, Mapping) or not all(isinstance(each, str) for each in parameters.values()):
+            raise ModelError(
+                f"{self.name}: parameters must map names to right sides, as in {{'sigma': '1 + (1 | id)'}}."
+            )
+        known = [parameter.name for parameter in self.family.parameters]
+        for name in parameters:
+            if not known:
+                raise ModelError(
+                    f"{self.name}: the {self.family.name} family has no parameter {name!r}, nor any other."
+                )
+            require_choice(f"parameter of the {self.family.name} family:", name, known)
+        return [
+            Submodel(self, each, parameters[each.name]) for each in self.family.parameters if each.name in parameters
+        ]
+
     def _checked_hold(self, hold: Any) -> dict[str, Any]:
         if not isinstance(hold, Mapping):
             raise ModelError(f"{self.name}: hold must map covariates to values, as in {{'recall': 0}}.")
         for column, value in hold.items():
-            require_choice(f"covariate of {self.name} in hold=:", plain_name(column), self.right.columns)
+            require_choice(f"covariate of {self.name} in hold=:", plain_name(column), self.covariates)
             if not (isinstance(value, str) or is_number(value)):
                 raise ModelError(f"{self.name}: hold needs a number or a label for {column}, not {value!r}.")
         return {plain_name(column): value for column, value in hold.items()}
 
     def __repr__(self) -> str:
         return f"Longitudinal({self.formula!r}, family={self.family.name!r}, name={self.name!r})"
+
+
+class Submodel(Longitudinal):
+    """The formula for one of a marker's parameters. To association terms it is a marker that nobody measures."""
+
+    def __init__(self, marker: Longitudinal, parameter: Parameter, formula: str) -> None:
+        self.marker = marker
+        self.parameter = parameter
+        self.formula = formula
+        self.name = f"{marker.name}.{parameter.name}"
+        left, tilde, right = formula.partition("~")
+        if tilde and left.strip() not in ("", parameter.name):
+            raise ModelError(f"{self.name}: give only a right side, as in 'year + (1 | id)', not {formula!r}.")
+        self.right = right_side(parse_formula(f"{parameter.name} ~ {right if tilde else formula}")[1])
+        self.family = marker.family
+        self.link = parameter.link
+        self.response = Name(self.name)
+        self.response_columns = marker.response_columns
+        self.bounds = (0.0, 1.0)
+        self.trials = 1
+        self.submodels = []
+        self._check_right_side()
+
+    @property
+    def covariates(self) -> list[str]:
+        return self.marker.covariates
+
+    @property
+    def constant_parameters(self) -> list[Parameter]:
+        return []
+
+    @property
+    def measured(self) -> Longitudinal:
+        return self.marker
+
+    @property
+    def predictor_words(self) -> str:
+        return f"{self.link}({self.name})"
+
+    def __repr__(self) -> str:
+        return f"<{self.name} ~ {self.formula}>"

@@ -1,7 +1,7 @@
 """How a model's outcomes fit together."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -17,7 +17,18 @@ from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
 from jointmodels.spec.syntax import as_typed, column_names
 from jointmodels.spec.terms import Term, term_label
 
-_CALCULUS = ("slope", "acceleration", "area", "average")
+
+def with_submodels(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    return [
+        each
+        for outcome in outcomes
+        for each in (outcome, *(outcome.submodels if isinstance(outcome, Longitudinal) else ()))
+    ]
+
+
+def _read_by(association: Association, sources: Mapping[str, Longitudinal]) -> list[Longitudinal]:
+    """A frailty's source is an event, which has no trajectory to read."""
+    return sources[association.source].read_by(association) if association.source in sources else []
 
 
 @dataclass(frozen=True)
@@ -32,17 +43,34 @@ class Structure:
     unit: str | None = None  # what dates and durations are counted in
 
     @cached_property
-    def markers(self) -> dict[str, Longitudinal]:
-        """The longitudinal outcomes, each after those that it takes a term from."""
-        markers = {outcome.name: outcome for outcome in self.outcomes if isinstance(outcome, Longitudinal)}
-        sources = {
-            name: [a.source for a in marker.right.associations if a.source in markers]
-            for name, marker in markers.items()
+    def names(self) -> list[str]:
+        return [outcome.name for outcome in self.outcomes]
+
+    @cached_property
+    def predicted(self) -> list[Outcome]:
+        """Everything that has a predictor: the outcomes, each followed by the submodels of its parameters."""
+        return with_submodels(self.outcomes)
+
+    @cached_property
+    def sources(self) -> dict[str, Longitudinal]:
+        """The longitudinal outcomes and their submodels, each after those that it takes a term from."""
+        sources = {each.name: each for each in self.predicted if isinstance(each, Longitudinal)}
+        inputs = {
+            name: [read.name for term in each.right.plain_terms for read in _read_by(term, sources)]
+            for name, each in sources.items()
         }
         try:
-            return {name: markers[name] for name in TopologicalSorter(sources).static_order()}
+            return {name: sources[name] for name in TopologicalSorter(inputs).static_order()}
         except CycleError as cycle:
             raise ModelError(f"Outcomes depend on each other in a cycle: {' -> '.join(cycle.args[1])}.") from None
+
+    def read_by(self, association: Association) -> list[Longitudinal]:
+        return _read_by(association, self.sources)
+
+    @cached_property
+    def markers(self) -> dict[str, Longitudinal]:
+        """The longitudinal outcomes, in the order of `sources`."""
+        return {name: each for name, each in self.sources.items() if each.measured is each}
 
     @cached_property
     def events(self) -> dict[str, Event]:
@@ -58,22 +86,25 @@ class Structure:
             and isinstance(each, Longitudinal)
             and isinstance(each.family, CopulaErrors)
             and each.limits == (-inf, inf)
+            and not each.submodels
         ]
 
     @cached_property
     def _followed(self) -> dict[str, list[Longitudinal]]:
         found: dict[str, list[Longitudinal]] = {}
-        outcomes: list[Outcome] = [*self.markers.values(), *self.events.values()]
+        outcomes: list[Outcome] = [*self.sources.values(), *self.events.values()]
         for outcome in outcomes:
-            direct = [a.source for a in outcome.right.associations if a.follows_trajectory]
+            terms = [each for each in outcome.right.plain_terms if each.term.follows_trajectory]
+            direct = [source for term in terms for source in self.read_by(term)]
             found[outcome.name] = list(
-                dict.fromkeys(each for name in direct for each in (self.markers[name], *found[name]))
+                dict.fromkeys(each for source in direct for each in (source, *found[source.name]))
             )
         return found
 
     def followed(self, outcome: Outcome) -> list[Longitudinal]:
-        """The markers whose trajectories enter this outcome's predictor, directly or through others."""
-        return self._followed[outcome.name]
+        """The markers whose trajectories or submodels enter this outcome's formulas, directly or through others."""
+        sources = (source for each in with_submodels([outcome]) for source in self._followed[each.name])
+        return list(dict.fromkeys(source.measured for source in sources))
 
     @cached_property
     def needed_between_visits(self) -> set[str]:
@@ -108,7 +139,7 @@ class Structure:
         return min(sources, key=self.is_entered, default=None)
 
     def has_curves(self, outcome: Outcome) -> bool:
-        return any(a.is_curved for each in (outcome, *self.followed(outcome)) for a in each.right.associations)
+        return not all(each.right.is_linear for each in (outcome, *self._followed[outcome.name]))
 
     def is_time_alone(self, term: Term) -> bool:
         return column_names(*term) == [self.time]
@@ -130,9 +161,9 @@ def _check_outcome(structure: Structure, outcome: Outcome, marker_names: list[st
                 f"{outcome.name}: random effects must be grouped by the model's id, {structure.id!r}, not by "
                 f"{group.group!r}. To adjust for it, add the fixed effect C({as_typed(group.group)})."
             )
-    for association in outcome.right.associations:
+    for association in outcome.right.plain_terms:
         frailty = structure.events.get(association.source)
-        if association.kind == "ranef" and frailty is not None and frailty is not outcome:
+        if association.term.splits_effects and frailty is not None and frailty is not outcome:
             continue
         if association.source not in marker_names:
             raise ModelError(
@@ -142,28 +173,28 @@ def _check_outcome(structure: Structure, outcome: Outcome, marker_names: list[st
 
 
 def _check_source(structure: Structure, outcome: Outcome, association: Association) -> None:
-    source, problem = structure.markers.get(association.source), None
-    if source is None or association.kind == "ranef":
+    source, term, problem = structure.sources.get(association.source), association.term, None
+    if source is None or term.splits_effects:
         return
-    nested = [a for each in (source, *structure.followed(source)) for a in each.right.associations]
+    nested = [a for each in with_submodels([source, *structure.followed(source)]) for a in each.right.plain_terms]
     if source.family.predicts_each_level:
         problem = f"a categorical outcome has several predictors; use ranef({source.name})"
-    elif source.family.has_cuts and (association.on_response_scale or association.kind == "intercept"):
+    elif source.family.has_cuts and (association.on_response_scale or term.needs_intercept):
         problem = f"an ordinal outcome has no mean or intercept; use value({source.name}) or ranef({source.name})"
-    elif association.kind == "intercept" and () not in source.right.fixed:
-        problem = f"{source.name} has no intercept"
-    elif association.kind in ("deviation", "intercept"):
+    elif term.needs_intercept and (bare := [e for e in structure.read_by(association) if () not in e.right.fixed]):
+        problem = f"{bare[0].name} has no intercept"
+    elif not term.carries_covariates:
         return
-    elif structure.has_curves(source) and (association.is_curved or association.kind not in ("value", "baseline")):
-        problem = f"{source.name} itself has a non-linear association, so only its value() can be taken"
-    elif association.kind in ("slope", "acceleration") and any(a.kind in _CALCULUS for a in nested):
+    elif structure.has_curves(source) and (term.derivative or term.is_integral):
+        problem = f"{source.name} itself has a non-linear association, so it has no derivative or integral here"
+    elif term.derivative and any(a.term.derivative or a.term.is_integral for a in nested):
         problem = f"{source.name} itself takes a derivative or an integral, which cannot be differentiated"
     if problem:
         raise ModelError(f"{outcome.name}: {association.node} is not available: {problem}.")
 
 
 def _check_frailty(structure: Structure, event: Event) -> None:
-    is_shared = any(a.source == event.name for outcome in structure.outcomes for a in outcome.right.associations)
+    is_shared = any(a.source == event.name for outcome in structure.predicted for a in outcome.right.plain_terms)
     is_shared |= any(event.name in block and len(block) > 1 for block in structure.blocks)
     if event.right.random and not is_shared and not structure.can_repeat(event) and not event.is_parametric:
         raise ModelError(
@@ -210,7 +241,7 @@ def _blocks(outcomes: Sequence[Outcome], correlate: Any) -> list[list[str]]:
         listed = []
     elif isinstance(correlate, str):
         require_choice("correlate", correlate, ["auto"])
-        listed = [[marker.name for marker in markers if marker.name in names and not marker.right.associations]]
+        listed = [[marker.name for marker in markers if marker.name in names and not marker.right.plain_terms]]
     elif isinstance(correlate, list | tuple) and all(isinstance(block, list | tuple) for block in correlate):
         listed = [list(block) for block in correlate]
     else:
@@ -244,20 +275,21 @@ def make_structure(
     for outcome in outcomes:
         if not isinstance(outcome, Longitudinal | Event):
             raise ModelError(f"A model takes Longitudinal and Event outcomes, one per argument, not {outcome!r}.")
-    for name, count in Counter(outcome.name for outcome in outcomes).items():
+    predicted = with_submodels(outcomes)
+    for name, count in Counter(outcome.name for outcome in predicted).items():
         if count > 1:
             raise ModelError(f"{count} outcomes are named {name!r}; give each its own name=.")
-    markers = [outcome for outcome in outcomes if isinstance(outcome, Longitudinal)]
-    blocks = tuple(map(tuple, _blocks(outcomes, correlate)))
+    markers = [outcome for outcome in predicted if isinstance(outcome, Longitudinal)]
+    blocks = tuple(map(tuple, _blocks(predicted, correlate)))
     id, time = checked_name("id", id), checked_name("time", time)
     zero = None if zero is None else checked_name("zero", zero)
     structure = Structure(tuple(outcomes), id, time, blocks, origin, errors, zero, unit)
     if structure.id == structure.time:
         raise ModelError(f"id and time must be different columns, but both are {id!r}.")
-    for outcome in outcomes:
+    for outcome in predicted:
         _check_outcome(structure, outcome, [marker.name for marker in markers])
-    for outcome in outcomes:
-        for association in outcome.right.associations:
+    for outcome in predicted:
+        for association in outcome.right.plain_terms:
             _check_source(structure, outcome, association)
     for event in structure.events.values():
         _check_event(structure, event)

@@ -58,7 +58,7 @@ class Call:
 
     def __str__(self) -> str:
         parts = [*map(str, self.arguments), *(f"{key}={value}" for key, value in self.keywords)]
-        if self.function in _INFIX and len(parts) == 2:
+        if self.function in _INFIX and len(parts) > 1:
             return (self.function if self.function in "^:" else f" {self.function} ").join(parts)
         if self.function in _PREFIX:
             return self.function + parts[0]

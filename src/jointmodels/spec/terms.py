@@ -5,7 +5,7 @@ from itertools import product
 from typing import TypeAlias
 
 from jointmodels.errors import ModelError
-from jointmodels.spec.associations import Association, is_association, parse_association
+from jointmodels.spec.associations import Association, expression, has_association, parse_association
 from jointmodels.spec.functions import check_expression
 from jointmodels.spec.syntax import COMPARISONS, Call, Constant, Node, column_names, is_call, summands
 
@@ -28,12 +28,27 @@ class RightSide:
     random: tuple[RandomTerms, ...]
     associations: tuple[Association, ...]
     offsets: tuple[Node, ...]
+    latent_offsets: tuple[Association, ...] = ()  # offsets that hold association terms
+
+    @property
+    def plain_terms(self) -> list[Association]:
+        """Everything that it takes from another outcome, alone or inside an expression."""
+        return [plain for each in (*self.associations, *self.latent_offsets) for plain in each.plain_terms]
+
+    @property
+    def offset_labels(self) -> list[str]:
+        return [*map(str, self.offsets), *(str(each.node) for each in self.latent_offsets)]
+
+    @property
+    def is_linear(self) -> bool:
+        return all(each.is_linear for each in (*self.associations, *self.latent_offsets))
 
     @property
     def factors(self) -> list[Node]:
         """Every expression of the data."""
         terms = [*self.fixed, *(term for group in self.random for term in group.terms)]
         terms += [term for association in self.associations for term in association.weights]
+        terms += [tuple(each.covariates) for each in (*self.associations, *self.latent_offsets)]
         return list(dict.fromkeys([*(factor for term in terms for factor in term), *self.offsets]))
 
     @property
@@ -58,7 +73,7 @@ class RightSide:
             replace(each, weights=crossed(each.weights), places=tuple(place + 1 for place in each.places))
             for each in self.associations
         )
-        return RightSide(crossed(self.fixed), random, associations, self.offsets)
+        return replace(self, fixed=crossed(self.fixed), random=random, associations=associations)
 
 
 def term_label(term: Term) -> str:
@@ -138,7 +153,7 @@ class _Expander:
                 return terms
             case Call("|" | "||", _):
                 raise ModelError("Random effects go in brackets, as in y ~ time + (1 + time | id).")
-            case Call(function, _) if function == "offset" or is_association(node):
+            case Call(function, _) if function == "offset" or has_association(node):
                 return [(node,)]
         check_expression(node)
         if not column_names(node):
@@ -167,31 +182,46 @@ def _random_terms(bar: Call, expander: _Expander) -> RandomTerms:
     return RandomTerms(tuple(terms), str(group), bar.function == "|")
 
 
-def _association(node: Call, terms: list[Term]) -> Association:
-    weights = tuple(tuple(factor for factor in term if factor != node) for term in terms)
-    return replace(parse_association(node), weights=weights, places=tuple(term.index(node) for term in terms))
+def _is_special(factor: Node) -> bool:
+    """Whether it is an offset, or a bracket of random effects."""
+    return is_call(factor, "offset", "(")
+
+
+def _associations(terms: list[Term]) -> tuple[Association, ...]:
+    """Terms with the same latent factors share an association. Several such factors make their product."""
+    uses: dict[frozenset[Node], list[Term]] = {}
+    for term in terms:
+        uses.setdefault(frozenset(filter(has_association, term)), []).append(term)
+    found = []
+    for latent, own in uses.items():
+        factors = tuple(factor for factor in own[0] if factor in latent)
+        node = factors[0] if len(factors) == 1 else Call(":", factors)
+        assert isinstance(node, Call)
+        weights = tuple(tuple(factor for factor in term if factor not in latent) for term in own)
+        places = tuple(min(map(term.index, latent)) for term in own)
+        found.append(replace(parse_association(node), weights=weights, places=places))
+    # An expression is measured against the terms before it, so it comes after those that it is made of.
+    return tuple(sorted(found, key=lambda each: len(each.operands)))
 
 
 def right_side(node: Node) -> RightSide:
-    fixed, random, offsets = [], [], []
-    linked: dict[Call, list[Term]] = {}
+    fixed, latent, random, offsets, latent_offsets = [], [], [], [], []
     expander = _Expander()
     for term in _terms_with_intercept(node, expander):
-        special = [f for f in term if isinstance(f, Call) and (f.function in ("offset", "(") or is_association(f))]
-        if not special:
-            fixed.append(term)
-        elif len(special) == 1 and is_association(special[0]):
-            linked.setdefault(special[0], []).append(term)
-        elif len(term) > 1:
-            raise ModelError(f"In {term_label(term)}: {special[-1]} cannot be part of this interaction.")
-        else:
-            match special[0]:
-                case Call("(", (Call() as bar,)):
-                    random.append(_random_terms(bar, expander))
-                case Call("offset", (amount,), ()):
-                    check_expression(amount)
-                    offsets.append(amount)
-                case call:
-                    raise ModelError(f"{call} takes one argument.")
-    associations = tuple(_association(call, uses) for call, uses in linked.items())
-    return RightSide(tuple(fixed), tuple(random), associations, tuple(offsets))
+        match term:
+            case (Call("(", (Call() as bar,)),):
+                random.append(_random_terms(bar, expander))
+            case (Call("offset", (Call() as amount,), ()),) if has_association(amount):
+                latent_offsets.append(expression(amount))
+            case (Call("offset", (amount,), ()),):
+                check_expression(amount)
+                offsets.append(amount)
+            case (call,) if _is_special(call):
+                raise ModelError(f"{call} takes one argument.")
+            case _ if special := list(filter(_is_special, term)):
+                raise ModelError(f"In {term_label(term)}: {special[-1]} cannot be part of this interaction.")
+            case _ if any(map(has_association, term)):
+                latent.append(term)
+            case _:
+                fixed.append(term)
+    return RightSide(tuple(fixed), tuple(random), _associations(latent), tuple(offsets), tuple(latent_offsets))

@@ -17,7 +17,9 @@ def _from_version_1(document: Entry) -> None:
     for outcome in model["outcomes"].each():
         extent = data["outcomes"][outcome["name"].text()]
         _add(extent, ranges={})
-        if outcome["type"].value == "event":
+        if outcome["type"].value != "event":
+            _add(outcome, parameters={})
+        else:
             _add(outcome, knots=None, timescale=None)
             ends.append(extent["times"].span()[1] - data["origin"].number())
     _add(data, longest=max(ends, default=0.0))

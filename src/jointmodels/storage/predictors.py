@@ -94,7 +94,7 @@ def _read_family(entry: Entry, predictor: Predictor, marker: Longitudinal, n_nat
     if predictor.category is not None:
         entry["levels"].require(predictor.encoder.levels.get(predictor.category, levels[1:]) == levels[1:], "match")
     predictor.levels = levels
-    count = len(levels) - 1 if predictor.has_cuts else len(family.parameters)
+    count = len(levels) - 1 if predictor.has_cuts else len(marker.constant_parameters)
     predictor.parameters = entry["family_parameters"].wholes(n_naturals, count)
     predictor.mean_shift = [
         Piece(Covariate(), tuple(product["parameters"].wholes(n_naturals)), product["weight"].number())
@@ -163,8 +163,8 @@ def _read_association(
     entry: Entry, encoder: Encoder, association: Association, source: Predictor, n_naturals: int
 ) -> Linked:
     chosen = [i for i, label in enumerate(source.effect_labels) if association.component in (None, label)]
-    entry.require(chosen or association.kind not in ("ranef", "deviation"), "name a random effect")
-    components = chosen if association.kind == "ranef" else [0]
+    entry.require(chosen or not association.term.names_effect, "name a random effect")
+    components = chosen if association.term.splits_effects else [0]
     weights = _columns(entry["weights"], encoder, association.weights)
     ranges = [_read_range(each, association) for each in entry["ranges"].each(len(components) * association.is_curved)]
     n_functions = association.degree + (len(ranges[0].knots) if association.is_spline else 0)
@@ -179,10 +179,10 @@ def read_predictors(
     entry: Entry, structure: Structure, origin: float | None, n_theta: int, n_naturals: int
 ) -> dict[str, Predictor]:
     """Without their `effect_basis`, which the covariance holds."""
-    saved = entry.named("name", [outcome.name for outcome in structure.outcomes])
+    saved = entry.named("name", [outcome.name for outcome in structure.predicted])
     predictors = {
         outcome.name: _read_outcome(each, structure, outcome, origin, n_theta, n_naturals)
-        for each, outcome in zip(saved, structure.outcomes, strict=True)
+        for each, outcome in zip(saved, structure.predicted, strict=True)
     }
     for each, predictor in zip(saved, predictors.values(), strict=True):
         associations = predictor.right.associations

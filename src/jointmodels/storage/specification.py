@@ -12,7 +12,7 @@ from jointmodels.spec.survey import Survey
 from jointmodels.storage.entries import Entry
 
 _ARGUMENTS = {
-    "longitudinal": ("formula", "name", "family", "link", "bounds", "limits", "trials", "levels", "hold"),
+    "longitudinal": ("formula", "name", "family", "link", "bounds", "limits", "trials", "levels", "hold", "parameters"),
     "event": ("formula", "name", "baseline", "kind", "clock", "intervals", "knots", "timescale"),
 }
 
@@ -33,6 +33,7 @@ def _write_outcome(outcome: Outcome) -> dict[str, Any]:
         "trials": outcome.trials if outcome.family.takes_trials and outcome.failures is None else None,
         "levels": outcome.levels,
         "hold": outcome.hold,
+        "parameters": {each.parameter.name: each.formula for each in outcome.submodels},
     }
 
 
@@ -84,7 +85,7 @@ def read_priors(entry: Entry, structure: Structure) -> PriorChoices:
     for override in entry["overrides"].each():
         settings = {name: setting.value for name, setting in override["settings"].members().items()}
         given[read_key(override)] = make_prior(override["law"].text(), (), settings)
-    return choose_priors(given, [outcome.name for outcome in structure.outcomes])
+    return choose_priors(given, [outcome.name for outcome in structure.predicted])
 
 
 def write_survey(survey: Survey) -> dict[str, Any]:

@@ -9,18 +9,21 @@ from jointmodels.spec.outcomes import Event
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import Call, Constant, Name, Node, parse_formula, summands
 
-_OBSERVABLE = ("value", "baseline", "intercept")
 _NEEDS_NO_BACKTICKS = re.compile(r"(?!(TRUE|True|FALSE|False)$)[^\W\d][\w.]*")
 
 
 def replaced_associations(structure: Structure, event: Event) -> list[Association]:
     """All but shared frailties, which no measurement stands for and which stay as they are."""
-    associations = [each for each in event.right.associations if each.source in structure.markers]
+    for offset in event.right.latent_offsets:
+        raise ModelError(f"{event.name}: offset({offset.node}) has no observed counterpart.")
+    associations = [each for each in event.right.associations if each.source in structure.sources]
     for association in associations:
-        marker, problem = structure.markers[association.source], None
-        if marker.family.has_levels:
+        marker, problem = structure.sources[association.source], None
+        if marker.measured is not marker:
+            problem = f"{marker.name} is never measured"
+        elif marker.family.has_levels:
             problem = f"the levels of {marker.name} are not numbers on its predictor's scale. Use them as a covariate"
-        elif association.kind not in _OBSERVABLE:
+        elif not association.term.is_observable:
             problem = "a measurement can stand only for value(), mean(), baseline() or intercept()"
         elif association.is_spline:
             problem = f"a covariate takes no penalised spline. Use poly({association.inner}, 2)"

@@ -98,7 +98,7 @@ def observed_term(association: Association, marker: Longitudinal, face: History,
     with np.errstate(divide="ignore"):
         values = LINKS[marker.link](face.values)
     if (infinite := np.isinf(values)).any():
-        natural = f"{association.kind}({marker.name}, scale='response')"
+        natural = f"{association.term.name}({marker.name}, scale='response')"
         raise DataError(
             f"{association.node} has no observed counterpart for {name_ids(cohort.ids, face.subject[infinite])}: the "
             f"{using} {marker.response} is at the end of its range, where the {marker.link} is infinite. Use "

@@ -8,7 +8,7 @@ import numpy as np
 from jointmodels.analysis.exposure.distribution import mean_and_sd
 from jointmodels.analysis.exposure.population import Population
 from jointmodels.analysis.exposure.usual import Usual, link_scale, moments
-from jointmodels.design.matrices import Points
+from jointmodels.design.matrices import Columns, Points
 from jointmodels.design.predictors import Linked
 from jointmodels.engine.lanes import Floats
 from jointmodels.errors import ModelError, require_choice
@@ -52,11 +52,13 @@ def _natural(marker: Longitudinal) -> tuple[str, Function, Function]:
 
 def _sd_step(fit: Fit, linked: Linked, marker: Longitudinal) -> Step | None:
     design, centre = fit._design, fit._result.estimates.centre
-    if design.structure.has_curves(marker) and linked.association.follows_trajectory:
+    if linked.association.operands or (
+        design.structure.has_curves(marker) and linked.association.term.follows_trajectory
+    ):
         return None
     subject = np.arange(len(design.cohort.ids))
     at_origin = Points(design.cohort.ids, subject, design.cohort.origins, {}, {})
-    (curve,) = design.trajectories.curves(linked, at_origin)
+    (curve,) = design.trajectories.curves(linked, Columns(design.predictors[marker.name].encoder, at_origin))
     _, law = Population(design, curve.source, subject, centre).at(centre[None])
     sd = float(moments(law, link_scale(marker) if linked.association.on_response_scale else LINEAR)[1][0] ** 0.5)
     return Step(sd, f"1 SD ({sd:.3g}) of {{unit}}")
@@ -70,7 +72,7 @@ def _typical(fit: Fit, marker: Longitudinal) -> float:
 
 def step_of(fit: Fit, linked: Linked, per: Any) -> Step | None:
     """None if the term keeps its own unit. In a label, {unit} stands for that unit."""
-    marker = fit._design.structure.markers[linked.association.source]
+    marker = fit._design.structure.sources[linked.association.source]
     name, to_outcome, _ = _natural(marker)
 
     def size(low: float, high: float) -> float:

@@ -73,7 +73,7 @@ def cox_snell_residuals(design: Design, truth: Truth, event: Event, effects: Flo
 
 def _slices(design: Design, event: Event, times: Floats) -> list[Floats]:
     """Runs of the distinct event times, each short enough for the terms to be taken as constant over it."""
-    moves = design.structure.time in event.right.columns or not all(a.is_constant for a in event.right.associations)
+    moves = design.structure.time in event.right.columns or not all(a.is_constant for a in event.right.plain_terms)
     return np.array_split(times, min(_SLICES if moves else 1, len(times))) if len(times) else []
 
 

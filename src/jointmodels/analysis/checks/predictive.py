@@ -122,12 +122,12 @@ def _table(check: _Check, thetas: Floats, workers: Workers, level: float) -> pd.
 
 def _chosen(design: Design, outcomes: Any) -> list[str]:
     names = (
-        list(design.predictors) if outcomes is None else outcomes if isinstance(outcomes, list | tuple) else [outcomes]
+        design.structure.names if outcomes is None else outcomes if isinstance(outcomes, list | tuple) else [outcomes]
     )
     for name in names:
-        require_choice("outcome", name, design.predictors)
+        require_choice("outcome", name, design.structure.names)
     rows = design.cohort.markers | design.cohort.events
-    if not (names := [name for name in design.predictors if name in names and len(rows[name].subject)]):
+    if not (names := [name for name in design.structure.names if name in names and len(rows[name].subject)]):
         raise ModelError("outcomes must name at least one outcome that these subjects have.")
     return names
 

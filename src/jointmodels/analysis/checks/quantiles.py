@@ -22,7 +22,7 @@ def quantile_residuals(truth: Truth, marker: Longitudinal, effects: Floats, rng:
     """A discrete, censored or bounded value covers a range of quantiles, and gets a random one of them."""
     trajectories = truth.trajectories
     rows, predictor = trajectories.cohort.markers[marker.name], trajectories.predictors[marker.name]
-    etas = [form(effects) for form in truth.forms(marker.name, trajectories.observed_points(marker))]
+    etas = [form(effects) for form in truth.forms(marker, trajectories.observed_points(marker))]
     y, side = unit_response(marker, predictor.edges, rows.response)
     below, above = Response(marker, etas, family_parameters(predictor, truth.naturals), rows.trials).tails(y)
     below, above = np.where(side > 0, 0.0, below), np.where(side < 0, 0.0, above)

@@ -40,7 +40,7 @@ class MarkerReplicates:
         trajectories, theta = design.trajectories, findings.estimates.centre
         self.error_rows = error_rows(truth_at(design, theta))
         self.pieces = {
-            name: trajectories.pieces(design.predictors[name], trajectories.observed_points(marker))
+            name: trajectories.response_pieces(marker, trajectories.observed_points(marker))
             for name, marker in design.structure.markers.items()
         }
         if design.covariance.names and (own or design.structure.events):
@@ -57,9 +57,7 @@ class MarkerReplicates:
         scores = draw_scores(truth, self.error_rows, self.rng)
         for name, marker in design.structure.markers.items():
             rows, predictor = design.cohort.markers[name], design.predictors[name]
-            kinds = range(design.trajectories.n_predictors(predictor))
-            pieces = ([piece for piece in self.pieces[name] if piece.predictor == k] for k in kinds)
-            etas = [Form(own, rows.subject, truth.naturals)(effects) for own in pieces]
+            etas = [Form(own, rows.subject, truth.naturals)(effects) for own in self.pieces[name]]
             response = Response(marker, etas, family_parameters(predictor, truth.naturals), rows.trials)
             y = response.draw(self.rng, scores.get(name), is_exact=False)
             if marker.family.takes_bounds:

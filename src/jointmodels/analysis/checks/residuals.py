@@ -69,7 +69,7 @@ def residuals(design: Design, findings: Findings, workers: Workers, kind: str | 
     if kind is not None:
         require_choice("kind of residual", kind, KINDS)
     source, tables = _Residuals(design, findings, workers, seed), []
-    for name in design.predictors:
+    for name in design.structure.names:
         is_marker = name in design.structure.markers
         kinds, compute = (_OF_MARKERS, source.of_marker) if is_marker else (_OF_EVENTS, source.of_event)
         if (own := kind or kinds[0]) in kinds:

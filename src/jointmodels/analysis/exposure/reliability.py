@@ -40,6 +40,8 @@ def reliability_table(
     usual: Usual, estimates: Estimates, repeats: list[int], scale: str, adjusted: bool, level: float
 ) -> pd.DataFrame:
     family = usual.marker.family
+    for submodel in usual.marker.submodels:
+        raise ModelError(f"{usual.marker.name} has no one reliability, since {submodel.name} has a formula.")
     if scale == "link" and not isinstance(family, AdditiveErrors):
         suitable = family_names(lambda each: isinstance(each, AdditiveErrors))
         raise ModelError(f"{usual.marker.name}: scale='link' is for {suitable}, not {family.name}.")

@@ -107,6 +107,8 @@ class Usual:
 def _obstacle(structure: Structure, marker: Longitudinal) -> str | None:
     if marker.family.has_levels:
         return "its levels have no mean"
+    if marker.mean_shifters:
+        return f"its mean depends on the formula for {marker.mean_shifters[0].parameter.name}"
     if not any(each.right.random for each in (marker, *structure.followed(marker))):
         return "it has no random effect to tell subjects apart from noise"
     if structure.has_curves(marker):

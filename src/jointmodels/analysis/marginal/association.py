@@ -55,6 +55,8 @@ def _markers(design: Design, question: Question) -> list[Longitudinal]:
         if isinstance(name, str) and name in structure.events:
             raise ModelError(f"{name!r} is an event, and a marginal association joins two longitudinal outcomes.")
         require_choice("longitudinal outcome", name, structure.markers)
+        for submodel in structure.markers[name].submodels:
+            raise ModelError(f"A marginal association needs constant parameters, but {submodel.name} has a formula.")
     if question.outcome == question.on:
         raise ModelError(f"The outcome and on= must differ, but both are {question.on!r}.")
     return [structure.markers[question.outcome], structure.markers[question.on]]

@@ -13,7 +13,7 @@ from jointmodels.analysis.response import family_parameters
 from jointmodels.data.columns import Indices
 from jointmodels.design.design import Design
 from jointmodels.design.matrices import dense_matrix
-from jointmodels.design.pieces import Curve, Piece
+from jointmodels.design.pieces import Curve, Piece, by_predictor, curves_within
 from jointmodels.design.trajectories import Trajectories
 from jointmodels.engine.lanes import Floats
 from jointmodels.spec.outcomes import Longitudinal
@@ -32,38 +32,39 @@ class Draws(NamedTuple):
 
 
 class Bend(NamedTuple):
-    """A basis function of one variable, in one predictor."""
+    """A basis function of one variable, which is added to another."""
 
     variable: int
     curve: Curve
     order: int
-    predictor: int
+    target: int
     weight: Floats
 
 
 @dataclass(frozen=True)
 class Forms:
-    """The variables are the source of each curve, and then the straight part of each predictor."""
+    """The variables are the straight part of each curve's source, inner ones first, and then of each predictor."""
 
     marker: Longitudinal
     means: Floats  # (variables, batch, times)
     loadings: Floats  # (variables, standard normals, batch, times)
-    n_curves: int
+    n_bent: int
     bends: list[Bend]
     parameters: Floats  # (the family's, batch, 1)
 
     def select(self, times: Indices) -> "Forms":
         bends = [bend._replace(weight=bend.weight[:, times]) for bend in self.bends]
         means, loadings = self.means.take(times, axis=-1), self.loadings.take(times, axis=-1)
-        return Forms(self.marker, means, loadings, self.n_curves, bends, self.parameters)
+        return Forms(self.marker, means, loadings, self.n_bent, bends, self.parameters)
 
     def predictors(self, variables: list[Floats]) -> list[Floats]:
-        etas = variables[self.n_curves : len(self.means)]
-        arguments = {bend.variable: bend.curve for bend in self.bends}
-        values = {variable: curve.argument(variables[variable]) for variable, curve in arguments.items()}
-        for variable, curve, order, predictor, weight in self.bends:
-            etas[predictor] = etas[predictor] + weight * curve.basis(values[variable], order)
-        return etas
+        totals = variables[: len(self.means)]
+        arguments: dict[int, Floats] = {}
+        for variable, curve, order, target, weight in self.bends:
+            if variable not in arguments:
+                arguments[variable] = curve.argument(*totals[variable : variable + len(curve.sums)])
+            totals[target] = totals[target] + weight * curve.basis(arguments[variable], order)
+        return totals[self.n_bent :]
 
 
 class Grid:
@@ -75,12 +76,15 @@ class Grid:
         self.subject = np.repeat(subjects, len(times))
         points = trajectories.marker_points(marker, self.subject, np.tile(times, len(subjects)))
         pieces = trajectories.pieces(self.predictor, points)
-        self.bent = [(piece, piece.curve) for piece in pieces if piece.curve is not None]
-        self.curves = list(dict.fromkeys(curve for _, curve in self.bent))
-        self.variables = [curve.source for curve in self.curves] + [
-            [piece for piece in pieces if piece.curve is None and piece.predictor == k]
-            for k in range(trajectories.n_predictors(self.predictor))
-        ]
+        self.first_variables: dict[Curve, int] = {}
+        sums: list[list[Piece]] = []
+        for curve in dict.fromkeys(curves_within(pieces)):
+            self.first_variables[curve] = len(sums)
+            sums += curve.sums
+        self.n_bent = len(sums)
+        sums += by_predictor(pieces, trajectories.n_predictors(self.predictor))
+        self.variables = [[piece for piece in each if piece.curve is None] for each in sums]
+        self.bent = [(target, piece, piece.curve) for target, each in enumerate(sums) for piece in each if piece.curve]
 
     def _terms(self, pieces: list[Piece], naturals: Floats) -> tuple[Floats, Floats]:
         """Coefficients (draws, pieces) and columns (pieces, rows)."""
@@ -105,8 +109,8 @@ class Grid:
         means = [self._sum([p for p in pieces if p.effect is None], naturals) for pieces in self.variables]
         loadings = [self._loadings([p for p in pieces if p.effect is not None], draws) for pieces in self.variables]
         bends = [
-            Bend(self.curves.index(curve), curve, piece.order, piece.predictor, self._sum([piece], naturals))
-            for piece, curve in self.bent
+            Bend(self.first_variables[curve], curve, piece.order, target, self._sum([piece], naturals))
+            for target, piece, curve in self.bent
         ]
         parameters = self.for_batch(family_parameters(self.predictor, naturals))
-        return Forms(self.marker, np.array(means), np.array(loadings), len(self.curves), bends, parameters)
+        return Forms(self.marker, np.array(means), np.array(loadings), self.n_bent, bends, parameters)

@@ -66,13 +66,13 @@ class _Profiles(Trajectories):
 def _covariates(design: Design, pair: list[Longitudinal]) -> dict[Longitudinal, list[str]]:
     structure = design.structure
     markers = (found for marker in pair for found in (marker, *structure.followed(marker)))
-    return {marker: sorted(set(marker.right.columns) - {structure.time}) for marker in markers}
+    return {marker: sorted(set(marker.covariates) - {structure.time}) for marker in markers}
 
 
 def _needs_entry(design: Design, markers: Iterable[Longitudinal]) -> bool:
     """Whether these markers depend on when a subject entered."""
     return design.synopsis.origin is None and any(
-        design.predictors[marker.name].added or any(each.uses_origin for each in marker.right.associations)
+        design.predictors[marker.name].added or any(each.uses_origin for each in marker.right.plain_terms)
         for marker in markers
     )
 

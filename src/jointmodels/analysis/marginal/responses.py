@@ -32,7 +32,7 @@ class Responder:
     def _on_lattice(self, means: Floats, covariance: Floats) -> tuple[list[Floats], Floats, Floats]:
         """Each variable's mean at nodes for those that have no closed form; the covariance left; and the weights."""
         columns = []
-        for j in range(len(means) if self.forms.marker.family.predicts_each_level else self.forms.n_curves):
+        for j in range(len(means) if self.forms.marker.family.predicts_each_level else self.forms.n_bent):
             if (is_random := covariance[j, j] > _DETERMINED * self.covariance[j, j] + 1e-300).any():
                 columns.append(covariance[j] / np.sqrt(np.where(is_random, covariance[j, j], np.inf)))
                 covariance = covariance - columns[-1] * columns[-1][:, None]

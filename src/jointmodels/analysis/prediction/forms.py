@@ -5,7 +5,6 @@ import numpy as np
 from jointmodels.data.columns import Indices
 from jointmodels.design.pieces import Curve, Piece
 from jointmodels.engine.lanes import Floats
-from jointmodels.engine.special import GREATEST_LOG
 
 
 class DrawnForm:
@@ -28,7 +27,12 @@ class DrawnForm:
         coefficients = [naturals[:, list(factors)].prod(axis=1) for _, factors in keys]
         self.coefficients = np.array(coefficients).reshape(len(keys), len(naturals))
         self.curves = [
-            (curve, DrawnForm(curve.source, subject, naturals), order, DrawnForm(weights, subject, naturals))
+            (
+                curve,
+                [DrawnForm(each, subject, naturals) for each in curve.sums],
+                order,
+                DrawnForm(weights, subject, naturals),
+            )
             for curve, by_order in bent.items()
             for order, weights in by_order.items()
         ]
@@ -41,9 +45,8 @@ class DrawnForm:
         coefficients = self.coefficients.copy()
         coefficients[len(coefficients) - len(self.effects) :] *= effects[self.effects]
         value, arguments = self.columns[self.rows(subject)] @ coefficients, {}
-        for curve, source, order, weight in self.curves:
+        for curve, sums, order, weight in self.curves:
             if curve not in arguments:
-                u = source(subject, effects)
-                arguments[curve] = curve.argument(np.minimum(u, GREATEST_LOG / 10) if curve.link == "log" else u)
+                arguments[curve] = curve.argument(*(each(subject, effects) for each in sums))
             value += weight(subject, effects) * curve.basis(arguments[curve], order)
         return np.asarray(value)

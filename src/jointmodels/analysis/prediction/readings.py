@@ -47,21 +47,19 @@ class MarkerReader:
         is_asked = ~np.isnan(times) & people.has_covariates(marker.name)[:, None]
         trajectories, self.times = design_ahead(design, people, draws).trajectories, times[is_asked]
         points = trajectories.marker_points(marker, np.nonzero(is_asked)[0], self.times)
-        pieces = trajectories.pieces(self.predictor, points)
-        self.forms = [
-            DrawnForm([piece for piece in pieces if piece.predictor == k], points.subject, draws.naturals)
-            for k in range(trajectories.n_predictors(self.predictor))
-        ]
+        sums = trajectories.response_pieces(marker, points)
+        self.forms = [DrawnForm(pieces, points.subject, draws.naturals) for pieces in sums]
         self.parameters = family_parameters(self.predictor, draws.naturals)
 
-    def _observations(self, eta: Floats, sample: Sample, level: float, means: Floats) -> Floats:
+    def _observations(self, etas: list[Floats], sample: Sample, level: float, means: Floats) -> Floats:
         """Every row has the same random numbers, so that none depends on another."""
         marker = self.marker
-        eta = np.minimum(eta, _LARGEST_LOG_COUNT) if marker.family.discrete else eta
+        eta = np.minimum(etas[0], _LARGEST_LOG_COUNT) if marker.family.discrete else etas[0]
         scores = None
         if marker.family.has_normal_errors:  # one more Sobol dimension is steadier than random noise
             scores = mirrored_normals(eta.shape[1] // 2, len(sample.effects) + 1)[..., 0].ravel()
-        drawn = [Response(marker, [row], self.parameters).draw(np.random.default_rng(0), scores) for row in eta]
+        rows = zip(eta, *etas[1:], strict=True)
+        drawn = [Response(marker, row, self.parameters).draw(np.random.default_rng(0), scores) for row in rows]
         table = summarise(np.array(drawn), sample.weights, level)
         if np.isinf(marker.limits).all():
             table[:, 0] = means
@@ -76,14 +74,14 @@ class MarkerReader:
         etas, levels = [form(subject, sample.effects) for form in self.forms], self.predictor.levels
         labelled: Any
         if self.kind == "value":
-            labelled = zip([None] if self.predictor.category is None else levels[1:], etas, strict=True)
+            labelled = [(None, etas[0])] if self.predictor.category is None else zip(levels[1:], etas, strict=True)
         elif marker.family.has_levels:
             labelled = zip(levels, Response(marker, etas, self.parameters).chances(), strict=True)
         else:
-            eta = np.minimum(etas[0], GREATEST_LOG) if marker.link == "log" else etas[0]
-            means = Response(marker, [eta], self.parameters).mean()
+            etas[0] = np.minimum(etas[0], GREATEST_LOG) if marker.link == "log" else etas[0]
+            means = Response(marker, etas, self.parameters).mean()
             if self.kind == "observation":
-                yield Rows(marker.name, None, times, self._observations(eta, sample, level, means @ sample.weights))
+                yield Rows(marker.name, None, times, self._observations(etas, sample, level, means @ sample.weights))
                 return
             labelled = [(None, means)]
         for label, values in labelled:

@@ -9,7 +9,7 @@ import numpy as np
 
 from jointmodels.components.baselines.base import Column
 from jointmodels.design.baselines import SINGULAR_POWER, Baseline
-from jointmodels.design.matrices import Covariate, Points
+from jointmodels.design.matrices import Columns, Covariate
 from jointmodels.design.pieces import Curve, Piece
 from jointmodels.design.predictors import Linked, Predictor
 from jointmodels.design.quadrature import TimeRule
@@ -102,11 +102,11 @@ class GivenCurves(Trajectories):
             raise ModelError(f"{outcome}: {linked.association.node} interacts with too many columns to be simulated.")
         naturals[linked.naturals[: len(ones)]] = ones
 
-    def basis_functions(self, linked: Linked, points: Points) -> list[list[Piece]]:
+    def basis_functions(self, linked: Linked, columns: Columns) -> list[list[Piece]]:
         if not linked.association.is_spline:
-            return super().basis_functions(linked, points)
+            return super().basis_functions(linked, columns)
         functions, width, found = self.functions[linked.naturals[0]], len(linked.weights), []
-        for i, curve in enumerate(self.curves(linked, points)):
+        for i, curve in enumerate(self.curves(linked, columns)):
             given = _GivenCurve(**vars(curve), functions=tuple(functions[i * width : (i + 1) * width]))
             found += [[Piece(Covariate(), curve=given, order=order)] for order in range(width)]
         return found

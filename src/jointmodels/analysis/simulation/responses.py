@@ -55,7 +55,7 @@ def draw_marker(
     """At those of its measurements that are `seen`. `scores` are its own from `draw_scores`."""
     trajectories = truth.trajectories
     rows, points = trajectories.cohort.markers[marker.name], trajectories.observed_points(marker).select(seen)
-    etas = [form(effects) for form in truth.forms(marker.name, points)]
+    etas = [form(effects) for form in truth.forms(marker, points)]
     parameters = family_parameters(trajectories.predictors[marker.name], truth.naturals)
     response = Response(marker, etas, parameters, rows.trials[seen]).draw(rng, None if scores is None else scores[seen])
     failures = trial_columns(marker, response, rows.trials[seen]) if isinstance(marker.trials_node, Call) else {}

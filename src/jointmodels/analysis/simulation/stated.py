@@ -35,7 +35,7 @@ def _covariance_coordinates(places: Integers, root: Floats, start: Floats) -> Fl
 
 def stated_findings(study: Study, values: dict[Key, Any], baselines: Any) -> tuple[Design, Findings]:
     """The design's naturals are constants, so that only the covariance depends on θ."""
-    for outcome in study.structure.outcomes:
+    for outcome in study.structure.predicted:
         for association in (each for each in outcome.right.associations if each.is_spline):
             raise ModelError(
                 f"{outcome.name}: at() cannot hold {association.node}, as no spline equals a given function. "

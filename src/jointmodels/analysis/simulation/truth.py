@@ -25,6 +25,7 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.engine.likelihood import partial_coordinates
 from jointmodels.errors import DataError, ModelError, first_few, suggestion
 from jointmodels.spec.arguments import is_number
+from jointmodels.spec.outcomes import Longitudinal
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import Name
 from jointmodels.spec.term_names import rekeyed
@@ -44,14 +45,9 @@ class Truth(NamedTuple):
     root: Floats  # of the covariance of the kernels' random effects
     errors: list[ErrorGroup]
 
-    def forms(self, outcome: str, points: Points) -> list[Form]:
-        """One, except for a categorical outcome."""
-        predictor = self.trajectories.predictors[outcome]
-        pieces = self.trajectories.pieces(predictor, points)
-        return [
-            Form([piece for piece in pieces if piece.predictor == k], points.subject, self.naturals)
-            for k in range(self.trajectories.n_predictors(predictor))
-        ]
+    def forms(self, marker: Longitudinal, points: Points) -> list[Form]:
+        """Of each predictor that the marker's response depends on."""
+        return [Form(each, points.subject, self.naturals) for each in self.trajectories.response_pieces(marker, points)]
 
 
 def truth_at(design: Design, theta: Floats) -> Truth:
@@ -61,7 +57,7 @@ def truth_at(design: Design, theta: Floats) -> Truth:
 
 def fitted_truth(design: Design, theta: Floats, study: Study) -> Truth:
     for name, predictor in design.predictors.items():
-        rows = study.cohort.markers.get(name) or study.cohort.events[name]
+        rows = study.cohort.events.get(name) or study.cohort.markers[design.structure.sources[name].measured.name]
         for column, values in (rows.by_row | rows.by_subject).items():
             was_labels = Name(column) in predictor.encoder.levels
             if Name(column) in predictor.encoder.labels and is_labels(values) != was_labels:
@@ -182,7 +178,7 @@ def _naturals(design: Design, rows: dict[Key, Reported], values: dict[Key, Any])
         for stratum in predictor.strata:
             _state_derived(design.structure.events[name].baseline_form, stratum.baseline.coefficients, naturals)
         if marker := design.structure.markers.get(name):
-            for parameter, natural in zip(marker.family.parameters, predictor.parameters, strict=False):
+            for parameter, natural in zip(marker.constant_parameters, predictor.parameters, strict=False):
                 if parameter.is_chance:
                     naturals[natural] = logit(values[name, parameter.name])
                     naturals[predictor.mean_shift[-1].naturals[0]] = -np.log1p(-values[name, parameter.name])

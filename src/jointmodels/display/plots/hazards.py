@@ -121,7 +121,9 @@ def curve_units(design: Design) -> dict[tuple[str, str], str]:
             straight = replace(linked.association, degree=1, is_spline=False)
             effects = design.predictors[straight.source].effect_labels
             for (stem, k), weight in product(zip(linked.stems, linked.components, strict=True), linked.weights):
-                unit = association_unit(design.structure, straight, effects[k] if straight.kind == "ranef" else None)
+                unit = association_unit(
+                    design.structure, straight, effects[k] if straight.term.splits_effects else None
+                )
                 units[name, ":".join([stem, *predictor.encoder.parts(weight)])] = unit.removeprefix("1 unit of ")
     return units
 

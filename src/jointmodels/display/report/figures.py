@@ -177,7 +177,7 @@ def _of_subjects(whole: Any, level: float) -> list[Picture]:
     fit = sampled(whole, _WORK)
     cohort, n = fit._design.cohort, whole._design.synopsis.n_subjects
     rows = cohort.markers | cohort.events
-    present = [name for name in fit._design.predictors if len(rows[name].subject)]
+    present = [name for name in fit._design.structure.names if len(rows[name].subject)]
     markers, events = ([name for name in present if name in kind] for kind in (cohort.markers, cohort.events))
     pictures = [_of_data(fit, markers)] if markers else []
     if fit.converged:

@@ -22,7 +22,6 @@ _ETA = Markup("<var>η<sub>i</sub></var>(<var>t</var>)")
 _LAW = Markup('{} &sim; <span class="jm-term">{}</span>({})')
 _HAZARD = Markup("<var>h<sub>i</sub></var>(<var>t</var>) = <var>h</var><sub>0</sub>({})")
 _BASELINE = Markup("<var>h</var><sub>0</sub>({}) = {}")
-_INTEGRAL = Markup('<span class="jm-integral">∫</span>{}(<var>s</var>) d<var>s</var>')
 
 
 class Equations(NamedTuple):
@@ -44,7 +43,7 @@ def _predictor(structure: Structure, outcome: Outcome) -> Markup:
         for symbol, terms in zip(symbols, summands(structure, outcome), strict=True)
         for number, term in enumerate(terms, start=int(terms[:1] != [()]))
     ]
-    products += map(str, outcome.right.offsets)
+    products += outcome.right.offset_labels
     return Markup(" + ").join(Markup('<span class="jm-term">{}</span>').format(each) for each in products)
 
 
@@ -63,6 +62,10 @@ def _marker(structure: Structure, marker: Longitudinal) -> Equations:
     remarks += [family.remark] * bool(family.remark)
     remarks += ["μ is a share of the range."] * (marker.bounds != (0.0, 1.0))
     lines = [law, Markup("{}{} = {}").format(linked, _ETA, _predictor(structure, marker) or "0")]
+    lines += [
+        Markup("{}({}) = {}").format(each.link, each.parameter.name, _predictor(structure, each) or "0")
+        for each in marker.submodels
+    ]
     return Equations(marker.name, f"{name} outcome{censoring(marker)}", lines, remarks)
 
 
@@ -80,21 +83,20 @@ def _definition(association: Association) -> Markup:
     """Empty where words say it better."""
     eta = Markup("<var>η</var><sub>{},<var>i</var></sub>").format(association.source)
     time = Markup("{} − {}").format(_T, f"{association.lag:g}") if association.lag else _T
-    forms = {
-        "value": Markup("{}({})").format(eta, time),
-        "slope": Markup("d{}({}) / d{}").format(eta, time, _T),
-        "acceleration": Markup("d²{}({}) / d{}²").format(eta, time, _T),
-        "area": _INTEGRAL.format(eta),
-    }
-    if association.on_response_scale or association.kind not in forms:
+    if association.on_response_scale or association.term.equation is None:
         return Markup("{}").format(str(association.inner))
-    return Markup("{} = {}").format(str(association.inner), forms[association.kind])
+    weight = Markup("2<sup>(<var>s</var> − {})/{}</sup>").format(time, f"{association.half_life or 0:g}")
+    form = Markup(association.term.equation).format(
+        eta=eta, time=time, t=_T, weight=weight * bool(association.half_life)
+    )
+    return Markup("{} = {}").format(str(association.inner), form)
 
 
 def association_terms(structure: Structure) -> dict[Markup, str]:
     """Each term's definition, and its meaning in words."""
-    associations = [each for outcome in structure.outcomes for each in outcome.right.associations]
-    terms = {_definition(each): association_meaning(structure, each) for each in associations}
+    associations = [each for outcome in structure.predicted for each in outcome.right.associations]
+    plain_terms = [each for outcome in structure.predicted for each in outcome.right.plain_terms]
+    terms = {_definition(each): association_meaning(structure, each) for each in plain_terms}
     for each in (each for each in associations if each.node != each.inner):
         shape = "a penalised spline" if each.is_spline else f"a polynomial of degree {each.degree}"
         terms[Markup("{}").format(str(each.node))] = f"{shape} in {each.inner}"

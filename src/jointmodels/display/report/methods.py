@@ -56,7 +56,7 @@ def _right_side(structure: Structure, outcome: Outcome) -> str:
     fixed, random, _ = summands(structure, outcome)
     covariates = [term_label(term) for term in fixed if term]
     parts = [f"{'fixed effects' if covariates[1:] else 'a fixed effect'} of {listed(covariates)}"] if covariates else []
-    parts += _random_part(outcome, random) + [f"the offset {offset}" for offset in outcome.right.offsets]
+    parts += _random_part(outcome, random) + [f"the offset {offset}" for offset in outcome.right.offset_labels]
     text = f", with {listed(parts)}" if parts else ""
     if links := [_association(structure, each) for each in outcome.right.associations]:
         text += f"; it depended on {listed(links)}"
@@ -70,7 +70,11 @@ def _marker(design: Design, marker: Longitudinal) -> str:
     held = "".join(f" Between visits, {column} was held at {value}." for column, value in marker.hold.items())
     name = "" if marker.name in marker.response_columns else f"named {marker.name}; "
     right = _right_side(design.structure, marker)
-    return f"The outcome {marker.response} ({name}{size}) was modelled as {law} ({link} link){right}.{held}"
+    formulas = "".join(
+        f" Its {each.parameter.name} had its own predictor ({each.link} link){_right_side(design.structure, each)}."
+        for each in marker.submodels
+    )
+    return f"The outcome {marker.response} ({name}{size}) was modelled as {law} ({link} link){right}.{held}{formulas}"
 
 
 def _event(design: Design, event: Event) -> str:

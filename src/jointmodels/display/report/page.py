@@ -43,7 +43,7 @@ def report_html(fit: Any, title: str | None, level: float, plots: bool) -> str:
     summary, ratios = fit.summary(level), fit.hazard_ratios(level) if structure.events else pd.DataFrame()
     return render(
         "page.html",
-        title=title or f"A model of {words.listed(design.predictors)}",
+        title=title or f"A model of {words.listed(design.structure.names)}",
         kind=words.model_kind(design),
         structure=structure,
         synopsis=design.synopsis,

@@ -67,7 +67,7 @@ def estimate_table(design: Design, findings: Findings, summary: pd.DataFrame, le
         decimals = _decimals(row["sd"])
         cells.append([_number(row["estimate"], decimals), _number(row["sd"], decimals), _interval(row, decimals)])
     headings = {name: f"{name}, with coefficients on the log hazard scale" for name in design.structure.events}
-    for name, marker in design.structure.markers.items():
+    for name, marker in design.structure.sources.items():
         scale = f", with coefficients on the {marker.link} scale" * (marker.link != "identity")
         headings[name] = name + f", as {marker.response}" * (str(marker.response) != name) + scale
     groups = {headings.get(name, name): rows for name, rows in _by_outcome(summary, cells).items()}

@@ -7,20 +7,8 @@ from jointmodels.design.design import Design
 from jointmodels.inference.estimates import Wald
 from jointmodels.inference.result import Findings
 from jointmodels.spec.associations import Association
-from jointmodels.spec.outcomes import Event, Longitudinal
+from jointmodels.spec.outcomes import Event, Longitudinal, Submodel
 from jointmodels.spec.structure import Structure
-
-_ASSOCIATIONS = {
-    "value": "the {current}{level}",
-    "slope": "the {current}rate of change in the {level}",
-    "acceleration": "the {current}acceleration of the {level}",
-    "area": "the area under the {level} {span}",
-    "average": "the average of the {level} {span}",
-    "deviation": "the subject's {current}deviation from the fixed part of {source}",
-    "ranef": "the subject's random effects in {source}",
-    "baseline": "the {level} at {origin}",
-    "intercept": "the subject's own intercept for {source}",
-}
 
 
 def listed(items: Iterable[object], separator: str = ", ") -> str:
@@ -46,6 +34,8 @@ def event_role(event: Event) -> str:
 
 
 def _level(marker: Longitudinal, association: Association) -> str:
+    if isinstance(marker, Submodel):
+        return f"{'level' if association.on_response_scale else marker.link} of {marker.name}"
     if association.on_response_scale:
         return f"expected {'proportion' if isinstance(marker.trials, str) else 'value'} of {marker.response}"
     return f"underlying level of {marker.response}" + f" on the {marker.link} scale" * (marker.link != "identity")
@@ -61,22 +51,27 @@ def _duration(structure: Structure, length: float) -> str:
 
 def association_meaning(structure: Structure, association: Association) -> str:
     """Of the term inside any poly() or s()."""
-    marker, source = structure.markers.get(association.source), association.source
+    marker, source = structure.sources.get(association.source), association.source
+    if marker is None and association.operands:
+        return str(association.inner)
     if marker is None:
         return f"the frailty of {source}"
-    meaning = _ASSOCIATIONS[association.kind].format(
+    span = f"since {origin_name(structure)}"
+    if association.window:
+        span = f"over the last {_duration(structure, association.window)}"
+    if association.half_life:
+        span += f", with weights that halve every {_duration(structure, association.half_life)}"
+    meaning = association.term.meaning.format(
         current="" if association.lag else "current ",
         level=_level(marker, association),
         source=source,
-        span=f"over the last {_duration(structure, association.window)}"
-        if association.window
-        else f"since {origin_name(structure)}",
-        origin=origin_name(structure),
+        span=span,
+        start=origin_name(structure),
+        on_scale=", on the scale of the response" * association.on_response_scale,
+        written=association.inner,
     )
     if association.component:
         meaning += f" ({association.component} only)"
-    if association.kind == "intercept" and association.on_response_scale:
-        meaning += ", on the scale of the response"
     is_lagged = bool(association.lag) and not association.is_constant
     return meaning + f", lagged by {_duration(structure, association.lag)}" * is_lagged
 
