@@ -1,6 +1,6 @@
 """Do random models obey the relations that must hold of any fit and its predictions?
 
-    python benchmarks/properties.py [--first 0] [--models 2000] [--workers 2] [--everything]
+    python benchmarks/properties.py [--first 0] [--models 2000] [--workers 2] [--most-seconds 10] [--everything]
     python benchmarks/properties.py --seed 7
 
 `--seed` prints one model and checks every relation that applies to it. A run checks three for each model, unless
@@ -8,6 +8,7 @@
 """
 
 import argparse
+import signal
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -19,13 +20,22 @@ import pandas as pd
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from properties.cases import draw_case
-from properties.relations import draw_checks
+from properties.relations import Undecided, draw_checks
 from properties.verdicts import complaints, judge
 
 
-def check_seed(seed, everything):
+def _give_up(*_):
+    raise Undecided("it took too long")
+
+
+def check_seed(seed, everything, most_seconds=0):
     case = draw_case(seed)
-    return judge(case, draw_checks(case, everything))
+    signal.signal(signal.SIGALRM, _give_up)
+    signal.setitimer(signal.ITIMER_REAL, most_seconds, most_seconds)
+    try:
+        return judge(case, draw_checks(case, everything))
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def main():
@@ -34,6 +44,7 @@ def main():
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--models", type=int, default=2000)
     parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--most-seconds", type=float, default=0, help="for a fit, which is then undecided")
     parser.add_argument("--everything", action="store_true")
     given = parser.parse_args()
     if given.seed is not None:
@@ -45,7 +56,7 @@ def main():
     verdicts = []
     seeds = range(given.first, given.first + given.models)
     with ProcessPoolExecutor(given.workers, get_context("spawn")) as pool:
-        for found in pool.map(partial(check_seed, everything=given.everything), seeds):
+        for found in pool.map(partial(check_seed, everything=given.everything, most_seconds=given.most_seconds), seeds):
             verdicts += found
             for verdict in found:
                 if verdict.result != "passed":

@@ -70,8 +70,14 @@ def multiplier(case, view, key, kind):
     has_new_intercepts = "year" in view.shifted and any(YEAR in each.random_effects.factors for each in case.markers)
     if name == "correlation":
         return None if has_new_intercepts and any("Intercept" in part for part in parts) else 1.0
+    if "." in name:  # the log or logit of a parameter
+        return None if ("intercept", "") in parts else 1.0
     outcome = next(each for each in case.outcomes if each.name == name)
     own_scale = view[f"{name}_link"].scale
+    if any(part == "rate" for part, _ in parts):
+        return 1 / view["year"].scale
+    if kind == "family" and getattr(outcome, "family", "") == "inverse_gaussian":
+        return view[name].scale
     if kind in ("family", "probability"):
         return own_scale if ("sigma", "") in parts else 1.0
     if kind == "sd":

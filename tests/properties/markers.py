@@ -53,7 +53,16 @@ RESPONSES = {
     "categorical": lambda rng, z, p, n: np.argmax([0, 1, 1] * z + rng.gumbel(size=z.shape), axis=1),
 }
 LINKS = sorted({link for family in FAMILIES.values() for link in family.links})
-OPTIONS = ("limits", "bounds", "trials column", "trials number", "missed visits", "visit covariate", "hold")
+OPTIONS = (
+    "limits",
+    "bounds",
+    "trials column",
+    "trials number",
+    "missed visits",
+    "visit covariate",
+    "hold",
+    "parameters",
+)
 
 
 @dataclass
@@ -137,6 +146,8 @@ def draw_marker(cohort, name, visits, most_effects, earlier):
             options["hold"] = {"fasting": "no"}
     if family.name != "categorical" and cohort.chance(0.15, "offset in a marker"):
         right.append((terms.offset(name, 0.002 if link == "identity" else 1),))
+    if family.parameters and cohort.chance(0.2, "parameters"):
+        options["parameters"] = {cohort.one_of([each.name for each in family.parameters]): "arm"}
     taken = ""
     if earlier and cohort.chance(0.4, "association in a marker"):
         right.append(terms.draw_association(cohort, earlier, [covariate], time))

@@ -22,6 +22,11 @@ class Undecided(Exception):
     """A fit states no accuracy by which to judge the relation. This is counted, and is not a pass."""
 
 
+def problems(fit):
+    """A Laplace approximation obeys the relations whether or not it is close to the posterior."""
+    return [problem for problem in fit.diagnostics["problems"] if "too far from normal" not in problem]
+
+
 @dataclass
 class Original:
     case: Case
@@ -38,8 +43,8 @@ class SameFit:
 
     def __call__(self, original):
         other = original.case.fit(self.view)
-        if not other.converged:
-            raise Undecided(f"it converged only as first written: {other.diagnostics['problems']}")
+        if problems(other):
+            raise Undecided(f"it converged only as first written: {problems(other)}")
         try:
             compare_fits(original, self.view, other, self.has_new_coordinates)
         except Broken as error:

@@ -126,6 +126,18 @@ ASSOCIATIONS = {
     "area in a window": ({"curve"}, lambda m: _association("area(@, window={year.step:1})", m, m.latent, 1)),
     "average": ({"curve"}, lambda m: _association("average(@)", m, _area(m.latent) / (GRID + STEP))),
     "average in a window": ({"curve"}, lambda m: _association("average(@, window={year.step:1.5})", m, m.latent)),
+    "area with a half-life": (
+        {"curve"},
+        lambda m: _association("area(@, half_life={year.step:1})", m, m.latent, 1),
+    ),
+    "expression with a corner": (
+        {"curve"},
+        lambda m: _association("abs(deviation(@))", m, abs(m.random), 0, "nothing"),
+    ),
+    "expression of two terms": (
+        {"curve", "slope"},
+        lambda m: _association("I(value(@) - baseline(@))", m, m.latent - _at_entry(m), 0, "nothing"),
+    ),
     "deviation": ({"value"}, lambda m: _association("deviation(@)", m, m.random, zero="nothing")),
     "deviation of one effect": (
         {"value", "year"},
@@ -152,7 +164,7 @@ def draw_association(cohort, marker, covariates, time):
     weighted = [name for name in possible for _ in range({"value": 4, "acceleration": 25}.get(name, 1))]
     name = cohort.pick("association", weighted)
     factor = ASSOCIATIONS[name][1](marker)
-    if not name.startswith(_CONSTANT_IN_TIME) and cohort.chance(0.25, "lag"):
+    if not name.startswith((*_CONSTANT_IN_TIME, "expression")) and cohort.chance(0.25, "lag"):
         factor = replace(factor, text=factor.text[:-1] + ", lag={year.step:0.5})")
     if "curve" in marker.offers and name != "ranef":
         if cohort.chance(0.12, "poly()"):

@@ -9,7 +9,7 @@ import numpy as np
 import jointmodels as jm
 
 from .comparisons import Broken, predicted, require
-from .relations import Original, Undecided
+from .relations import Original, Undecided, problems
 from .views import View
 
 FIT = "first fit"
@@ -32,8 +32,8 @@ def _original(case):
         fit = case.fit(View())
     except (jm.ModelError, jm.DataError) as error:
         raise _Refused(error) from error
-    if not fit.converged:
-        raise Undecided(f"it did not converge: {fit.diagnostics['problems']}")
+    if problems(fit):
+        raise Undecided(f"it did not converge: {problems(fit)}")
     table = predicted(case, View(), case.predict(fit, View()))
     require(np.isfinite(table.to_numpy()).all(), "a prediction is not finite")
     return Original(case, fit, table)
