@@ -142,6 +142,10 @@ class Cohort:
     def origins(self) -> Floats:
         return np.broadcast_to(self.origin, len(self.ids))
 
+    @property
+    def common_origin(self) -> float | None:
+        return None if isinstance(self.origin, np.ndarray) else self.origin
+
     def note(self, text: str) -> None:
         """Add to what the printed fit says of the data."""
         if text not in self.notes:

@@ -139,8 +139,8 @@ def declare_associations(
         if association.operands:
             state = scattered_state(state.naturals, sds, len(points.ids))
             check_domain(name, association, curves[0].source, points.subject, state)
-        # A hazard has a term for the span of each area, which takes up the marker's level.
-        has_span = association.term.has_span and isinstance(predictor.outcome, Event) and not association.is_curved
+        # The formula has a term for the span of each area, which takes up the marker's level.
+        has_span = association.term.has_span and not association.is_curved
         mimic = to_fixed * Source(trajectories, association, columns).span if has_span else to_fixed
         declarer = _Declarer(predictor, linked, [position for _, position in weights], columns, ledger, mimic)
         if association.is_curved:

@@ -35,7 +35,7 @@ from jointmodels.engine.layout import ParameterMap
 from jointmodels.engine.likelihood import Likelihood, expand_parameters
 from jointmodels.engine.workers import Workers
 from jointmodels.errors import ModelError
-from jointmodels.spec.added_terms import entry_factors, possible_terms
+from jointmodels.spec.added_terms import entry_factors, entry_terms, possible_terms
 from jointmodels.spec.outcomes import Event, Outcome
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.terms import Term
@@ -120,9 +120,9 @@ def _learn_factors(structure: Structure, cohort: Cohort, predictor: Predictor, p
 
 def _added_terms(structure: Structure, outcome: Outcome, cohort: Cohort) -> list[Term]:
     if isinstance(outcome, Event):
-        return possible_terms(structure, outcome, None if isinstance(cohort.origin, np.ndarray) else cohort.origin)
+        return possible_terms(structure, outcome, cohort.common_origin)
     terms = needed_terms(structure, outcome, cohort)
-    for term in terms:
+    for term in (term for term in terms if term in entry_terms(structure, outcome)):
         what = "time of entry" if term[0] == entry_factors(structure.time, outcome)[0] else "state at entry"
         cohort.note(
             f"{outcome.name}: those who enter later are survivors, so it has the term {term[0]}, the {what}. "

@@ -1,7 +1,5 @@
 """Late entrants are survivors, so a marker's level may depend on when a subject entered, and in what state."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -11,7 +9,7 @@ from jointmodels.data.rounding import LEAST_SHARING
 from jointmodels.data.times import same_time
 from jointmodels.design.matrices import Columns, Encoder, Points, dense_matrix
 from jointmodels.engine.lanes import Floats
-from jointmodels.spec.added_terms import entry_factors, possible_terms
+from jointmodels.spec.added_terms import area_margins, entry_factors, entry_terms
 from jointmodels.spec.outcomes import Longitudinal
 from jointmodels.spec.structure import Structure
 from jointmodels.spec.terms import Term
@@ -19,6 +17,7 @@ from jointmodels.spec.terms import Term
 # The share of a term's variance that may be left over if a formula is to span it. Age at entry in whole years leaves
 # a little. Columns that change with time must leave far less, since only what they leave tells ageing from cohort.
 _LEFT_BY_CONSTANTS, _LEFT_BY_ALL = 1e-2, 1e-4
+_LEFT_BY_ROUNDING = 1e-12
 
 
 def entry_columns(time: str, marker: Longitudinal, cohort: Cohort) -> dict[str, Column]:
@@ -48,25 +47,32 @@ def _varying(values: Column, subjects: np.ndarray) -> Floats | None:
 
 
 def needed_terms(structure: Structure, marker: Longitudinal, cohort: Cohort) -> list[Term]:
-    """Those of a marker's terms in entry that differ between subjects, and that its formula does not already span."""
+    """A marker's terms in entry that differ between subjects, and the spans of its areas, if it lacks them."""
     rows, columns = cohort.markers[marker.measured.name], entry_columns(structure.time, marker, cohort)
     subjects = np.flatnonzero(np.bincount(rows.subject))
     targets = {
         term: target[rows.subject]
-        for term in possible_terms(structure, marker)
+        for term in entry_terms(structure, marker)
         if str(term[0]) in columns and (target := _varying(columns[str(term[0])], subjects)) is not None
     }
-    if not targets:
+    margins = area_margins(marker, structure.time, cohort.common_origin)
+    if not targets and not margins:
         return []
     encoder = Encoder(marker.name, structure.time, dict(rows.frozen))
-    points = Points(cohort.ids, rows.subject, rows.time, rows.by_row, rows.by_subject, are_visits=True)
-    encoder.learn(replace(marker.right, random=(), associations=(), latent_offsets=()).factors, points)
+    points = Points(cohort.ids, rows.subject, rows.time, rows.by_row, columns | rows.by_subject, are_visits=True)
+    encoder.learn([factor for term in (*marker.right.fixed, *margins) for factor in term], points)
     at_visits = Columns(encoder, points)
     covariates = [at_visits(recipe) for each in encoder.recipes(marker.right.fixed) for recipe in each]
     constants = dense_matrix([each for each in covariates if each.by_row is None], rows.subject)
     everything, needed = dense_matrix(covariates, rows.subject), []
     for term, target in targets.items():
         if not _is_spanned(target, constants, _LEFT_BY_CONSTANTS) and not _is_spanned(target, everything, _LEFT_BY_ALL):
+            needed.append(term)
+            everything = np.column_stack([everything, target])
+    for term in margins:
+        # An interaction has the columns that it would have beside its main effect.
+        target = at_visits.matrix(encoder.recipes((*marker.right.fixed, *needed, term))[-1])
+        if np.ptp(target, axis=0).all() and not _is_spanned(target, everything, _LEFT_BY_ROUNDING):
             needed.append(term)
             everything = np.column_stack([everything, target])
     return needed

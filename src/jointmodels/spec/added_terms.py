@@ -69,14 +69,16 @@ def _product(term: Term, factor: Node) -> Term:
     return tuple(Call("I", (Call("^", (each, Constant(2.0))),)) if each == factor else each for each in term)
 
 
-def area_margins(event: Event, time: str, origin: float | None) -> list[Term]:
+def area_margins(outcome: Outcome, time: str, origin: float | None) -> list[Term]:
     """The time over which each area runs. Without it, area(m) would depend on the zero of the marker's scale.
 
     `origin` is None if each subject's model starts at their own entry.
     """
-    start = entry_factors(time, event)[0] if origin is None else origin
-    areas = [each for each in event.right.plain_terms if each.term.has_span]
-    return [_product(weight, _span(area, time, start)) for area in areas for weight in ((), *area.weights)]
+    start = entry_factors(time, outcome)[0] if origin is None else origin
+    areas = [each for each in outcome.right.plain_terms if each.term.has_span]
+    return distinct_terms(
+        [_product(weight, _span(area, time, start)) for area in areas for weight in ((), *area.weights)]
+    )
 
 
 def entry_factors(time: str, outcome: Outcome) -> tuple[Name, Name]:
@@ -97,10 +99,13 @@ def _selects_survivors(structure: Structure, marker: Longitudinal) -> bool:
     )
 
 
-def possible_terms(structure: Structure, outcome: Outcome, origin: float | None = None) -> list[Term]:
-    """What may be added to an outcome. Whether a marker needs its terms depends on the data."""
-    if isinstance(outcome, Event):
-        return distinct_terms(time_margins(outcome, structure.time) + area_margins(outcome, structure.time, origin))
-    if structure.origin is None and _selects_survivors(structure, outcome):
-        return [(factor,) for factor in entry_factors(structure.time, outcome)]
+def entry_terms(structure: Structure, marker: Longitudinal) -> list[Term]:
+    if structure.origin is None and _selects_survivors(structure, marker):
+        return [(factor,) for factor in entry_factors(structure.time, marker)]
     return []
+
+
+def possible_terms(structure: Structure, outcome: Outcome, origin: float | None) -> list[Term]:
+    """What may be added to an outcome. Whether a marker needs its terms depends on the data."""
+    own = time_margins(outcome, structure.time) if isinstance(outcome, Event) else entry_terms(structure, outcome)
+    return distinct_terms(own + area_margins(outcome, structure.time, origin))

@@ -15,6 +15,7 @@ from jointmodels.spec.added_terms import possible_terms
 from jointmodels.spec.associations import Association
 from jointmodels.spec.outcomes import Event, Longitudinal, Outcome
 from jointmodels.spec.structure import Structure
+from jointmodels.spec.syntax import Name
 from jointmodels.spec.terms import Term, term_label
 from jointmodels.storage.encodings import read_encoding, write_encoding
 from jointmodels.storage.entries import Entry
@@ -121,14 +122,17 @@ def _without_levels(label: str) -> str:
 
 
 def _added_terms(entry: Entry, structure: Structure, outcome: Outcome, origin: float | None) -> list[Term]:
-    """Those that the fit had. A main effect of time may have no column, if others span it."""
+    """Those that the fit had. A hazard's main effect of time may have no column, if others span it."""
     factors = {factor["expression"].text() for factor in entry["factors"].each()}
     listed = {_without_levels(column["column"].text()) for column in entry["fixed"].each()}
+    is_event = isinstance(outcome, Event)
+    is_by_level = isinstance(outcome, Longitudinal) and outcome.family.predicts_each_level
+    by_level = f"{Name(outcome.response_columns[0])}:" if is_by_level else ""
     return [
         term
         for term in possible_terms(structure, outcome, origin)
         if set(map(str, term)) <= factors
-        and (len(term) == 1 or structure.is_time_alone(term) or _without_levels(term_label(term)) in listed)
+        and ((is_event and structure.is_time_alone(term)) or by_level + _without_levels(term_label(term)) in listed)
     ]
 
 
