@@ -76,6 +76,14 @@ def _refine_nodes(target: Target, model: Quadratic) -> tuple[Target, int, Floats
     return replace(target, level=level, tilt=gradients[finest] - gradients[level]), finest, error
 
 
+def _drift(target: Target, model: Quadratic, finest: int) -> Floats:
+    """How far each coordinate is off because the tilt was measured before the last climb."""
+    if model.shift(target.tilt).max() < _INTEGRATION_TOLERANCE:
+        return np.zeros(len(model.theta))
+    exact = replace(target, level=finest, tilt=np.zeros(len(model.theta)))
+    return model.shift(exact(model.theta)[1] - target(model.theta)[1])
+
+
 def _refine_time(
     design: Design, target: Target, model: Quadratic, level: int, scale: float
 ) -> tuple[Target | None, Floats]:
@@ -173,7 +181,12 @@ def find_mode(
             if np.allclose(model.smoothing_sds, before, rtol=0.005, atol=0):
                 break
         model = replace(model, curvature=curvature)
-        mode = Mode(target, model, finest, error, time_level, time_error)
+        # In a cohort large enough for a pilot, θ has moved too little for the tilt to change.
+        drift = _drift(target, model, finest) if pilot is design else np.zeros(len(error))
+        mode = Mode(target, model, finest, np.maximum(error, drift), time_level, time_error)
+        if drift.max() > _INTEGRATION_TOLERANCE and _is_affordable(target, target.level + 1, len(model.theta)):
+            target = replace(target, level=target.level + 1)
+            continue
         # An SD says little where θ is flat, but a smooth's coordinates are held by their penalty.
         moved, longest = np.abs(model.theta - measured_at), np.where(model.penalty > 0, np.inf, 0.05 + 0.02 * model.sd)
         if mode.is_peak and (moved < np.minimum(0.5 * model.sd, longest)).all():
