@@ -75,7 +75,9 @@ class Quantity:
     def bent(self, function: str, degree: int = 1) -> "Quantity":
         """`function` is a key of `components.links.BENDS`."""
         spread = self.spread or 1.0
-        curve = Curve(_limited(self.pieces), spread, function, degree=degree)
+        curve = Curve(
+            _limited(self.pieces), spread, function, degree=degree, centre=self.centre * (function == "identity")
+        )
         keeps_units = function in ("identity", *CORNERS)
         return Quantity([Piece(Covariate(), curve=curve, order=degree - 1)], spread**degree if keeps_units else 1.0)
 

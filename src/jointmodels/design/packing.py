@@ -1,13 +1,14 @@
 """Parts as the kernels' layout: shared columns stored once, and subjects side by side in blocks."""
 
 from bisect import bisect_left
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from jointmodels.components.families.base import Parameter
 from jointmodels.components.links import CORNERS
+from jointmodels.design.centring import centred_column, centred_curves
 from jointmodels.design.matrices import Covariate
 from jointmodels.design.parts import Part
 from jointmodels.design.pieces import Curve, Piece
@@ -55,22 +56,6 @@ def _table(rows: list[tuple[int, ...]], width: int) -> Integers:
     return np.array(rows, dtype=np.int64).reshape(len(rows), width)
 
 
-def _centred(piece: Piece) -> list[Piece]:
-    """The same piece as a sum: a column that is far from zero is split into its middle and the rest.
-
-    Otherwise calendar years and the intercept are two huge terms that cancel. The kernels exponentiate them apart
-    in a pooled part, and a frame follows them at different rates.
-    """
-    column = piece.covariate.by_row
-    if column is None or not len(column) or not abs(column.mean()) > (width := np.ptp(column)) > 0:
-        return [piece]
-    # A round middle is the same in every batch of subjects.
-    step = 2.0 ** np.round(np.log2(width))
-    middle = float(np.round(column.mean() / step) * step)
-    level = replace(piece, covariate=replace(piece.covariate, by_row=None), scale=piece.scale * middle)
-    return [level, piece.with_rows(column - middle)]
-
-
 class _Bent(NamedTuple):
     curve: Curve
     weight: int  # its place among the part's weights
@@ -95,7 +80,7 @@ class _Arranged:
         self.depth = part.n_predictors
         fed = self._straightened(part.pieces)
         self.responses = [*part.responses, *self.weights.arrays, *([part.band.positions] if part.band else [])]
-        fed = [(feed, each) for feed, piece in fed for each in _centred(piece)]
+        fed = [(feed, each) for feed, piece in fed for each in centred_column(piece)]
         self.columns = _Distinct(n)
         self.n_random = len({self.columns.index(p.covariate.by_row, feed) for feed, p in fed if p.effect is not None})
         self.slotted = [(self.columns.index(piece.covariate.by_row, feed), piece) for feed, piece in fed]
@@ -121,7 +106,7 @@ class _Arranged:
     def _straightened(self, pieces: list[Piece], feed: int = 0, stretch: float = 1.0) -> list[tuple[int, Piece]]:
         """Each straight piece, with the predictor that it feeds. Every curve gets a predictor, inner ones first."""
         fed, grouped = [], dict[tuple[Curve, int, int], list[Piece]]()
-        for piece in pieces:
+        for piece in centred_curves(pieces):
             target = feed + piece.predictor
             if piece.curve is None:
                 fed.append((target, piece))

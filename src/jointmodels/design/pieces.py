@@ -30,6 +30,7 @@ class Curve:
     width: float = 1.0
     degree: int = 1
     knots: tuple[float, ...] = ()
+    centre: float = 0.0  # where x usually lies, if that is known
 
     @property
     def size(self) -> int:

@@ -161,9 +161,12 @@ class Trajectories:
             replace(Source(self, association, columns, component).curve(), degree=association.degree)
             for component in linked.components
         ]
-        if association.is_spline and linked.placements:
-            curves = [replace(c, knots=at.knots) for c, at in zip(curves, linked.placements, strict=True)]
-        return curves
+        if not linked.placements:
+            return curves
+        return [
+            replace(curve, centre=at.centre, knots=at.knots if association.is_spline else ())
+            for curve, at in zip(curves, linked.placements, strict=True)
+        ]
 
     def basis_functions(self, linked: Linked, columns: Columns) -> list[list[Piece]]:
         """What each of an association's coefficients multiplies, apart from its weight."""

@@ -1,0 +1,44 @@
+"""The same predictor, written so that the kernels see no huge terms that cancel.
+
+With calendar years or a marker such as sodium, a term and the intercept are two such terms. A pooled part would
+exponentiate them apart, and a subject's frame would follow them at different rates.
+"""
+
+from dataclasses import replace
+from math import comb
+
+import numpy as np
+
+from jointmodels.design.pieces import Curve, Piece
+
+
+def centred_column(piece: Piece) -> list[Piece]:
+    """A column that is far from zero is split into its middle and the rest."""
+    column = piece.covariate.by_row
+    if column is None or not len(column) or not abs(column.mean()) > (width := np.ptp(column)) > 0:
+        return [piece]
+    # A round middle is the same in every batch of subjects.
+    step = 2.0 ** np.round(np.log2(width))
+    middle = float(np.round(column.mean() / step) * step)
+    level = replace(piece, covariate=replace(piece.covariate, by_row=None), scale=piece.scale * middle)
+    return [level, piece.with_rows(column - middle)]
+
+
+def centred_curves(pieces: list[Piece]) -> list[Piece]:
+    """Each power of x is expanded in powers of x less its centre."""
+    shifted: dict[Curve, Curve] = {}
+    found = []
+    for piece in pieces:
+        curve = piece.curve
+        if curve is None or not curve.centre:
+            found.append(piece)
+            continue
+        if curve not in shifted:
+            knots = tuple(knot - curve.centre for knot in curve.knots)
+            shifted[curve] = replace(curve, low=curve.low - curve.centre, knots=knots, centre=0.0)
+        found.append(replace(piece, curve=shifted[curve]))
+        power = piece.order + 1
+        for lower in range(power if power <= curve.degree else 0):
+            scale = piece.scale * comb(power, lower) * curve.centre ** (power - lower)
+            found.append(replace(piece, scale=scale, curve=shifted[curve] if lower else None, order=max(lower - 1, 0)))
+    return found
