@@ -30,12 +30,18 @@ def _give_up(*_):
 
 def check_seed(seed, everything, most_seconds=0):
     case = draw_case(seed)
-    signal.signal(signal.SIGALRM, _give_up)
-    signal.setitimer(signal.ITIMER_REAL, most_seconds, most_seconds)
+    signal.signal(signal.SIGPROF, _give_up)
+    signal.setitimer(signal.ITIMER_PROF, most_seconds, most_seconds)
     try:
         return judge(case, draw_checks(case, everything))
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def compile_kernels():
+    """Before any clock runs."""
+    for seed in range(3):
+        check_seed(seed, everything=False)
 
 
 def main():
@@ -44,7 +50,9 @@ def main():
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--models", type=int, default=2000)
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--most-seconds", type=float, default=0, help="for a fit, which is then undecided")
+    parser.add_argument(
+        "--most-seconds", type=float, default=0, help="of processor time for a fit, which is then undecided"
+    )
     parser.add_argument("--everything", action="store_true")
     given = parser.parse_args()
     if given.seed is not None:
@@ -55,7 +63,7 @@ def main():
 
     verdicts = []
     seeds = range(given.first, given.first + given.models)
-    with ProcessPoolExecutor(given.workers, get_context("spawn")) as pool:
+    with ProcessPoolExecutor(given.workers, get_context("spawn"), compile_kernels) as pool:
         for found in pool.map(partial(check_seed, everything=given.everything, most_seconds=given.most_seconds), seeds):
             verdicts += found
             for verdict in found:
