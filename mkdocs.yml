@@ -80,6 +80,7 @@ nav:
       - methods.md
       - benchmarks.md
       - limits.md
+      - contributing.md
       - CHANGELOG.md
 
 not_in_nav: examples/*
