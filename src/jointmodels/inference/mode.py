@@ -17,6 +17,7 @@ from jointmodels.inference.target import Target
 _INTEGRATION_TOLERANCE = 0.03
 _TIME_TOLERANCE = 0.01
 _TILT_LIMIT = 0.15  # beyond this a rule's curvature is not trusted either
+_STRICTER_FOR_CURVES = 5
 _MOST_TIME_LEVEL = 3
 _MOST_HESSIANS, _MOST_SMOOTHINGS = 6, 6
 _ROUGH, _EXACT = 1e-2, 1e-8  # decrements
@@ -68,6 +69,8 @@ def _refine_nodes(target: Target, model: Quadratic) -> tuple[Target, int, Floats
             break
     # In a huge cohort a shift of many SDs is still too small to change the curvature.
     limit = np.maximum(_TILT_LIMIT, 0.03 / model.sd)
+    if len(target.likelihood.layout.curves):  # A rule's error then changes fast with θ, so its curvature is off too.
+        limit /= _STRICTER_FOR_CURVES
     level = target.level
     while (model.shift(gradients[finest] - gradients[level]) > limit).any() and _is_affordable(
         target, level + 1, len(model.theta)
