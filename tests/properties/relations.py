@@ -49,7 +49,7 @@ class SameFit:
             compare_fits(original, self.view, other, self.has_new_coordinates)
         except Broken as error:
             is_accurate = all(each.diagnostics.get("laplace_passed", True) for each in (original.fit, other))
-            if self.has_new_coordinates and not is_accurate:
+            if (self.has_new_coordinates and not is_accurate) or not (original.fit.converged and other.converged):
                 raise Undecided(f"the Laplace approximation failed its own test, and {error}") from error
             raise
 

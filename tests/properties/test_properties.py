@@ -5,6 +5,7 @@ from .relations import RELATIONS, draw_checks
 from .verdicts import complaints, judge
 
 _MOST_SEEDS = 400
+_MOST_EFFECTS = 3  # With more, one fit can take minutes, so those are left to the long run.
 
 
 def test_every_feature_and_relation_holds_in_some_random_model():
@@ -16,6 +17,8 @@ def test_every_feature_and_relation_holds_in_some_random_model():
         checks = draw_checks(case)
         assert case.cohort.features <= FEATURES
         if not wanted & (case.cohort.features | set(checks)):
+            continue
+        if sum(marker.random_effects.size for marker in case.markers) > _MOST_EFFECTS:
             continue
         found = judge(case, checks)
         verdicts += found

@@ -12,7 +12,7 @@ import numpy as np
 from jointmodels.design.pieces import Curve, Piece
 
 
-def centred_column(piece: Piece) -> list[Piece]:
+def _centred_column(piece: Piece) -> list[Piece]:
     """A column that is far from zero is split into its middle and the rest."""
     column = piece.covariate.by_row
     if column is None or not len(column) or not abs(column.mean()) > (width := np.ptp(column)) > 0:
@@ -24,7 +24,7 @@ def centred_column(piece: Piece) -> list[Piece]:
     return [level, piece.with_rows(column - middle)]
 
 
-def centred_curves(pieces: list[Piece]) -> list[Piece]:
+def _centred_curves(pieces: list[Piece]) -> list[Piece]:
     """Each power of x is expanded in powers of x less its centre."""
     shifted: dict[Curve, Curve] = {}
     found = []
@@ -42,3 +42,7 @@ def centred_curves(pieces: list[Piece]) -> list[Piece]:
             scale = piece.scale * comb(power, lower) * curve.centre ** (power - lower)
             found.append(replace(piece, scale=scale, curve=shifted[curve] if lower else None, order=max(lower - 1, 0)))
     return found
+
+
+def centred(pieces: list[Piece]) -> list[Piece]:
+    return [each for piece in _centred_curves(pieces) for each in _centred_column(piece)]

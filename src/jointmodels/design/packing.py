@@ -8,7 +8,7 @@ import numpy as np
 
 from jointmodels.components.families.base import Parameter
 from jointmodels.components.links import CORNERS
-from jointmodels.design.centring import centred_column, centred_curves
+from jointmodels.design.centring import centred
 from jointmodels.design.matrices import Covariate
 from jointmodels.design.parts import Part
 from jointmodels.design.pieces import Curve, Piece
@@ -80,7 +80,6 @@ class _Arranged:
         self.depth = part.n_predictors
         fed = self._straightened(part.pieces)
         self.responses = [*part.responses, *self.weights.arrays, *([part.band.positions] if part.band else [])]
-        fed = [(feed, each) for feed, piece in fed for each in centred_column(piece)]
         self.columns = _Distinct(n)
         self.n_random = len({self.columns.index(p.covariate.by_row, feed) for feed, p in fed if p.effect is not None})
         self.slotted = [(self.columns.index(piece.covariate.by_row, feed), piece) for feed, piece in fed]
@@ -106,7 +105,7 @@ class _Arranged:
     def _straightened(self, pieces: list[Piece], feed: int = 0, stretch: float = 1.0) -> list[tuple[int, Piece]]:
         """Each straight piece, with the predictor that it feeds. Every curve gets a predictor, inner ones first."""
         fed, grouped = [], dict[tuple[Curve, int, int], list[Piece]]()
-        for piece in centred_curves(pieces):
+        for piece in centred(pieces):
             target = feed + piece.predictor
             if piece.curve is None:
                 fed.append((target, piece))

@@ -1,5 +1,7 @@
 """Each subject's frame: a Gaussian stand-in for their likelihood, which follows θ.
 
+It is the change of variables in equation (3) of docs/methods.md.
+
 Random effects reach a part only through its columns' multipliers, slot + A b. The stand-in is a quadratic
 in those, with curvature W and a pull that is linear in the part's slots. So for the random effects
 

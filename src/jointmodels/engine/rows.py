@@ -1,5 +1,8 @@
 """The log-likelihood of one block of subjects given their random effects, and its derivatives.
 
+Predictors follow equation (1) of docs/methods.md, and `conditional` is the log of the integrand in (2), less the
+density of the random effects.
+
 A *pooled* part has Poisson rows that random effects shift all alike, as in a hazard whose associations are
 constant in time. Its rows are summed once, and each node sees one.
 """

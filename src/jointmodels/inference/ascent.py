@@ -9,6 +9,8 @@ from jointmodels.inference.quadratic import Quadratic
 from jointmodels.inference.target import Target
 
 _LONGEST_STEP = 1.0  # in any coordinate; each is of order 1
+_NEAR_ENOUGH = 1e-4  # a hundredth of an SD, squared
+_MOST_STALLS = 5
 _MOST_HALVINGS = 25
 _MOST_SCORE_STEPS = 30
 
@@ -61,10 +63,15 @@ def climb(target: Target, model: Quadratic, tolerance: float, most_steps: int) -
     target.likelihood.workers.progress.stage("Finding the mode")
     value, gradient = target(model.theta)
     model = replace(model, gradient=gradient)
+    stalls = 0
     for _ in range(most_steps):
         if model.decrement < tolerance or not (found := _line_search(target, model, value)):
             break
+        # Where a term has a corner, the gradient jumps and the decrement stops falling.
+        stalls += 0.5 * model.decrement < found[0].decrement < _NEAR_ENOUGH
         model, value = found
+        if stalls == _MOST_STALLS:
+            break
         moved = model.theta - target.origin
         if moved @ model.curvature @ moved > 1.0 or np.abs(moved).max() > 0.3:
             target = target.reframed(model.theta)

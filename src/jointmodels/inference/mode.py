@@ -18,6 +18,7 @@ _INTEGRATION_TOLERANCE = 0.03
 _TIME_TOLERANCE = 0.01
 _TILT_LIMIT = 0.15  # beyond this a rule's curvature is not trusted either
 _STRICTER_FOR_CURVES = 5
+_CHEAP = 30  # times below the most cost
 _MOST_TIME_LEVEL = 3
 _MOST_HESSIANS, _MOST_SMOOTHINGS = 6, 6
 _ROUGH, _EXACT = 1e-2, 1e-8  # decrements
@@ -69,13 +70,16 @@ def _refine_nodes(target: Target, model: Quadratic) -> tuple[Target, int, Floats
             break
     # In a huge cohort a shift of many SDs is still too small to change the curvature.
     limit = np.maximum(_TILT_LIMIT, 0.03 / model.sd)
-    if len(target.likelihood.layout.curves):  # A rule's error then changes fast with θ, so its curvature is off too.
-        limit /= _STRICTER_FOR_CURVES
     level = target.level
-    while (model.shift(gradients[finest] - gradients[level]) > limit).any() and _is_affordable(
-        target, level + 1, len(model.theta)
-    ):
-        level += 1
+    stages = [(limit, len(model.theta))]
+    if len(target.likelihood.layout.curves):
+        # A rule's error then changes fast with θ, and its curvature is off too. So go further, if that is cheap.
+        stages.append((limit / _STRICTER_FOR_CURVES, _CHEAP * len(model.theta)))
+    for most_shift, evaluations in stages:
+        while (model.shift(gradients[finest] - gradients[level]) > most_shift).any():
+            if not _is_affordable(target, level + 1, evaluations):
+                break
+            level += 1
     return replace(target, level=level, tilt=gradients[finest] - gradients[level]), finest, error
 
 
