@@ -112,7 +112,8 @@ def _options(document: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def read_model(path: Path) -> tuple[Model, dict[str, Any]]:
     """The model, and the options for `fit`, where `start` is the path of a saved fit."""
-    document, keys = _read_document(path), sorted({*_OUTCOMES, *_TOP_KEYS})
+    document = _read_document(path)
+    keys = sorted({*_OUTCOMES, *_TOP_KEYS})
     for key in document:
         if key not in keys:
             is_table = key in ("visits", "subjects", "states")

@@ -83,7 +83,8 @@ def baseline_hazard(
 ) -> pd.DataFrame:
     """Times are on each baseline's own clock. It accumulates from the first time that anyone is at risk."""
     check_level(level)
-    tables, events = [], require_events(design)
+    tables = []
+    events = require_events(design)
     for event in events:
         begin, end = design.synopsis.extents[event.name].elapsed
         at = (

@@ -32,7 +32,8 @@ def _scored(design: Design) -> list[_Scored]:
         scored.append(_Scored(label, rows.subject[order], rows.response[order], is_probability[order]))
     for name, event in design.structure.events.items():
         follow_up = design.cohort.events[name]
-        n, cases = len(design.cohort.ids), follow_up.select(follow_up.happened)
+        n = len(design.cohort.ids)
+        cases = follow_up.select(follow_up.happened)
         # Splitting an episode changes nothing, so only events and each subject's time at risk count.
         times = np.concatenate(
             [cases.time, cases.end, np.bincount(follow_up.subject, follow_up.time - follow_up.start, n)]
@@ -74,14 +75,18 @@ def comparison(fits: dict[str, Criteria]) -> pd.DataFrame:
     overall = pd.DataFrame([criteria.overall for criteria in fits.values()], pd.Index(list(fits), name="model"))
     names = ["aic", "bic"] if "aic" in overall else ["loo", "waic", "dic"]
     overall = overall.sort_values(names[0], kind="stable")
-    best, table = fits[overall.index[0]].subjects, pd.DataFrame(index=overall.index)
+    best = fits[overall.index[0]].subjects
+    table = pd.DataFrame(index=overall.index)
     for name in names:
         differences = np.array([fits[model].subjects[name].to_numpy() - best[name].to_numpy() for model in table.index])
-        table[name], table[f"{name}_difference"] = overall[name], differences.sum(axis=1)
+        table[name] = overall[name]
+        table[f"{name}_difference"] = differences.sum(axis=1)
         table[f"{name}_se"] = differences.std(axis=1, ddof=1) * np.sqrt(len(best))
     if "aic" in overall:
         return table.join(overall[["log_likelihood", "df"]])
-    evidence, error = overall["log_evidence"], overall["log_evidence_error"]
-    table["log_evidence"], table["log_evidence_difference"] = evidence, evidence - evidence.iloc[0]
+    evidence = overall["log_evidence"]
+    error = overall["log_evidence_error"]
+    table["log_evidence"] = evidence
+    table["log_evidence_difference"] = evidence - evidence.iloc[0]
     table["log_evidence_se"] = np.hypot(error, error.iloc[0]) * (np.arange(len(table)) > 0)
     return table.join(overall[["pareto_k", "unreliable_subjects"]])

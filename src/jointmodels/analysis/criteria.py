@@ -42,11 +42,13 @@ class Criteria:
 
 def _left_out(mode: Mode, many: Floats, few: Floats | None) -> Floats:
     """Each subject's LOO, its effective parameters and Pareto k."""
-    left_out, influential = np.empty((len(mode.target.likelihood.places), 3)), None
+    left_out = np.empty((len(mode.target.likelihood.places), 3))
+    influential = None
     if few is not None:  # a subject's log-likelihood is then normal over the posterior, unless they move the fit
         mean, sd = np.empty((2, len(left_out)))
         for some, values in subject_log_likelihoods(mode, few):
-            mean[some], sd[some] = values.mean(axis=1), values.std(axis=1)
+            mean[some] = values.mean(axis=1)
+            sd[some] = values.std(axis=1)
         left_out[:] = leave_out_normal(mean, np.fmin(sd, _INFLUENTIAL), len(many))
         influential = np.flatnonzero(~(sd < _INFLUENTIAL))
     for some, values in subject_log_likelihoods(mode, many, influential):
@@ -56,10 +58,14 @@ def _left_out(mode: Mode, many: Floats, few: Floats | None) -> Floats:
 
 
 def _bayesian(design: Design, result: Result) -> Criteria:
-    mode, posterior, n_draws = result.mode, result.estimates, affordable_draws(result.mode)
+    mode = result.mode
+    posterior = result.estimates
+    n_draws = affordable_draws(result.mode)
     assert isinstance(posterior, Posterior)
-    many, few = posterior.few_draws(n_draws), tight_draws(mode, posterior)
-    ids, observations = design.cohort.ids, observation_criteria(design, result, many if few is None else few)
+    many = posterior.few_draws(n_draws)
+    few = tight_draws(mode, posterior)
+    ids = design.cohort.ids
+    observations = observation_criteria(design, result, many if few is None else few)
     subjects = observations.groupby("subject")[_CONDITIONAL].sum().reindex(range(len(ids)), fill_value=0.0)
     subjects[["loo", "p_loo", "pareto_k"]] = _left_out(mode, many, few)
     evidence, error = log_evidence(result, n_draws if few is None else _TIGHT_EVIDENCE)
@@ -71,7 +77,8 @@ def _bayesian(design: Design, result: Result) -> Criteria:
 
 
 def _classical(design: Design, result: Result) -> Criteria:
-    model, n = result.mode.model, len(design.cohort.ids)
+    model = result.mode.model
+    n = len(design.cohort.ids)
     df = len(model.theta) - float(model.penalty @ np.diag(model.covariance))
     values = log_likelihood(result.mode, model.theta)
     subjects = pd.DataFrame({"log_likelihood": values}, pd.Index(design.cohort.ids, name="id"))

@@ -16,7 +16,10 @@ from jointmodels.engine.lanes import Floats
 from jointmodels.inference.estimates import LINEAR, Wald
 from jointmodels.inference.result import Findings
 
-_DRAWS, _CHUNK, _GRID, _BINS = 20_000, 1000, 200, 2048
+_DRAWS = 20_000
+_CHUNK = 1000
+_GRID = 200
+_BINS = 2048
 _TAIL = 0.0005
 _KERNEL_REACH = 4  # in bandwidths
 _COMPARABLE = 3  # a prior within this many times the posterior's range is shown whole
@@ -70,7 +73,8 @@ def _of_draws(
         thetas["prior"] = prior_draws(design, priors, _DRAWS, np.random.default_rng(0))
     values = {name: values_by_row(design, rows, each) for name, each in thetas.items()}
     for place, row in enumerate(rows):
-        draws, support = {name: each[place] for name, each in values.items()}, _support(row)
+        draws = {name: each[place] for name, each in values.items()}
+        support = _support(row)
         grid = _grid(_window(draws["density"], draws.get("prior"), support), intervals[place])
         yield {"value": grid} | {name: _smoothed(each, grid, support) for name, each in draws.items()}
 
@@ -83,7 +87,8 @@ def _of_wald(rows: list[Reported], summary: Floats, df: float) -> Iterator[dict[
     for row, (estimate, sd, lower, _, upper) in zip(rows, summary, strict=True):
         scale = SCALES.get(row.kind, LINEAR)
         with np.errstate(all="ignore"):
-            centre, spread = scale.to(estimate), sd * scale.slope(estimate)
+            centre = scale.to(estimate)
+            spread = sd * scale.slope(estimate)
             reach = law.ppf(1 - _TAIL) * spread
             # At a boundary the SD on the symmetric scale is all but endless.
             reach = reach if scale is LINEAR else min(reach, 3.0)
@@ -97,7 +102,8 @@ def marginal_table(
 ) -> pd.DataFrame:
     """The `density` and any `prior` at each `value`, and whether that is `inside` the summary's interval."""
     check_level(level)
-    estimates, scales = findings.estimates, [SCALES.get(row.kind, LINEAR) for row in rows]
+    estimates = findings.estimates
+    scales = [SCALES.get(row.kind, LINEAR) for row in rows]
     summary = estimates.summarise(lambda thetas: reported_values(design, rows, thetas), scales, level)
     if isinstance(estimates, Wald):
         curves = _of_wald(rows, summary, estimates.df)

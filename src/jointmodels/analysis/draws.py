@@ -30,7 +30,8 @@ def prior_table(design: Design, result: Findings) -> pd.DataFrame:
 
 
 def drawn_thetas(result: Findings, n: int, seed: int) -> Floats:
-    rng, estimates = np.random.default_rng(seed), result.estimates
+    rng = np.random.default_rng(seed)
+    estimates = result.estimates
     if isinstance(estimates, Wald):
         return rng.multivariate_normal(estimates.centre, estimates.covariance, n, check_valid="ignore")
     if estimates.records is not None:
@@ -56,7 +57,8 @@ def datatree(design: Design, result: Findings, mode: Mode | None) -> Any:
         raise ModelError(
             "A maximum-likelihood or survey fit has no posterior. Use draws() for its normal approximation."
         )
-    records, dimensions = posterior.records, ("chain", "draw")
+    records = posterior.records
+    dimensions = ("chain", "draw")
     shape = _INDEPENDENT_CHAINS if records is None else records.shape[:2]
     thetas = drawn_thetas(result, shape[0] * shape[1], 0) if records is None else posterior.draws
     coordinates = dict(zip(dimensions, map(np.arange, shape), strict=True))

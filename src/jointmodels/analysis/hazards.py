@@ -128,7 +128,8 @@ class LogRatios(NamedTuple):
 
 def log_ratios(design: Design, typical: Mapping[str, Mapping[str, float]] | None = None) -> LogRatios:
     """At the fit's own typical values, unless others are given for each event."""
-    effects, labels = {}, {}
+    effects = {}
+    labels = {}
     for event in require_events(design):
         predictor = design.predictors[event.name]
         for column, unit, is_direct in _meanings(design, event):

@@ -40,7 +40,8 @@ def measurement_table(design: Design, names: list[str], by: str | None, ids: Any
     }
     tables = []
     for name in names:
-        rows, has_trials = design.cohort.markers[name], isinstance(design.structure.markers[name].trials, str)
+        rows = design.cohort.markers[name]
+        has_trials = isinstance(design.structure.markers[name].trials, str)
         value = rows.response / np.where(rows.trials > 0, rows.trials, np.nan) if has_trials else rows.response
         columns = {"outcome": name, "subject": rows.subject, "time": rows.time, "value": value.astype(float)}
         tables.append(pd.DataFrame(columns | {key: each[rows.subject] for key, each in by_subject.items()}))

@@ -16,7 +16,8 @@ from jointmodels.inference.result import Result
 
 def _plugged_in(result: Result, effects: Floats, is_summed: Integers, tallies: Floats) -> None:
     """Make the log densities at the posterior means the references."""
-    likelihood, theta = result.mode.target.likelihood, result.estimates.centre
+    likelihood = result.mode.target.likelihood
+    theta = result.estimates.centre
     # In a frame of zeros b = R⁻ᵀ z with RR' = D⁻¹, so one node can be put at each subject's mean.
     inverse_root = np.linalg.inv(expand_parameters(likelihood.parameters, theta[None])[1][0])
     seated = np.zeros((len(result.mode.target.frames) * WIDTH, effects.shape[1]))
@@ -39,9 +40,11 @@ def _observations(parts: list[Part]) -> Iterator[tuple[int, Part, Integers]]:
 
 def observation_criteria(design: Design, result: Result, thetas: Floats) -> pd.DataFrame:
     """A row for each measurement, and for each subject's follow-up for each event. `subject` numbers the ids."""
-    target, parts = result.mode.target, design.parts(result.mode.time_level)
+    target = result.mode.target
+    parts = design.parts(result.mode.time_level)
     likelihood = target.likelihood
-    rule, is_summed = likelihood.rule(target.level), np.array([part.measurements is None for part in parts], np.int64)
+    rule = likelihood.rule(target.level)
+    is_summed = np.array([part.measurements is None for part in parts], np.int64)
     tallies = lane_zeros(int(likelihood.observation_counts.sum()), 4)
     likelihood.workers.progress.stage("Averaging the random effects", len(thetas))
     effects = sum(likelihood.moments(theta, likelihood.frames(theta, target.frames), rule)[0] for theta in thetas)
@@ -54,13 +57,16 @@ def observation_criteria(design: Design, result: Result, thetas: Floats) -> pd.D
     tables = []
     for number, part, ranks in _observations(parts):
         if part.measurements is None:
-            subject, episodes = np.unique(part.subject), design.cohort.events[part.outcome]
+            subject = np.unique(part.subject)
+            episodes = design.cohort.events[part.outcome]
             time = episodes.last(episodes.end, len(design.cohort.ids))[subject]
         else:
-            subject, time = part.subject, design.cohort.markers[part.outcome].time[part.measurements]
+            subject = part.subject
+            time = design.cohort.markers[part.outcome].time[part.measurements]
         block, lane = np.divmod(likelihood.places[subject], WIDTH)
         sums = tallies[likelihood.first_rows[block, number] + ranks, :, lane].T
-        plugged_in, (mean, square, exponential) = sums[0] + part.constants, sums[1:] / len(thetas)
+        plugged_in = sums[0] + part.constants
+        mean, square, exponential = sums[1:] / len(thetas)
         variance = square - mean**2
         columns = {"outcome": part.outcome, "subject": subject, "time": time}
         columns |= {"dic": -2 * plugged_in - 4 * mean, "p_dic": -2 * mean}

@@ -40,6 +40,7 @@ def leave_out(values: Floats) -> Floats:
 
 def leave_out_normal(mean: Floats, sd: Floats, n_draws: int) -> Floats:
     """The same for log-likelihoods that are normal, without the noise of draws."""
-    sds, scores = np.linspace(0, sd.max(), 33), ndtri((np.arange(n_draws) + 0.5) / n_draws)
+    sds = np.linspace(0, sd.max(), 33)
+    scores = ndtri((np.arange(n_draws) + 0.5) / n_draws)
     shapes = leave_out(np.outer(sds.clip(1e-6), scores))[:, 2]
     return np.column_stack([sd**2 - 2 * mean, sd**2, np.interp(sd, sds, shapes)])

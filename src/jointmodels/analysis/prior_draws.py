@@ -13,7 +13,9 @@ from jointmodels.engine.lanes import Floats, Integers
 from jointmodels.engine.likelihood import evaluate_prior
 from jointmodels.engine.prior import PriorTerms, Shape
 
-_REACH, _GRID, _ZOOMS = np.arcsinh(150.0), 1024, 3
+_REACH = np.arcsinh(150.0)
+_GRID = 1024
+_ZOOMS = 3
 _NEGLIGIBLE = 25.0  # in log density
 
 
@@ -24,12 +26,14 @@ def _uniforms(rng: Generator, n: int) -> Floats:
 
 def _invert(log_density: Callable[[Floats], Floats], uniforms: Floats) -> Floats:
     """Quantiles of a law on the line, from a grid that closes in on its mass."""
-    low, high = -_REACH, _REACH
+    low = -_REACH
+    high = _REACH
     for _ in range(_ZOOMS):
         x = np.sinh(grid := np.linspace(low, high, _GRID))
         logs = np.nan_to_num(log_density(x), nan=-np.inf, neginf=-np.inf)
         held = np.flatnonzero(logs > logs.max() - _NEGLIGIBLE)
-        low, high = grid[max(held[0] - 1, 0)], grid[min(held[-1] + 1, _GRID - 1)]
+        low = grid[max(held[0] - 1, 0)]
+        high = grid[min(held[-1] + 1, _GRID - 1)]
     density = np.exp(logs - logs.max())
     below = np.append(0.0, np.cumsum((density[1:] + density[:-1]) * np.diff(x)))
     return np.asarray(np.interp(uniforms * below[-1], below, x))
@@ -43,7 +47,9 @@ def _along(terms: PriorTerms, start: Floats, place: int, values: Floats) -> Floa
 
 def _draw_wishart(terms: PriorTerms, members: Integers, thetas: Floats, rng: Generator) -> None:
     """By Bartlett's decomposition, as log SDs and partial correlations."""
-    places, n, links = terms.covariance[np.ix_(members, members)], len(members), terms.arguments.links
+    places = terms.covariance[np.ix_(members, members)]
+    n = len(members)
+    links = terms.arguments.links
     df = -terms.settings[links[links[:, 1] == places[0, 0], 0][0]]
     factor = np.tril(rng.standard_normal((len(thetas), n, n)), -1)
     factor[:, range(n), range(n)] = np.sqrt(rng.chisquare(df - n + 1 + np.arange(n), (len(thetas), n))) + 1e-30
@@ -56,7 +62,9 @@ def _draw_wishart(terms: PriorTerms, members: Integers, thetas: Floats, rng: Gen
 
 def _solve_coefficients(terms: PriorTerms, bells: Integers, free: Integers, thetas: Floats, rng: Generator) -> None:
     """Draw each term's argument, and undo the triangular map that gives those from θ."""
-    n, links, shapes = len(thetas), terms.arguments.links, terms.arguments.shapes
+    n = len(thetas)
+    links = terms.arguments.links
+    shapes = terms.arguments.shapes
     wanted = np.empty((len(bells), n))
     for row, term in zip(wanted, bells, strict=True):
         quantile = ndtri if terms.shapes[term] == Shape.NORMAL else partial(stdtrit, terms.settings[term])
@@ -65,7 +73,8 @@ def _solve_coefficients(terms: PriorTerms, bells: Integers, free: Integers, thet
     is_linear = is_own & (shapes[:, 1] == 0) & (links[:, 2] < 0)
     matrix = np.zeros((len(bells), thetas.shape[1]))
     np.add.at(matrix, (np.searchsorted(bells, links[is_linear, 0]), links[is_linear, 1]), shapes[is_linear, 0])
-    inverse, others = np.linalg.inv(matrix[:, free]), is_own & ~is_linear
+    inverse = np.linalg.inv(matrix[:, free])
+    others = is_own & ~is_linear
     for _ in range(len(bells)):  # each pass settles the products of what the last one settled
         gaps = wanted - matrix @ thetas.T
         for (term, source, partner, _), (weight, power) in zip(links[others], shapes[others], strict=True):
@@ -77,13 +86,16 @@ def _solve_coefficients(terms: PriorTerms, bells: Integers, free: Integers, thet
 
 
 def prior_draws(design: Design, priors: Priors, n: int, rng: Generator) -> Floats:
-    terms, thetas = priors.terms, np.zeros((n, len(design.start)))
-    is_drawn, links = np.zeros(thetas.shape[1], dtype=bool), terms.arguments.links
+    terms = priors.terms
+    thetas = np.zeros((n, len(design.start)))
+    is_drawn = np.zeros(thetas.shape[1], dtype=bool)
+    links = terms.arguments.links
     for smooth in priors.smooths:
         sds = np.exp(_invert(smooth.log_density, _uniforms(rng, n)))
         thetas[:, smooth.places] = sds[:, None] * rng.standard_normal((n, len(smooth.places)))
         is_drawn[smooth.places] = True
-    block_of, is_wishart = np.array(design.covariance.block_of), np.flatnonzero(np.diag(terms.wishart_scale))
+    block_of = np.array(design.covariance.block_of)
+    is_wishart = np.flatnonzero(np.diag(terms.wishart_scale))
     for block in np.unique(block_of[is_wishart]):
         _draw_wishart(terms, members := np.flatnonzero(block_of == block), thetas, rng)
         is_drawn[terms.covariance[np.ix_(members, members)][np.tril_indices(len(members))]] = True

@@ -26,7 +26,8 @@ def conditional_moments(
     design: Design, findings: Findings, workers: Workers
 ) -> Iterator[tuple[Floats, Floats, Floats]]:
     """Draws of θ, each with the mean and covariance of the kernels' random effects in the design's cohort."""
-    likelihood, thetas = design.likelihood(workers, findings.levels.time), findings.estimates.few_draws(_DRAWS)
+    likelihood = design.likelihood(workers, findings.levels.time)
+    thetas = findings.estimates.few_draws(_DRAWS)
     rule = likelihood.rule(findings.levels.finest if len(thetas) == 1 else findings.levels.working)
     frames = likelihood.frames(findings.estimates.centre)
     for theta in thetas:
@@ -56,7 +57,10 @@ class Pooled:
 
 def random_effects(design: Design, result: Findings, workers: Workers, level: float) -> pd.DataFrame:
     check_level(level)
-    basis, names, ids, pooled = design.covariance.basis, design.covariance.names, design.cohort.ids, Pooled()
+    basis = design.covariance.basis
+    names = design.covariance.names
+    ids = design.cohort.ids
+    pooled = Pooled()
     for _, mean, covariance in conditional_moments(design, result, workers):
         pooled.add((mean @ basis.T).ravel(), ((basis @ covariance) * basis).sum(axis=2).ravel())
     keys = {
@@ -86,7 +90,8 @@ def _expected(design: Design, marker: Longitudinal, eta: Floats, naturals: Float
 
 
 def _marker_table(design: Design, marker: Longitudinal, eta: Pooled, naturals: Floats, level: float) -> pd.DataFrame:
-    rows, (nodes, weights) = design.cohort.markers[marker.name], np.polynomial.hermite_e.hermegauss(_HERMITE_NODES)
+    rows = design.cohort.markers[marker.name]
+    nodes, weights = np.polynomial.hermite_e.hermegauss(_HERMITE_NODES)
     values = _expected(design, marker, eta.mean[:, None] + eta.sd[:, None] * nodes, naturals)
     mean = values @ weights / weights.sum()
     sd = np.sqrt((values - mean[:, None]) ** 2 @ weights / weights.sum())
@@ -114,7 +119,8 @@ def fitted(design: Design, result: Findings, workers: Workers, level: float) -> 
     pieces = [_mean_pieces(trajectories, marker) for marker in markers]
     etas = [Pooled() for _ in markers]
     for theta, mean, covariance in conditional_moments(design, result, workers):
-        naturals, points = design.expand(theta[None])[0][0], axis_points(mean, covariance)
+        naturals = design.expand(theta[None])[0][0]
+        points = axis_points(mean, covariance)
         for marker, own, eta in zip(markers, pieces, etas, strict=True):
             rows = design.cohort.markers[marker.name]
             forms = [Form(each, rows.subject, naturals) for each in own]

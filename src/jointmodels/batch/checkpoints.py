@@ -83,7 +83,8 @@ def _connect(path: Path, digests: dict[str, str]) -> sqlite3.Connection:
 def opened(path: Any, identity: Mapping[str, Any]) -> Iterator[Checkpoint]:
     """Without a path it is a temporary file, which stays only if the run is cut short with something to lose."""
     digests = {part: fingerprint(value) for part, value in identity.items()}
-    location, is_kept = _location(path), path is not None
+    location = _location(path)
+    is_kept = path is not None
     try:
         with closing(_connect(location, digests)) as connection:
             if path is None:

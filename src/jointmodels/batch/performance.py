@@ -21,8 +21,11 @@ def performance(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
             "width": rows.upper - rows.lower,
         }
     ).groupby([rows[key] for key in keys], sort=False, dropna=False)
-    mean, spread, n = groups.mean(), groups.std(), groups.count()
-    mcse, rmse = spread / np.sqrt(n), np.sqrt(mean.square)
+    mean = groups.mean()
+    spread = groups.std()
+    n = groups.count()
+    mcse = spread / np.sqrt(n)
+    rmse = np.sqrt(mean.square)
     empirical = spread.error.fillna(spread.estimate)
     relative = 1 / np.sqrt(2 * (n.estimate - 1).where(n.estimate > 1))  # the error of an SD, as a share of it
     return pd.DataFrame(

@@ -77,7 +77,8 @@ class Processes:
     attempts = 3
 
     def __init__(self, work: Work, size: int) -> None:
-        self._payload, self._size = _packed(work), size
+        self._payload = _packed(work)
+        self._size = size
         self._executors: list[Any] = []
 
     def _started(self) -> Any:
@@ -104,10 +105,13 @@ class Processes:
             return self._executors[slot].submit(_perform_installed, *arguments)
 
     def each(self, tasks: list[Task]) -> Iterator[tuple[Task, Report | None]]:
-        waiting, idle, running = deque(tasks), list(range(self._size)), dict[Any, tuple[int, Task]]()
+        waiting = deque(tasks)
+        idle = list(range(self._size))
+        running = dict[Any, tuple[int, Task]]()
         while waiting or running:
             while waiting and idle:
-                slot, task = idle.pop(), waiting.popleft()
+                slot = idle.pop()
+                task = waiting.popleft()
                 running[self._submit(slot, task)] = slot, task
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 slot, task = running.pop(future)
@@ -127,7 +131,8 @@ class Cluster:
     attempts = 2  # and within each, Dask itself tries several workers
 
     def __init__(self, work: Work, client: Any) -> None:
-        self._client, self._futures = client, list[Any]()
+        self._client = client
+        self._futures = list[Any]()
         # As a task's result, and not scattered, the work outlives the workers that hold it.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")

@@ -93,7 +93,8 @@ class _Screen:
     level: float
 
     def _visits(self, marker: str) -> Any:
-        tables, home = list(self.shared), self.homes[marker]
+        tables = list(self.shared)
+        home = self.homes[marker]
         frame = tables[home].frame.copy()
         frame[self.placeholder] = self.tables[home].series(marker)
         tables[home] = tables[home].holding(frame)
@@ -110,7 +111,10 @@ class _Screen:
 
     def check(self) -> None:
         """A slip in the model or the shared columns is one error, and not a table of failures."""
-        structure, options, rules, errors = self.model._structure, self.options, data_rules(self.options), []
+        structure = self.model._structure
+        options = self.options
+        rules = data_rules(self.options)
+        errors = []
         for marker in self.homes:
             try:
                 tables = self._visits(marker), self.subjects
@@ -209,12 +213,15 @@ def screen(
     if not is_number(fdr) or not 0 < fdr < 1:
         raise ModelError(f"fdr must lie between 0 and 1, as in 0.05, not {fdr!r}.")
     require_choice("correction", correction, ("bh", "by"))
-    runner, structure = Runner(seed, workers, client, checkpoint, progress), model._structure
+    runner = Runner(seed, workers, client, checkpoint, progress)
+    structure = model._structure
     check_options(screen, model, options)
     sources = gather(structure, visits, subjects, options.get("states"))
-    tables, column = sources.visits, _placeholder(structure, sources.visits, placeholder)
+    tables = sources.visits
+    column = _placeholder(structure, sources.visits, placeholder)
     markers = list(markers) if isinstance(markers, Iterable) and not isinstance(markers, str) else markers
-    homes, terms = _candidates(markers, tables), _checked_terms(terms)
+    homes = _candidates(markers, tables)
+    terms = _checked_terms(terms)
     is_wide = all(table is sources.states for table in sources.subjects)
     subjects = None if is_wide else sources.by_event or sources.subjects[0]
     options = portable(options) | ({"states": sources.states} if sources.states else {})

@@ -38,7 +38,8 @@ class StudyResult:
     """What `study` returns. Failed replicates are in `replicates` and `failures`, and in no other table."""
 
     def __init__(self, experiment: Experiment, results: list[Finished]) -> None:
-        self._experiment, self._results = experiment, results
+        self._experiment = experiment
+        self._results = results
         self._values = {each.key: each.value for each in results if each.reason is None}
 
     @property
@@ -74,7 +75,8 @@ class StudyResult:
         """The tables that a replicate was fitted to, drawn again."""
         if whole_number("replicate", replicate, 0) >= len(self._results):
             raise ModelError(f"The replicates are numbered from 0 to {len(self._results) - 1}, not {replicate}.")
-        experiment, seed = self._experiment, self._results[replicate].seed
+        experiment = self._experiment
+        seed = self._results[replicate].seed
         plan = experiment.planned(seed)
         return experiment.model.simulate(experiment.values, *plan, seed, baselines=experiment.baselines)
 
@@ -165,11 +167,15 @@ def study(
         raise ModelError(f"A study may have at most {MOST_REPLICATES:,} replicates.")
     if plan is not None and not callable(plan):
         raise ModelError("plan must be a function of a random generator. Give a fixed design as visits= and subjects=.")
-    runner, analysis = Runner(seed, workers, client, checkpoint, progress), model if analysis is None else analysis
+    runner = Runner(seed, workers, client, checkpoint, progress)
+    analysis = model if analysis is None else analysis
     _check_analysis(analysis, options)
-    values, derived, id = parameter_values(parameters), _checked_derived(derived), model._structure.id
+    values = parameter_values(parameters)
+    derived = _checked_derived(derived)
+    id = model._structure.id
     fixed = Plan(in_memory(visits, "visits", id), in_memory(subjects, "subjects", id), censoring)
-    given, options = _checked_truths(truths, derived), portable(options)
+    given = _checked_truths(truths, derived)
+    options = portable(options)
     experiment = Experiment(model, values, baselines, fixed, plan, analysis, options, level, derived, given)
     identity = {"model": model, "parameters": values, "baselines": baselines, **fixed._asdict(), "plan": plan}
     identity |= {"analysis": None if analysis is model else analysis, "level": level, "truths": given}

@@ -73,7 +73,9 @@ class _Conditions:
     """What every task runs under. The settings are the process's, so threads of a Dask worker share one change."""
 
     def __init__(self) -> None:
-        self._lock, self._stack, self._users = threading.Lock(), ExitStack(), 0
+        self._lock = threading.Lock()
+        self._stack = ExitStack()
+        self._users = 0
 
     @contextmanager
     def held(self) -> Iterator[None]:

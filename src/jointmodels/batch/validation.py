@@ -75,7 +75,8 @@ class _Fold:
 
     def pooled(self, results: list[Finished]) -> list[RiskSet]:
         """Of the folds that succeeded."""
-        done, pooled = [each for each in results if each.reason is None], []
+        done = [each for each in results if each.reason is None]
+        pooled = []
         for place, whole in enumerate(self.sets):
             own = checked(whole.select(np.isin(self.fold, [each.key for each in done])))
             risks = np.full(len(own.subject), np.nan)
@@ -93,7 +94,10 @@ class Validation:
     """
 
     def __init__(self, sets: list[RiskSet], metrics: pd.DataFrame, risks: pd.DataFrame, folds: pd.DataFrame) -> None:
-        self._sets, self.metrics, self.risks, self.folds = sets, metrics, risks, folds
+        self._sets = sets
+        self.metrics = metrics
+        self.risks = risks
+        self.folds = folds
 
     def roc(self) -> pd.DataFrame:
         """As `Fit.roc`, from the held-out risks."""
@@ -116,7 +120,8 @@ def _failures(folds: pd.DataFrame) -> list[str]:
 
 
 def _fold_table(results: list[Finished], fold: Indices, labels: list[Any]) -> pd.DataFrame:
-    methods, reasons = [each.value and each.value["method"] for each in results], [each.reason for each in results]
+    methods = [each.value and each.value["method"] for each in results]
+    reasons = [each.reason for each in results]
     columns = {"subjects": np.bincount(fold), "method": methods, "reason": reasons}
     table = pd.DataFrame(columns, pd.Index(labels, name="fold"))
     if all(reason is not None for reason in reasons):
@@ -153,9 +158,13 @@ def cross_validate(
     require_model("cross_validate()", model)
     check_options(cross_validate, model, options)
     check_level(level)
-    runner, structure = Runner(seed, workers, client, checkpoint, progress), model._structure
-    events, windows = scorable_events(structure, event), Windows.of(landmark, horizon)
-    rules, options, sources = data_rules(options), portable(options), gather(structure, visits, subjects, states)
+    runner = Runner(seed, workers, client, checkpoint, progress)
+    structure = model._structure
+    events = scorable_events(structure, event)
+    windows = Windows.of(landmark, horizon)
+    rules = data_rules(options)
+    options = portable(options)
+    sources = gather(structure, visits, subjects, states)
     cohort = assemble_cohort(structure, **sources.as_arguments(), rules=rules, survey=options.get("design"))
     design = make_design(structure, cohort)  # a slip in the model is one error, and not a table of failures
     sets = risk_sets(structure, cohort, events, windows)
@@ -168,6 +177,7 @@ def cross_validate(
     identity = {"model": model, **sources.as_arguments(), "folds": fold, "landmarks and horizons": windows.pairs}
     identity |= {"events": [each.name for each in events]} | options_identity(options)
     results = runner.run("Cross-validation", work, range(len(labels)), identity)
-    table, pooled = _fold_table(results, fold, labels), work.pooled(results)
+    table = _fold_table(results, fold, labels)
+    pooled = work.pooled(results)
     risks = risk_table(pooled, {"id": cohort.ids, "fold": np.array(labels)[fold]})
     return Validation(pooled, metric_table(pooled, windows.are_listed, level), risks, table)

@@ -44,7 +44,8 @@ def _demo(_: argparse.Namespace) -> int:
 
 
 def _fit(arguments: argparse.Namespace) -> int:
-    (model, options), (tables, files) = read_model(arguments.model), given_tables(arguments)
+    model, options = read_model(arguments.model)
+    tables, files = given_tables(arguments)
     if arguments.method and arguments.method != "mcmc":
         options = {key: value for key, value in options.items() if key not in ("chains", "draws")}
     options |= {key: value for key in ("method", "seed", "threads") if (value := getattr(arguments, key)) is not None}
@@ -71,7 +72,8 @@ def _wanted(fit: jm.Fit, arguments: argparse.Namespace) -> list[tuple[Path | Non
     """The tables that go to files; or if none does, all that the model has."""
     structure = fit._design.structure
     parts = {"events": structure.events, "states": structure.transitions, "longitudinal": structure.markers}
-    names, wanted = [name for name, part in parts.items() if part], list[tuple[Path | None, str]]()
+    names = [name for name, part in parts.items() if part]
+    wanted = list[tuple[Path | None, str]]()
     for path, name in (
         (arguments.out, names[0]),
         (arguments.out_states, "states"),
@@ -89,7 +91,8 @@ def _predict(arguments: argparse.Namespace) -> int:
     check_csv(*outputs)
     check_outputs(outputs, [arguments.fit, *files])
     fit = jm.load(arguments.fit, arguments.threads)
-    wanted, options = _wanted(fit, arguments), {key: getattr(arguments, key) for key in _PREDICT_OPTIONS}
+    wanted = _wanted(fit, arguments)
+    options = {key: getattr(arguments, key) for key in _PREDICT_OPTIONS}
     options["ids"] = "all" if arguments.ids == ["all"] else arguments.ids
     prediction = fit.predict(**tables, **options)
     code = write_each(*((path, partial(write_csv, getattr(prediction, name))) for path, name in wanted))

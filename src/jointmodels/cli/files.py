@@ -69,7 +69,8 @@ def _subjects(given: list[str]) -> Any:
 
 def given_tables(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[Path]]:
     """As the library's arguments, and as a list of files."""
-    visits, subjects = arguments.visits, _subjects(arguments.subjects)
+    visits = arguments.visits
+    subjects = _subjects(arguments.subjects)
     tables = {"visits": visits[0] if len(visits) == 1 else visits or None, "subjects": subjects}
     files = [*visits, *(subjects.values() if isinstance(subjects, dict) else [subjects]), arguments.states]
     return tables | {"states": arguments.states}, [split_sheet(file)[0] for file in files if file]

@@ -5,7 +5,9 @@ import sys
 
 import jointmodels as jm
 
-REFUSED, NOT_CONVERGED, INTERRUPTED = 1, 3, 130
+REFUSED = 1
+NOT_CONVERGED = 3
+INTERRUPTED = 130
 
 
 def say(message: str) -> None:

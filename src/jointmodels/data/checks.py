@@ -29,10 +29,12 @@ def check_labels(outcome: Outcome, evaluator: Evaluator, sources: Sources) -> No
     for factor in outcome.factors:
         if evaluator.is_new or not isinstance(factor, Name) or factor.name == sources.time:
             continue
-        column, tables = evaluator.columns[factor.name], sources.holders(factor.name)
+        column = evaluator.columns[factor.name]
+        tables = sources.holders(factor.name)
         if not is_labels(column) or is_truth(column) or tables[0].is_categorical(factor.name):
             continue
-        column, advice = column.remove_unused_categories(), f"If these are categories, write C({as_typed(factor)})."
+        column = column.remove_unused_categories()
+        advice = f"If these are categories, write C({as_typed(factor)})."
         for table in tables:  # every row, since text on an unused one also turns numbers into labels
             whole = table.column(factor.name)
             if is_labels(whole) and (stray := stray_text(whole)) is not None:
@@ -52,7 +54,8 @@ def check_labels(outcome: Outcome, evaluator: Evaluator, sources: Sources) -> No
 
 def terminal_times(structure: Structure, events: dict[str, FollowUp], ids: NDArray[Any]) -> Floats:
     """When each subject had a terminal event, or infinity."""
-    n, ends = len(ids), {}
+    n = len(ids)
+    ends = {}
     for name, event in structure.events.items():
         if structure.is_terminal(event):
             episodes = events[name]
@@ -93,13 +96,15 @@ def check_timescale(event: Event, episodes: FollowUp, ids: NDArray[Any]) -> None
 def _sort_alike(x: Floats, y: Floats) -> bool:
     """One determines the other, in any units or transform, if they sort alike and tie alike."""
     order = np.argsort(x)
-    x_steps, y_steps = np.sign(np.diff(x[order])), np.sign(np.diff(y[order]))
+    x_steps = np.sign(np.diff(x[order]))
+    y_steps = np.sign(np.diff(y[order]))
     return bool((x_steps == y_steps).all() or (x_steps == -y_steps).all())
 
 
 def determines(first: Column, second: Column) -> bool:
     """Whether two columns that vary are one variable: the same groups under other labels, or in the same order."""
-    x, y = sort_key(first).astype(float), sort_key(second).astype(float)
+    x = sort_key(first).astype(float)
+    y = sort_key(second).astype(float)
     if is_labels(first) or is_labels(second):
         x, y = (pd.factorize(each)[0].astype(float) for each in (x, y))
     return bool(np.ptp(x) and _sort_alike(x, y))
@@ -115,7 +120,8 @@ def _are_copies(first: Measurements, second: Measurements) -> bool:
     shared = keys[1][match] == keys[0]
     if shared.sum() < max(_LEAST_ROWS_OF_A_COPY, 0.5 * min(map(len, keys))):
         return False
-    x, y = first.response[shared], second.response[match[shared]]
+    x = first.response[shared]
+    y = second.response[match[shared]]
     return bool(np.ptp(x) and _sort_alike(x, y))
 
 

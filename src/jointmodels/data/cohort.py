@@ -110,7 +110,8 @@ class Assembler(Selection):
                     f"{submodel.name!r} is the name of a parameter's formula, and also of a column. Rename the "
                     f"column, or give {marker.name} another name=."
                 )
-        columns, courses = {}, {}
+        columns = {}
+        courses = {}
         for name in names:
             if name in self.covariates(marker) and (course := covariate_course(self.structure, self.sources, name)):
                 courses[name] = course
@@ -149,7 +150,8 @@ class Assembler(Selection):
         return without_empty_episodes(name, episodes, self.notes, least)
 
     def select_rows(self, marker: Longitudinal, visits: _Visits) -> None:
-        table, clock = visits.table, self.structure.time
+        table = visits.table
+        clock = self.structure.time
         visits.used &= self.kept[table.subject]
         for name in (name for name in visits.columns if name == clock or name not in marker.response_columns):
             self.drop_rows(marker, visits, name)
@@ -183,10 +185,12 @@ class Assembler(Selection):
         self.notes.append(f"{verb} {count} of {marker.name} after a terminal event.")
 
     def measurements(self, marker: Longitudinal, visits: _Visits) -> Measurements:
-        table, renumbered = visits.table, np.cumsum(self.kept) - 1
+        table = visits.table
+        renumbered = np.cumsum(self.kept) - 1
         if not visits.used.any() and not self.learnt:
             raise DataError(f"{marker.name}: {table.name} has no usable value of {marker.response}.")
-        by_subject, changing = {}, []
+        by_subject = {}
+        changing = []
         for name in self.covariates(marker):
             values, changes = self.subject_values(marker, visits, name)
             if changes or name in marker.hold:
@@ -227,7 +231,8 @@ class Assembler(Selection):
         by_row = {name: evaluator.columns[name] for name in changing}
         if self.learnt:
             by_row |= {name: _admitting(by_row[name], held) for name, held in marker.hold.items()}
-        subject, time = renumbered[evaluator.subject], visits.time[rows]
+        subject = renumbered[evaluator.subject]
+        time = visits.time[rows]
         visit = rows * len(self.sources.visits) + [each is table for each in self.sources.visits].index(True)
         measured = Measurements(
             subject, time, response, trials, levels, by_row, by_subject, histories, visit, labels, evaluator.frozen

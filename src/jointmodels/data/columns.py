@@ -173,7 +173,8 @@ def quoted_values(column: Column, rows: Any) -> str:
 
 def differ(first: Column, second: Column) -> NDArray[np.bool_]:
     """Where two columns both have a value, and disagree beyond the rounding of a saved file."""
-    (x, x_is_text), (y, y_is_text) = as_numbers(first), as_numbers(second)
+    x, x_is_text = as_numbers(first)
+    y, y_is_text = as_numbers(second)
     if x_is_text.any() or y_is_text.any():
         unequal = np.asarray(first, dtype=object) != np.asarray(second, dtype=object)
     else:

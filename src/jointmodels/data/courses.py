@@ -15,7 +15,8 @@ from jointmodels.spec.syntax import Name, Node, column_names
 
 def times_in(sources: Sources, table: Table, node: Node) -> np.ndarray:
     """The value of an expression on each row of a table, or NaN where a column is empty."""
-    known, times = table.has_values(column_names(node)), np.full(len(table.frame), np.nan)
+    known = table.has_values(column_names(node))
+    times = np.full(len(table.frame), np.nan)
     columns = {name: table.column(name)[known] for name in column_names(node)}
     times[known] = Evaluator(table.name, columns, table.subject[known], sources.ids, {}).numbers(node)
     return times

@@ -116,7 +116,8 @@ def _latest(marks: Flags) -> Indices:
 
 
 def _refuse_overlaps(event: Event, evaluator: Evaluator, spans: _Spans) -> None:
-    follows, before = _follows(evaluator.subject[spans.rows]), spans[np.arange(len(spans.rows)) - 1]
+    follows = _follows(evaluator.subject[spans.rows])
+    before = spans[np.arange(len(spans.rows)) - 1]
     if not (overlaps := follows & later(before.stop, spans.start)).any():
         return
     # A wide table repeats one episode on every visit, and its fault is the column that does not repeat.
@@ -148,7 +149,8 @@ def reset_zeros(subject: Indices, start: Floats, happened: Flags) -> Floats:
 
 
 def _start_stop_spans(event: Event, evaluator: Evaluator, notes: list[str]) -> _Spans:
-    start, stop = _times(evaluator, event.left.get("start")), _times(evaluator, event.left["stop"])
+    start = _times(evaluator, event.left.get("start"))
+    stop = _times(evaluator, event.left["stop"])
     if (reversed_ := later(start, stop)).any():
         raise evaluator.fail(
             f"the interval is reversed: {event.left['start']} is after {event.left['stop']}", reversed_
@@ -185,7 +187,9 @@ def _transition_spans(structure: Structure, event: Event, evaluator: Evaluator) 
     for state in sorted(set(states) - set(known)):
         raise evaluator.fail(f"no transition has the state {state!r}", states == state, suggestion(state, known))
     rows = _in_order(evaluator, _spans(time, time, np.zeros(len(time), dtype=bool))).rows
-    time, states, follows = time[rows], states[rows], _follows(evaluator.subject[rows])
+    time = time[rows]
+    states = states[rows]
+    follows = _follows(evaluator.subject[rows])
     if (tied := follows & same_time(time, np.roll(time, 1))).any():
         raise evaluator.fail(f"two different rows of states have the same {structure.time}", rows[tied])
     before = np.roll(states, 1)

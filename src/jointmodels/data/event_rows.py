@@ -37,7 +37,8 @@ def _at_risk(selection: Selection, event: Event, rows: EventRows) -> Flags:
 
 
 def event_rows(selection: Selection, event: Event) -> EventRows:
-    sources, table = selection.sources, selection.sources.episode_table(event)
+    sources = selection.sources
+    table = selection.sources.episode_table(event)
     rows = EventRows(np.arange(selection.n) if table is None else table.subject, {}, {})
     own = [selection.structure.time, STATE] if event.states else event.response_columns
     open_ended = column_names(*(event.left[end] for end in ("left", "right") if end in event.left))

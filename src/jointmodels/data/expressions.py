@@ -143,14 +143,16 @@ class Evaluator:
             if has_text:
                 columns = self._labels(left, {}), self._labels(right, {})
                 return np.asarray(compare(*(each.categories.astype(str).to_numpy()[each.codes] for each in columns)))
-        first, second = self.numbers(left).real, self.numbers(right).real
+        first = self.numbers(left).real
+        second = self.numbers(right).real
         return np.asarray(compare(np.where(same_number(first, second), second, first), second))
 
     def _check_labels(self, side: Node, other: Node, has_text: bool) -> None:
         """Refuse a label that would make the comparison false by mistake."""
         name = compared_column(side, other)
         fitted = self.frozen.get(labels_key(name)) if name else None
-        is_first_use, are_all_fitted = False, False
+        is_first_use = False
+        are_all_fitted = False
         if has_text and isinstance(other, Constant):
             is_first_use = _comparison_key(side, str(other.value)) not in self.frozen
             self._check_spelling(side, str(other.value), list(map(str, self._labels(side, {}).categories)))
@@ -199,7 +201,8 @@ class Evaluator:
         return column
 
     def _basis(self, node: Call, x: NDArray[Any], options: dict[str, Any]) -> NDArray[Any]:
-        key, label = str(node), f"{self.outcome}'s {node}"
+        key = str(node)
+        label = f"{self.outcome}'s {node}"
 
         def frozen(learn: Callable[[], Any]) -> Any:
             if key not in self.frozen:
@@ -248,7 +251,8 @@ def _places(column: Column, levels: list[Any]) -> Indices:
 
 
 def _scaling(x: NDArray[Any], options: dict[str, Any]) -> list[float]:
-    centre, spread = options.get("center", True), options.get("scale", True)
+    centre = options.get("center", True)
+    spread = options.get("scale", True)
     centre = float(x.mean() if centre is True else centre)
     if spread is True:
         spread = np.sqrt(np.sum((x - centre) ** 2) / max(len(x) - 1, 1))

@@ -63,7 +63,8 @@ def _checked_kind(path: Path) -> str:
         raise DataError(f"Cannot read {path}: save it as CSV or .xlsx, or pass a data frame.")
     if not start:
         raise DataError(f"{path} is empty.")
-    found, named = _kind_of(start), next((kind for kind in _KINDS if suffix in kind.suffixes), None)
+    found = _kind_of(start)
+    named = next((kind for kind in _KINDS if suffix in kind.suffixes), None)
     if found and found != named:
         raise DataError(
             f"Cannot read {path}: despite its name, it is {found.name}. Rename it to end in {found.suffixes[0]}, or "
@@ -84,7 +85,8 @@ def _text_bytes(path: Path) -> bytes:
 
 def read_file(source: str | os.PathLike[str], id: str) -> Contents:
     path, sheet = split_sheet(source)
-    suffix, kind = path.suffix.lower(), _checked_kind(path)
+    suffix = path.suffix.lower()
+    kind = _checked_kind(path)
     with reading(path, kind):
         if suffix in _WORKBOOKS:
             return read_workbook(path, sheet, id)

@@ -52,7 +52,8 @@ def _for_each_subject(what: str, given: Any, sources: Sources) -> Floats:
             f"{what} is a Series whose index may be row numbers. Give it an index named as the id column, or pass "
             "the name of a column, or a dict by id."
         )
-    ids, values = list(given.keys()), np.full(len(sources.ids), np.nan)
+    ids = list(given.keys())
+    values = np.full(len(sources.ids), np.nan)
     places = pd.Index(list(map(label_text, sources.ids))).get_indexer(list(map(label_text, ids)))
     if len(np.unique(places[places >= 0])) < (places >= 0).sum():
         raise DataError(f"{what} lists an id more than once. For several times, give a list of numbers.")
@@ -67,7 +68,8 @@ def read_times(what: str, given: Any, sources: Sources, may_be_several: bool) ->
         if (lacking := ~np.isfinite(values)).any():
             raise DataError(f"{what} has no finite time for {name_ids(sources.ids, np.flatnonzero(lacking))}.")
         return [values]
-    shared, most = _numbers(what, given), MOST_LANDMARKS if may_be_several else 1
+    shared = _numbers(what, given)
+    most = MOST_LANDMARKS if may_be_several else 1
     if not 0 < len(shared) <= most or not np.isfinite(shared).all():
         count = f"from 1 to {most:,} finite numbers" if may_be_several else "one finite number"
         raise DataError(f"{what} must be {count}, a mapping from ids to times, or the name of a column.")
@@ -102,7 +104,8 @@ def choose_subjects(structure: Structure, sources: Sources, ids: Any, landmark: 
         if not len(listed := [ids] if np.isscalar(ids) else list(ids)):
             raise DataError("ids is empty.")
         return Choice(np.bincount(find_ids("ids", listed, sources), minlength=n) > 0, [], [])
-    visited, (chosen, notes, doubts) = np.zeros(n, dtype=bool), Choice(np.ones(n, dtype=bool), [], [])
+    visited = np.zeros(n, dtype=bool)
+    chosen, notes, doubts = Choice(np.ones(n, dtype=bool), [], [])
     for table in sources.visits:
         visited[table.subject] = True
 

@@ -43,7 +43,8 @@ class Newcomers:
 
     def has_covariates(self, marker: str) -> Flags:
         """Whose trajectory can be evaluated."""
-        rows, n = self.cohort.markers[marker], len(self.start)
+        rows = self.cohort.markers[marker]
+        n = len(self.start)
         lacking = [is_missing(column) for column in rows.by_subject.values()]
         lacking += [np.bincount(history.subject, minlength=n) == 0 for history in rows.histories.values()]
         return np.asarray(sum(lacking, np.zeros(n)) == 0)
@@ -51,17 +52,20 @@ class Newcomers:
 
 def _restricted(sources: Sources, chosen: Flags, rows: dict[int, Flags]) -> Sources:
     """To some subjects, and to some `rows` of the tables with those identities."""
-    number, made = np.cumsum(chosen) - 1, dict[int, Table]()
+    number = np.cumsum(chosen) - 1
+    made = dict[int, Table]()
 
     def cut(table: Table) -> Table:
         if id(table) not in made:
             kept = chosen[table.subject] & rows.get(id(table), True)
             made[id(table)] = some = Table(table.name, table.frame[kept], table.file)
-            some.subject, some.ids = number[table.subject[kept]], sources.ids[chosen]
+            some.subject = number[table.subject[kept]]
+            some.ids = sources.ids[chosen]
         return made[id(table)]
 
     by_event = {name: cut(table) for name, table in sources.by_event.items()}
-    visits, subjects = list(map(cut, sources.visits)), list(map(cut, sources.subjects))
+    visits = list(map(cut, sources.visits))
+    subjects = list(map(cut, sources.subjects))
     states = None if sources.states is None else cut(sources.states)
     return Sources(sources.ids[chosen], visits, subjects, by_event, sources.time, states)
 
@@ -70,8 +74,12 @@ class _Reader:
     """What the tables say at any landmark."""
 
     def __init__(self, structure: Structure, sources: Sources, rules: DataRules, learnt: Learnt) -> None:
-        self.structure, self.sources, self.rules, self.learnt = structure, sources, rules, learnt
-        absent, has_visits = pad_markers(structure, sources), any(len(table.frame) for table in sources.visits)
+        self.structure = structure
+        self.sources = sources
+        self.rules = rules
+        self.learnt = learnt
+        absent = pad_markers(structure, sources)
+        has_visits = any(len(table.frame) for table in sources.visits)
         self.notes = [f"{name} is not in the visits." for name in absent if has_visits]
         events = structure.events.values()
         self.selection = Selection(structure, sources, rules.missing == "drop", learnt)
@@ -86,7 +94,8 @@ class _Reader:
             units.check_new_units(structure, {name: t for name, (_, t) in self.measured.items()}, learnt.synopsis)
 
         self.pasts = {event.name: read_past(self.selection, event) for event in events if not event.states}
-        n, usual_entry = len(sources.ids), self._usual_entry()
+        n = len(sources.ids)
+        usual_entry = self._usual_entry()
         entries = [self.pasts[event.name].entry(n) for event in entry_events(structure) if not event.states]
         ends = [past.first_event(n) for past in self.pasts.values() if past.event.kind == "terminal"]
         self.path = path = read_path(self.selection, usual_entry) if structure.transitions else None
@@ -103,7 +112,9 @@ class _Reader:
 
     def _usual_entry(self) -> Floats:
         """Where the tables give none: the common origin, or else each subject's first visit, or else NaN."""
-        n, origin, events = len(self.sources.ids), self.learnt.synopsis.origin, self.structure.events.values()
+        n = len(self.sources.ids)
+        origin = self.learnt.synopsis.origin
+        events = self.structure.events.values()
         if origin is None:
             first = np.fmin.reduce([np.full(n, np.nan), *(earliest(*rows, n) for rows in self.measured.values())])
             return np.asarray(np.maximum(first, 0.0) if events else first)
@@ -136,14 +147,17 @@ class _Reader:
             assembler.kept &= ~who
 
     def at(self, landmark: Floats, at_risk_from: Floats | None) -> Newcomers:
-        structure, start = self.structure, np.maximum(landmark, 0.0) if at_risk_from is None else at_risk_from
-        cut, when = np.minimum(start, np.maximum(landmark, 0.0)), "the landmark"
+        structure = self.structure
+        start = np.maximum(landmark, 0.0) if at_risk_from is None else at_risk_from
+        cut = np.minimum(start, np.maximum(landmark, 0.0))
+        when = "the landmark"
         if np.ptp(landmark) == 0:
             when = f"{structure.time} {landmark[0]:g}"
         assembler = Assembler(structure, self._known_sources(landmark, cut), self.rules, self.learnt)
         visits = {name: assembler.marker_columns(marker) for name, marker in structure.markers.items()}
         for name, marker in structure.markers.items():
-            own, time = visits[name], times_in(assembler.sources, visits[name].table, Name(structure.time))
+            own = visits[name]
+            time = times_in(assembler.sources, visits[name].table, Name(structure.time))
             own.used &= ~later(time, landmark[own.table.subject])
             own.time = time
             assembler.limit_to_follow_up(marker, own, self.end)
@@ -154,11 +168,13 @@ class _Reader:
         if not assembler.kept.any():
             raise DataError(f"Nobody is at risk at the landmark. {' '.join(assembler.notes)}")
 
-        pasts, state = dict(self.pasts), np.full(len(cut), None)
+        pasts = dict(self.pasts)
+        state = np.full(len(cut), None)
         # One who is not known to have entered by the landmark enters there.
         entry = np.where(self.has_entry, self.entry, np.fmin(self.entry, cut if structure.events else landmark))
         if self.path:
-            state, transitions = states_at(self.path, cut), [e for e in structure.events.values() if e.states]
+            state = states_at(self.path, cut)
+            transitions = [e for e in structure.events.values() if e.states]
             pasts |= {event.name: transition_past(self.selection, event, self.path, cut) for event in transitions}
         split = {name: split_past(assembler, pasts[name], cut, start, entry, state) for name in structure.events}
         assembler.require_trajectories(visits)
@@ -167,7 +183,8 @@ class _Reader:
         for name, marker in structure.markers.items():
             assembler.select_rows(marker, visits[name])
         markers = {name: assembler.measurements(marker, visits[name]) for name, marker in structure.markers.items()}
-        ids, who = self.sources.ids, np.flatnonzero(kept)
+        ids = self.sources.ids
+        who = np.flatnonzero(kept)
         known, ahead = (_among({name: pair[k] for name, pair in split.items()}, ids, who) for k in (0, 1))
         known = {name: assembler.with_time_at_risk(name, episodes) for name, episodes in known.items()}
         origin = entry[kept] if self.learnt.synopsis.origin is None else self.learnt.synopsis.origin

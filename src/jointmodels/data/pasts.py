@@ -86,7 +86,8 @@ def _own_table(sources: Sources, event: Event) -> Table | None:
 
 def read_past(selection: Selection, event: Event) -> Past:
     """For any left side but a transition."""
-    sources, table = selection.sources, _own_table(selection.sources, event)
+    sources = selection.sources
+    table = _own_table(selection.sources, event)
     subject = np.arange(selection.n) if table is None else table.subject
     is_told = _is_meant(sources, event) and all(sources.holders(name) for name in event.response_columns)
     is_told &= table is not None or "start" not in event.left
@@ -103,7 +104,8 @@ def read_past(selection: Selection, event: Event) -> Past:
     def filled(names: list[str]) -> Flags:
         return np.asarray(sum((is_missing(columns[name]) for name in names), np.zeros(len(subject))) == 0)
 
-    row_start, whole = np.full(len(subject), np.nan), np.zeros(len(subject), dtype=bool)
+    row_start = np.full(len(subject), np.nan)
+    whole = np.zeros(len(subject), dtype=bool)
     if entry and (has_entry or is_told) and (rows := filled(needed)).any():
         row_start[rows] = selection.evaluator(event, columns, subject, rows).numbers(entry)
     if is_told and "left" in event.left:
@@ -131,15 +133,20 @@ class Path(NamedTuple):
 
 def read_path(selection: Selection, entry: Floats) -> Path:
     """A subject who has no rows begins at their `entry`; or if that is NaN, at any landmark."""
-    table, structure = selection.sources.states, selection.structure
-    subject, time, state = np.empty(0, dtype=np.intp), np.empty(0), np.empty(0, dtype=object)
+    table = selection.sources.states
+    structure = selection.structure
+    subject = np.empty(0, dtype=np.intp)
+    time = np.empty(0)
+    state = np.empty(0, dtype=object)
     if table is not None and len(table.frame):
-        columns, subject = {name: table.column(name) for name in (structure.time, STATE)}, table.subject
+        columns = {name: table.column(name) for name in (structure.time, STATE)}
+        subject = table.subject
         evaluator = Evaluator("states", columns, subject, selection.sources.ids, {})
         for name, column in columns.items():
             if is_missing(column).any():
                 raise evaluator.fail(f"{name!r} is missing", is_missing(column))
-        time, state = evaluator.numbers(Name(structure.time)), state_labels(columns[STATE])
+        time = evaluator.numbers(Name(structure.time))
+        state = state_labels(columns[STATE])
     others = np.setdiff1d(np.arange(selection.n), subject)
     added = others, np.nan_to_num(entry[others], nan=_NEVER), np.full(len(others), structure.first_state, dtype=object)
     rows = [np.concatenate(pair) for pair in zip((subject, time, state), added, strict=True)]
@@ -153,7 +160,8 @@ def states_at(path: Path, cut: Floats) -> Column:
 
 def transition_past(selection: Selection, event: Event, path: Path, cut: Floats) -> Past:
     """Each subject stays for ever in their state at `cut`."""
-    n, is_first = selection.n, np.diff(path.subject, prepend=-1) > 0
+    n = selection.n
+    is_first = np.diff(path.subject, prepend=-1) > 0
     rows = ~later(path.time, cut[path.subject]) | is_first
     time = np.minimum(path.time, cut[path.subject])[rows]
     last = collapse(time, path.subject[rows], n)[0]
@@ -172,10 +180,12 @@ def transition_past(selection: Selection, event: Event, path: Path, cut: Floats)
 
 def _carried_on(past: Past, cut: Floats, entry: Floats) -> FollowUp:
     """The episodes known at `cut`, of which each subject's last runs for ever unless the event cannot recur."""
-    event, n = past.event, len(cut)
+    event = past.event
+    n = len(cut)
     known = past.episodes.select(~later(past.episodes.start, cut[past.episodes.subject]))
     is_over = ~later(known.end, cut[known.subject])
-    stop, upper = np.where(is_over, known.time, np.inf), np.where(is_over, known.upper, np.nan)
+    stop = np.where(is_over, known.time, np.inf)
+    upper = np.where(is_over, known.upper, np.nan)
     known = replace(known, time=stop, upper=upper, happened=known.happened & is_over)
     reached = known.last(known.time, n)
     goes_on = (reached < np.inf) & ((event.kind == "recurrent") | later(past.first_event(n), cut))
@@ -188,7 +198,9 @@ def _carried_on(past: Past, cut: Floats, entry: Floats) -> FollowUp:
 
 def _covariates(selection: Selection, past: Past, cut: Floats, needed: Flags) -> dict[str, History | Column]:
     """Each one's values up to `cut`, or its one value for each subject. Those `needed` must have some."""
-    event, table, found = past.event, past.table, {}
+    event = past.event
+    table = past.table
+    found = {}
     for name in selection.covariates(event):
         if table is not None and name in table:
             rows = np.flatnonzero(known_by(table, past.row_start, cut) & ~is_missing(table.column(name)))
@@ -210,9 +222,12 @@ def split_past(
     What happened is known up to `cut`. Risk begins at `start`, and until then nothing but a recurrence can happen.
     """
     assert selection.learnt is not None
-    event, n = past.event, selection.n
+    event = past.event
+    n = selection.n
     episodes = past.episodes if event.states else _carried_on(past, cut, entry)
-    is_open, until, zero = np.isinf(episodes.time), start, start * (event.clock == "reset")
+    is_open = np.isinf(episodes.time)
+    until = start
+    zero = start * (event.clock == "reset")
     zero[episodes.subject[is_open]] = episodes.zero[is_open]
     can_happen = np.bincount(episodes.subject[is_open], minlength=n) > 0
     if event.states:
@@ -237,6 +252,7 @@ def split_past(
         by_row = {name: each.at(some.subject, times) for name, each in covariates.items() if name not in by_subject}
         return replace(some, by_row=by_row, by_subject=by_subject).on_timescale(event.timescale)
 
-    known, ahead = known.select(selection.kept[known.subject]), replace(ahead, zero=zero[who])
+    known = known.select(selection.kept[known.subject])
+    ahead = replace(ahead, zero=zero[who])
     ahead = ahead.select(selection.kept[who])
     return joined(with_covariates(known, known.start)), with_covariates(ahead, cut[ahead.subject])

@@ -86,7 +86,8 @@ def new_response(marker: Longitudinal, evaluator: Evaluator, fitted: list[str]) 
 
 
 def marker_response(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool) -> Response:
-    value, trials = evaluator.value(marker.response), read_trials(marker, evaluator)
+    value = evaluator.value(marker.response)
+    trials = read_trials(marker, evaluator)
     levels: list[str] = []
     labels: list[str] = []
     notes: list[str] = []
@@ -97,7 +98,8 @@ def marker_response(marker: Longitudinal, evaluator: Evaluator, is_ordered: bool
         labels = list(value.categories)
         if len(labels) > 2 or len(set(map(spelling_key, labels))) < len(labels):
             raise DataError(f"{marker.name}: a binomial outcome has two labels, not {first_few(map(repr, labels))}.")
-        response, notes = value.codes.astype(float), [f"{marker.name}: the success is {labels[-1]!r}."]
+        response = value.codes.astype(float)
+        notes = [f"{marker.name}: the success is {labels[-1]!r}."]
     else:
         response = np.clip(evaluator.numbers(marker.response), *marker.limits)
     _check_support(marker, evaluator, response, trials)

@@ -26,7 +26,10 @@ class Selection:
     def __init__(
         self, structure: Structure, sources: Sources, drops_missing: bool, learnt: Learnt | None = None
     ) -> None:
-        self.structure, self.sources, self.drops_missing, self.learnt = structure, sources, drops_missing, learnt
+        self.structure = structure
+        self.sources = sources
+        self.drops_missing = drops_missing
+        self.learnt = learnt
         self.n = len(sources.ids)
         self.kept = np.ones(self.n, dtype=bool)
         self.notes: list[str] = []

@@ -58,12 +58,15 @@ def polynomial_recurrence(label: str, x: Array, degree: int) -> list[list[float]
     """Each degree's centre and norm in the three-term recurrence of polynomials orthonormal on x."""
     if len(np.unique(x)) <= degree:
         raise DataError(f"{label} needs more than {degree} distinct values.")
-    steps, previous, current = [[0.0, len(x) ** 0.5]], np.zeros(len(x)), np.full(len(x), len(x) ** -0.5)
+    steps = [[0.0, len(x) ** 0.5]]
+    previous = np.zeros(len(x))
+    current = np.full(len(x), len(x) ** -0.5)
     for _ in range(degree):
         centre = float(x @ current**2)
         following = (x - centre) * current - steps[-1][1] * previous
         steps.append([centre, float(np.linalg.norm(following))])
-        previous, current = current, following / steps[-1][1]
+        previous = current
+        current = following / steps[-1][1]
     return steps
 
 

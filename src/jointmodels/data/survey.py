@@ -67,7 +67,9 @@ def drop_weightless(survey: Survey, selection: Selection) -> None:
 
 def survey_sample(survey: Survey, selection: Selection) -> Sample:
     """Subjects who were dropped, or weigh nothing, still count toward their stratum's clusters, as in a domain."""
-    sources, kept, n = selection.sources, selection.kept, selection.n
+    sources = selection.sources
+    kept = selection.kept
+    n = selection.n
     weights = _weights(sources, survey.weights)[kept]
     if not weights.any():
         raise DataError(f"design: every {survey.weights!r} is zero.")

@@ -223,5 +223,6 @@ def match_ids(tables: list[Table], id: str) -> NDArray[Any]:
         spellings = [spelling.astype(object) for spelling in spellings]
     ids = np.asarray(pd.Series(np.concatenate(spellings)[first]).infer_objects())
     for table, own, start in zip(tables, codes, np.cumsum([0, *map(len, keys)]), strict=False):
-        table.subject, table.ids = places[start:][own], ids
+        table.subject = places[start:][own]
+        table.ids = ids
     return ids

@@ -17,7 +17,8 @@ _GLANCE = 5_000  # rows, which are enough to tell
 _LEAST_STEPS = 10  # from one visit to the next
 _MOST_UNEXPLAINED = 0.02  # of the variance within subjects; age in whole years leaves about this much
 _EXACT = 1e-6  # the same share, for a column that is not rounded
-_LEAST_SWITCHING, _MOST_PERIODS = 20, 12
+_LEAST_SWITCHING = 20
+_MOST_PERIODS = 12
 _SHAPES: dict[str, Callable[[Floats], Floats]] = {
     "{}": np.positive,
     "{}^2": np.square,
@@ -59,10 +60,12 @@ def _sum(slope: float, term: str, rest: Floats, name: str, size: float) -> str:
 
 def _smooth_copy(name: str, values: Floats, rows: Measurements, clock: str) -> str | None:
     """A multiple of a simple function of time, plus anything that is constant for a subject."""
-    time, owner = rows.time[: len(values)], rows.subject[: len(values)]
+    time = rows.time[: len(values)]
+    owner = rows.subject[: len(values)]
     subject = np.unique(owner, return_inverse=True)[1]
     changes = _within(values, subject)
-    best, found = _MOST_UNEXPLAINED, None
+    best = _MOST_UNEXPLAINED
+    found = None
     for shape, function in _SHAPES.items():
         with np.errstate(all="ignore"):
             shaped = function(time)
@@ -84,7 +87,8 @@ def _smooth_copy(name: str, values: Floats, rows: Measurements, clock: str) -> s
 def _own_rate(values: Floats, time: Floats, subject: Indices, clock: str) -> str | None:
     """A straight line for each subject, or one that bends once, as the time since an event of their own does."""
     is_step = (np.diff(subject) == 0) & later(time[1:], time[:-1])
-    owner, widths = subject[1:][is_step], np.diff(time)[is_step]
+    owner = subject[1:][is_step]
+    widths = np.diff(time)[is_step]
     rates = np.diff(values)[is_step] / widths
     pairs = (np.diff(owner) == 0) & (rates[1:] != 0) & (rates[:-1] != 0)
     # On an even schedule, a count that rises by one at each visit would pass for a line.
@@ -98,7 +102,8 @@ def _own_rate(values: Floats, time: Floats, subject: Indices, clock: str) -> str
 def _period_copy(values: Column, time: Floats, subject: Indices, clock: str) -> str | None:
     """Periods of time that are the same for everyone, and that some subjects are first seen in part-way through."""
     order = np.argsort(time, kind="stable")
-    keys, ordered = sort_key(values)[order], time[order]
+    keys = sort_key(values)[order]
+    ordered = time[order]
     edges = np.flatnonzero(keys[1:] != keys[:-1])
     if not 0 < len(edges) < _MOST_PERIODS or not later(ordered[edges + 1], ordered[edges]).all():
         return None
@@ -110,7 +115,9 @@ def _period_copy(values: Column, time: Floats, subject: Indices, clock: str) -> 
 
 def in_terms_of_time(name: str, rows: Measurements, clock: str) -> str | None:
     """What to write in a formula in place of a visit-level column, if it was computed from time."""
-    values, time, subject = rows.by_row[name][:_GLANCE], rows.time[:_GLANCE], rows.subject[:_GLANCE]
+    values = rows.by_row[name][:_GLANCE]
+    time = rows.time[:_GLANCE]
+    subject = rows.subject[:_GLANCE]
     is_change = (np.diff(subject) == 0) & later(time[1:], time[:-1]) & (np.diff(sort_key(values)) != 0)
     if is_change.sum() < _LEAST_STEPS:
         return None

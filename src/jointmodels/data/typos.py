@@ -38,7 +38,8 @@ def _is_slip(typed: str, word: str) -> bool:
 def is_typo(level: str, label: str) -> bool:
     if level == label or _STRAY_MARKS.sub("", level).strip() == label:
         return level != label
-    typed, meant = re.split(r"([\W\d_]+)", level), re.split(r"([\W\d_]+)", label)
+    typed = re.split(r"([\W\d_]+)", level)
+    meant = re.split(r"([\W\d_]+)", label)
     changed = [pair for pair in zip(typed, meant, strict=False) if pair[0] != pair[1]]
     return len(typed) == len(meant) and len(changed) == 1 and _is_slip(*changed[0])
 
@@ -52,7 +53,8 @@ def refuse_typos(node: Node, label: str, column: Column, subject: Indices, fail:
         return len(np.unique(subject[column == level]))
 
     for level in (level for level in column.categories.tolist() if isinstance(level, str) and is_typo(level, label)):
-        rare, common = count(level), count(label)
+        rare = count(level)
+        common = count(label)
         if 0 < rare < common and rare <= max(_RARE_COUNT, _RARE_SHARE * common):
             advice = f"Correct it or, if they really differ, write C({as_typed(node)})."
             raise fail(f"{node} is {level!r}, which looks like a slip for {label!r}", column == level, advice)

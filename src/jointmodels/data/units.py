@@ -42,7 +42,8 @@ def check_units(structure: Structure, visit_times: dict[str, Floats], events: di
         for marker in (found for source in moving for found in (source, *structure.followed(source))):
             times = visit_times[marker.name]
             if structure.time in marker.covariates and len(times) and np.ptp(times) > 0:
-                first, last = min(float(times.min()), 0.0), last_visit[marker.name]
+                first = min(float(times.min()), 0.0)
+                last = last_visit[marker.name]
                 if end - first > _UNIT_RATIO * (last - first):
                     raise DataError(
                         f"{event.name}: follow-up ({event.left.get('stop', event.response)}) runs to {end:g}, "

@@ -33,12 +33,15 @@ class _Scaling(NamedTuple):
 def place(curve: Curve, points: Points, state: State) -> Placement:
     form = Form(curve.source, points.subject, state.naturals)
     values = np.array([curve.argument(form(effects)) for effects in state.effects])
-    centre, spread = float(values.mean()), float(values.std())
+    centre = float(values.mean())
+    spread = float(values.std())
     if not spread > 1e-9 * abs(centre):  # `check_associations` will say why
         return Placement(centre, 1.0, centre - 1.0, centre + 1.0)
-    low, high = centre - _KNOT_REACH * spread, centre + _KNOT_REACH * spread
+    low = centre - _KNOT_REACH * spread
+    high = centre + _KNOT_REACH * spread
     if curve.link != "identity":
-        low, high = max(low, float(values.min())), min(high, float(values.max()))
+        low = max(low, float(values.min()))
+        high = min(high, float(values.max()))
     return Placement(centre, spread, low, high)
 
 
@@ -49,7 +52,8 @@ def _starting_state(trajectories: Trajectories, ledger: Ledger, sds: Floats) -> 
 
 
 def _straight_scaling(source: Predictor, linked: Linked, curve: Curve, points: Points, state: State) -> _Scaling:
-    association, term = linked.association, linked.association.term
+    association = linked.association
+    term = linked.association.term
     if term.splits_effects and association.component is None:
         return _Scaling(np.linalg.inv(source.effect_basis).T, np.zeros(len(linked.components)))
     centre = 0.0
@@ -78,10 +82,8 @@ def _level(source: Predictor, ledger: Ledger) -> Combination:
 
 def _polynomial_scaling(at: Placement, degree: int) -> _Scaling:
     """θ multiplies orthonormal Hermite polynomials of the standardised term."""
-    standardised, table = (
-        np.polynomial.Polynomial([-at.centre / at.spread, 1 / at.spread]),
-        np.zeros((degree + 1, degree)),
-    )
+    standardised = np.polynomial.Polynomial([-at.centre / at.spread, 1 / at.spread])
+    table = np.zeros((degree + 1, degree))
     for d in range(1, degree + 1):
         hermite = np.polynomial.HermiteE.basis(d).convert(kind=np.polynomial.Polynomial)
         table[: d + 1, d - 1] = hermite(standardised).coef / factorial(d) ** 0.5
@@ -119,7 +121,8 @@ def declare_associations(
     placements: Placements,
 ) -> None:
     """`to_fixed` takes a column to the fixed coefficients that mimic it. `sds` are the starting ones."""
-    name, points = predictor.outcome.name, columns.points
+    name = predictor.outcome.name
+    points = columns.points
     for offset in predictor.right.latent_offsets:
         state = scattered_state(ledger.starting_naturals(), sds, len(points.ids))
         pieces = trajectories.term(offset, columns)
@@ -150,9 +153,11 @@ def declare_associations(
         elif association.operands:
             declarer.declare_expression(trajectories, curves[0].source, state)
         else:
-            scaling, level = _straight_scaling(source, linked, curves[0], points, state), None
+            scaling = _straight_scaling(source, linked, curves[0], points, state)
+            level = None
             if has_span or association.term.is_current_level or (source.has_cuts and association.term.keeps_level):
-                scaling, level = scaling._replace(constant=np.zeros(1)), _level(source, ledger)
+                scaling = scaling._replace(constant=np.zeros(1))
+                level = _level(source, ledger)
             declarer.declare(linked.stems, scaling, level)
         predictor.linked.append(linked)
 
@@ -169,7 +174,10 @@ class _Declarer:
         ledger: Ledger,
         to_fixed: Floats,
     ) -> None:
-        self.predictor, self.linked, self.ledger, self.name = predictor, linked, ledger, predictor.outcome.name
+        self.predictor = predictor
+        self.linked = linked
+        self.ledger = ledger
+        self.name = predictor.outcome.name
         self.parts = list(zip(map(predictor.encoder.parts, linked.weights), positions, strict=True))
         self.columns = columns
         matrix = columns.matrix(linked.weights)
@@ -191,7 +199,8 @@ class _Declarer:
 
     def declare(self, stems: list[str], scaling: _Scaling, level: Combination | None = None) -> list[int]:
         labels = self.labels(stems)
-        matrix, starts = np.kron(scaling.matrix, self.basis), np.zeros(len(labels))
+        matrix = np.kron(scaling.matrix, self.basis)
+        starts = np.zeros(len(labels))
         naturals, places = self.ledger.add_linear(self.name, labels, ["association"] * len(labels), matrix, starts)
         self._link(naturals, labels, scaling, places)
         if level is not None:  # θ sees the term less this level, which may move with the source's coefficients
@@ -202,8 +211,10 @@ class _Declarer:
 
     def declare_expression(self, trajectories: Trajectories, pieces: list[Piece], state: State) -> None:
         """θ sees what the earlier terms leave of it, and their coefficients make up the difference."""
-        linked, subject = self.linked, self.columns.points.subject
-        others, naturals = [], []
+        linked = self.linked
+        subject = self.columns.points.subject
+        others = []
+        naturals = []
         for earlier in self.predictor.linked:
             if not earlier.association.is_spline and set(linked.weights) <= set(earlier.weights):
                 others += [values_at(f, subject, state) for f in trajectories.basis_functions(earlier, self.columns)]
@@ -225,7 +236,9 @@ class _Declarer:
 
     def _declare_spline(self, stem: str, at: Placement) -> None:
         """Only the straight line has a row in the summary."""
-        ledger, scaling, trend = self.ledger, _spline_scaling(at), self.labels([f"{stem}[trend]"])
+        ledger = self.ledger
+        scaling = _spline_scaling(at)
+        trend = self.labels([f"{stem}[trend]"])
         _, places = ledger.add_linear(
             self.name, trend, ["association"] * len(trend), self.basis / at.spread, np.zeros(len(trend))
         )

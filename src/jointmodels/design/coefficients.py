@@ -39,13 +39,15 @@ def locate_marker(predictor: Predictor, marker: Longitudinal, rows: Measurements
         predictor.edges = beta_edges(marker, rows.response)
     working = _on_link_scale(marker, predictor.edges, rows) - _offset(predictor, columns)
     least = marker.family.least_spread * (0.6 if marker.link in ("probit", "cloglog") else 1.0)
-    predictor.centre, predictor.spread = float(working.mean()), max(float(working.std()), least) or 1.0
+    predictor.centre = float(working.mean())
+    predictor.spread = max(float(working.std()), least) or 1.0
     return working
 
 
 def locate_submodel(predictor: Predictor, submodel: Submodel, of_marker: Predictor, rows: Measurements) -> None:
     """Centre it where the parameter would start if it were constant."""
-    parameter, marker = submodel.parameter, submodel.marker
+    parameter = submodel.parameter
+    marker = submodel.marker
     if submodel.right.random and np.bincount(rows.subject).max() < 2:
         raise DataError(
             f"{submodel.name}: a random effect needs repeated visits, but no subject has more than one "
@@ -67,7 +69,8 @@ def _time_columns(event: Event, columns: Columns, recipes: list[Recipe]) -> dict
     """
     if not recipes:
         return {}
-    known, kept = [np.ones(len(columns.points.time))], {}
+    known = [np.ones(len(columns.points.time))]
+    kept = {}
     own = event.baseline_form.spanned(columns.points.time) if event.is_on_model_clock else []
     for recipe, column in zip(recipes, columns.matrix(recipes).T, strict=True):
         if is_independent(known, column):
@@ -88,7 +91,8 @@ def fixed_columns(structure: Structure, predictor: Predictor) -> tuple[list[Reci
 
 def _is_hidden(structure: Structure, predictor: Predictor, recipe: Recipe) -> bool:
     """Whether the summary leaves it out, as a part of an ordinal outcome's cuts or of a smooth baseline."""
-    outcome, term = predictor.outcome, factors_of(recipe)
+    outcome = predictor.outcome
+    term = factors_of(recipe)
     if not isinstance(outcome, Event):
         return predictor.has_cuts and not term
     return not outcome.is_parametric and (
@@ -100,11 +104,13 @@ def declare_fixed(
     structure: Structure, predictor: Predictor, columns: Columns, ledger: Ledger, target: Floats | None
 ) -> Floats:
     """Start from least squares on `target`. Returns the map from a column to the coefficients that mimic it."""
-    outcome, (recipes, of_time) = predictor.outcome, fixed_columns(structure, predictor)
+    outcome = predictor.outcome
+    recipes, of_time = fixed_columns(structure, predictor)
     is_free = _time_columns(outcome, columns, of_time) if isinstance(outcome, Event) else {}
     # Time comes first, so that the other terms are centred at each time, whether its own coefficients are free or not.
     predictor.fixed = [*recipes[:1], *is_free, *recipes[1:]]
-    matrix, labels = columns.matrix(predictor.fixed), list(map(predictor.encoder.label, predictor.fixed))
+    matrix = columns.matrix(predictor.fixed)
+    labels = list(map(predictor.encoder.label, predictor.fixed))
     basis = whitening(outcome.name, "term", matrix, labels)
     projection = (matrix @ basis).T / len(matrix)
     starts = np.zeros(len(labels)) if target is None else projection @ (target - predictor.centre) / predictor.spread
@@ -137,7 +143,9 @@ def _declare_cuts(predictor: Predictor, marker: Longitudinal, rows: Measurements
 
 
 def _declare_positive(predictor: Predictor, parameter: Parameter, centre: float, ledger: Ledger) -> None:
-    name, term, power = predictor.outcome.name, parameter.name, parameter.power
+    name = predictor.outcome.name
+    term = parameter.name
+    power = parameter.power
     place = ledger.add_coordinate(name, term, "log sd", parameter.start)
     value = Combination(links=[Link(place, parameter.unit(centre, predictor.spread) ** power, power)])
     natural = ledger.add_natural(name, term, "family", value, place)
@@ -148,7 +156,8 @@ def _declare_positive(predictor: Predictor, parameter: Parameter, centre: float,
 
 def _declare_chance(predictor: Predictor, parameter: Parameter, ledger: Ledger) -> None:
     """The kernel takes its logit, the summary shows the chance, and the mean shrinks by its complement."""
-    name, term = predictor.outcome.name, parameter.name
+    name = predictor.outcome.name
+    term = parameter.name
     place = ledger.add_coordinate(name, term, "coefficient", parameter.start)
     logit, share, log1p = (Link(place, 1.0, float(bool(squash)), squash=squash) for squash in Squash)
     predictor.parameters.append(ledger.add_natural(name, f"logit({term})", None, Combination(links=[logit])))
@@ -170,16 +179,19 @@ def declare_family(predictor: Predictor, marker: Longitudinal, rows: Measurement
 
 def locate_event(predictor: Predictor, follow_up: FollowUp, columns: Columns) -> None:
     exposure = ((follow_up.time + follow_up.end) / 2 - follow_up.start) @ np.exp(_offset(predictor, columns))
-    predictor.centre, predictor.spread = float(np.log(follow_up.happened.sum() / exposure)), HAZARD_SPREAD
+    predictor.centre = float(np.log(follow_up.happened.sum() / exposure))
+    predictor.spread = HAZARD_SPREAD
 
 
 def declare_baselines(predictor: Predictor, event: Event, follow_up: FollowUp, ledger: Ledger) -> None:
-    natural_of, intercept = dict(zip(predictor.fixed, predictor.coefficients, strict=True)), predictor.coefficients[0]
+    natural_of = dict(zip(predictor.fixed, predictor.coefficients, strict=True))
+    intercept = predictor.coefficients[0]
     if not event.right.strata:
         baseline = declare_baseline(event, follow_up, ledger, "", {intercept: 1.0})
         predictor.strata.append(Stratum(None, (), [intercept], baseline))
         return
-    factor, levels = event.right.strata[0], predictor.encoder.levels[event.right.strata[0]]
+    factor = event.right.strata[0]
+    levels = predictor.encoder.levels[event.right.strata[0]]
     contrasts = [natural_of[((factor, k),)] for k in range(1, len(levels))]
     for k, level in enumerate(levels):
         shares = {contrasts[k - 1]: 1.0} if k else {intercept: 1.0} | dict.fromkeys(contrasts, -1.0)

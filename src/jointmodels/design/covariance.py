@@ -68,10 +68,13 @@ def declare_covariance(
     block_of_outcome = {name: number for number, block in enumerate(structure.blocks) for name in block}
     block_numbers: dict[object, int] = {}
     block_of: list[int] = []
-    terms, starts = [], []
+    terms = []
+    starts = []
     # Integration is most exact in the last dimensions, so the least Gaussian effects go there.
     for name in sorted(predictors, key=skew.__getitem__):
-        predictor, group, labels = predictors[name], np.array(groups[name]), predictors[name].effect_labels
+        predictor = predictors[name]
+        group = np.array(groups[name])
+        labels = predictors[name].effect_labels
         matrix = columns[name].matrix(predictor.random)
         whitening(name, "random effect", matrix, labels)
         predictor.effects = list(range(len(block_of), len(block_of) + len(labels)))

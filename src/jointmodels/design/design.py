@@ -84,7 +84,8 @@ class Design:
         return naturals, self.covariance.basis @ roots
 
     def parts(self, time_level: int) -> list[Part]:
-        trajectories, structure = replace(self.trajectories, time_level=time_level), self.structure
+        trajectories = replace(self.trajectories, time_level=time_level)
+        structure = self.structure
         by_marker = {name: marker_parts(trajectories, marker) for name, marker in structure.markers.items()}
         parts = [
             joined_part(each, self.cohort, [by_marker.pop(name)[0] for name in each.members]) for each in self.errors
@@ -98,7 +99,8 @@ class Design:
         return pack(self.parts(time_level), self.cohort.weights, len(self.covariance.names))
 
     def likelihood(self, workers: Workers, time_level: int = 0) -> Likelihood:
-        packed, n = None, len(self.cohort.ids)
+        packed = None
+        n = len(self.cohort.ids)
         if n > BATCH:
             packed = stitched(n, lambda subjects: self.on(self.cohort.among(subjects))._packed(time_level), workers)
         packed = packed or self._packed(time_level)
@@ -147,7 +149,10 @@ def make_design(
         rows = cohort.markers[source.measured.name]
         predictors[name].levels = rows.levels or rows.labels
         predictors[name].encoder.frozen |= rows.frozen
-    trajectories, ledger, columns, working = Trajectories(predictors, cohort), Ledger(), {}, {}
+    trajectories = Trajectories(predictors, cohort)
+    ledger = Ledger()
+    columns = {}
+    working = {}
     for name, predictor in predictors.items():
         columns[name] = Columns(predictor.encoder, trajectories.design_points(predictor))
         _learn_factors(structure, cohort, predictor, columns[name].points)

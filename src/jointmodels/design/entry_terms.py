@@ -16,7 +16,8 @@ from jointmodels.spec.terms import Term
 
 # The share of a term's variance that may be left over if a formula is to span it. Age at entry in whole years leaves
 # a little. Columns that change with time must leave far less, since only what they leave tells ageing from cohort.
-_LEFT_BY_CONSTANTS, _LEFT_BY_ALL = 1e-2, 1e-4
+_LEFT_BY_CONSTANTS = 1e-2
+_LEFT_BY_ALL = 1e-4
 _LEFT_BY_ROUNDING = 1e-12
 
 
@@ -48,7 +49,8 @@ def _varying(values: Column, subjects: np.ndarray) -> Floats | None:
 
 def needed_terms(structure: Structure, marker: Longitudinal, cohort: Cohort) -> list[Term]:
     """A marker's terms in entry that differ between subjects, and the spans of its areas, if it lacks them."""
-    rows, columns = cohort.markers[marker.measured.name], entry_columns(structure.time, marker, cohort)
+    rows = cohort.markers[marker.measured.name]
+    columns = entry_columns(structure.time, marker, cohort)
     subjects = np.flatnonzero(np.bincount(rows.subject))
     targets = {
         term: target[rows.subject]
@@ -64,7 +66,8 @@ def needed_terms(structure: Structure, marker: Longitudinal, cohort: Cohort) -> 
     at_visits = Columns(encoder, points)
     covariates = [at_visits(recipe) for each in encoder.recipes(marker.right.fixed) for recipe in each]
     constants = dense_matrix([each for each in covariates if each.by_row is None], rows.subject)
-    everything, needed = dense_matrix(covariates, rows.subject), []
+    everything = dense_matrix(covariates, rows.subject)
+    needed = []
     for term, target in targets.items():
         if not _is_spanned(target, constants, _LEFT_BY_CONSTANTS) and not _is_spanned(target, everything, _LEFT_BY_ALL):
             needed.append(term)

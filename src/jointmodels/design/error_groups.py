@@ -47,10 +47,12 @@ def _declare_group(declared: tuple[str, ...], pairs: list[tuple[str, str]], ledg
     # Those others go first, so that its prior holds a partial correlation given them, which bends no seen one.
     members = tuple(sorted(declared, key=lambda name: -sum(name in pair for pair in pairs)))
     one, zero = (ledger.add_natural("correlation", str(value), None, Combination(value)) for value in (1.0, 0.0))
-    correlations, partials = np.full((k, k), one, dtype=np.int64), np.full((k, k), zero, dtype=np.int64)
+    correlations = np.full((k, k), one, dtype=np.int64)
+    partials = np.full((k, k), zero, dtype=np.int64)
     for first, second in combinations(declared, 2):
         j, i = sorted(map(members.index, (first, second)))
-        term, is_seen = f"{first}:error, {second}:error", (first, second) in pairs
+        term = f"{first}:error, {second}:error"
+        is_seen = (first, second) in pairs
         place = ledger.add_coordinate("correlation", term, "correlation" if is_seen else "unseen correlation")
         partials[i, j] = ledger.add_natural("correlation", term, None, Combination(links=[Link(place, 1.0)]))
         natural = ledger.add_natural("correlation", term, "correlation" if is_seen else None, Combination(), place)
@@ -66,7 +68,8 @@ def _note_unseen(cohort: Cohort, counts: dict[tuple[str, str], int]) -> None:
 
 
 def declare_errors(structure: Structure, cohort: Cohort, ledger: Ledger) -> list[ErrorGroup]:
-    shared, group_of = _shared_visits(structure, cohort), {name: {name} for name in structure.may_share_errors}
+    shared = _shared_visits(structure, cohort)
+    group_of = {name: {name} for name in structure.may_share_errors}
     pairs = [pair for pair, n in shared.items() if n >= LEAST_SHARED_VISITS]
     for first, second in pairs:
         joined = group_of[first] | group_of[second]
@@ -87,7 +90,8 @@ def partial_places(group: ErrorGroup, ledger: Ledger) -> Integers:
 
 def correlation_table(groups: list[ErrorGroup]) -> Integers:
     """`ParameterMap.errors`: all groups as one matrix of blocks."""
-    size, start = sum(len(group.members) for group in groups), 0
+    size = sum(len(group.members) for group in groups)
+    start = 0
     table = np.full((2, size, size), -1, dtype=np.int64)
     for group in groups:
         inside = slice(start, start := start + len(group.members))
@@ -99,9 +103,12 @@ def visit_rows(members: list[Measurements]) -> tuple[Integers, list[Integers]]:
     """The subject of each visit, and each member's rows among the visits, in an order that the user's cannot move."""
     visits, inverse = np.unique(np.concatenate([rows.visit for rows in members]), return_inverse=True)
     places = np.split(inverse, np.cumsum([len(rows.visit) for rows in members])[:-1])
-    subject, time, keys = np.empty(len(visits), dtype=np.int64), np.empty(len(visits)), []
+    subject = np.empty(len(visits), dtype=np.int64)
+    time = np.empty(len(visits))
+    keys = []
     for rows, at in zip(members, places, strict=True):
-        subject[at], time[at] = rows.subject, rows.time
+        subject[at] = rows.subject
+        time[at] = rows.time
         for values in (rows.response, *map(sort_key, rows.by_row.values())):
             keys.append(np.full(len(visits), np.inf))
             keys[-1][at] = values
@@ -133,7 +140,9 @@ def _moved(pieces: list[Piece], rows: Integers, n: int) -> list[Piece]:
 def joined_part(group: ErrorGroup, cohort: Cohort, parts: list[Part]) -> Part:
     """The members' parts as one, with a row for each visit."""
     subject, places = visit_rows([cohort.markers[name] for name in group.members])
-    cells, n, k = list(map(Cells, parts, places)), len(subject), len(parts)
+    cells = list(map(Cells, parts, places))
+    n = len(subject)
+    k = len(parts)
     present, responses = ([_spread_out(part.responses[c], rows, n) for part, rows in cells] for c in range(2))
     return Part(
         ", ".join(group.members),

@@ -33,8 +33,11 @@ def hazard_nodes(
     trajectories: Trajectories, structure: Structure, event: Event, episode: Indices, lower: Floats, upper: Floats
 ) -> Nodes:
     """Over spans of these episodes, given on the model's clock. The nodes have episodes, and elapsed times."""
-    predictor, episodes = trajectories.predictors[event.name], trajectories.cohort.events[event.name]
-    baseline, subject, zero = predictor.strata[0].baseline, episodes.subject[episode], episodes.zero[episode]
+    predictor = trajectories.predictors[event.name]
+    episodes = trajectories.cohort.events[event.name]
+    baseline = predictor.strata[0].baseline
+    subject = episodes.subject[episode]
+    zero = episodes.zero[episode]
     interval, time = trajectories.roughness(predictor).cuts(subject, lower, upper)
     own_interval, elapsed = Roughness(baseline.breaks).cuts(subject, lower - zero, upper - zero)
     cuts = np.concatenate([interval, own_interval]), np.concatenate([time - zero[interval], elapsed])
@@ -45,7 +48,8 @@ def hazard_nodes(
 
 def _band(predictor: Predictor, points: Points) -> Band | None:
     """Strata share knots, so one band serves them all unless a subject changes stratum."""
-    columns, pieces = Columns(predictor.encoder, points), []
+    columns = Columns(predictor.encoder, points)
+    pieces = []
     for stratum in predictor.strata:
         baseline = stratum.baseline
         if baseline.spline_degree is None or columns(stratum.indicator).by_row is not None:
@@ -72,7 +76,8 @@ def _part(trajectories: Trajectories, event: Event, groups: list[Nodes], before_
 
 
 def hazard_parts(trajectories: Trajectories, structure: Structure, event: Event) -> list[Part]:
-    episodes, origin = trajectories.cohort.events[event.name], trajectories.cohort.origins
+    episodes = trajectories.cohort.events[event.name]
+    origin = trajectories.cohort.origins
 
     def nodes(which: Indices, lower: Floats, upper: Floats) -> Nodes:
         return hazard_nodes(trajectories, structure, event, which, lower[which], upper[which])

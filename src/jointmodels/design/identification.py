@@ -45,7 +45,8 @@ def whitening(outcome: str, what: str, matrix: Floats, labels: list[str]) -> Flo
         return np.empty((0, 0))
     triangle = _triangle(matrix)
     if dependent := _first_dependent(triangle):
-        label, others = labels[dependent[0]], [labels[i] for i in dependent[1]]
+        label = labels[dependent[0]]
+        others = [labels[i] for i in dependent[1]]
         problem = "constant" if others in ([], ["Intercept"]) else f"collinear with {first_few(others, 8)}"
         if dependent[0] >= len(matrix):
             problem = f"one more than its {len(matrix)} rows can determine"
@@ -61,10 +62,14 @@ def _unwrapped(function: list[Piece]) -> list[Piece]:
 
 def check_associations(trajectories: Trajectories, predictor: Predictor, block_of: list[int], n_naturals: int) -> None:
     """Evaluate each association at arbitrary parameters, leave out what other parts absorb, and test the rank."""
-    outcome, rng = predictor.outcome, np.random.default_rng(0)
-    points, is_event = trajectories.spanning_points(predictor), isinstance(outcome, Event)
-    columns, subject = Columns(predictor.encoder, points), points.subject
-    naturals, effects = rng.uniform(0.5, 1.5, n_naturals), rng.normal(size=(len(points.ids), len(block_of)))
+    outcome = predictor.outcome
+    rng = np.random.default_rng(0)
+    points = trajectories.spanning_points(predictor)
+    is_event = isinstance(outcome, Event)
+    columns = Columns(predictor.encoder, points)
+    subject = points.subject
+    naturals = rng.uniform(0.5, 1.5, n_naturals)
+    effects = rng.normal(size=(len(points.ids), len(block_of)))
     own_random = columns.matrix(predictor.random)
     is_rough = any(each.term.derivative > 1 for each in predictor.right.plain_terms)
     tolerance = _ROUGH_TOLERANCE if is_rough else _TOLERANCE
@@ -88,7 +93,9 @@ def check_associations(trajectories: Trajectories, predictor: Predictor, block_o
         size = np.abs(piece.covariate.dense(subject)).max() if piece.effect is None else 1.0
         return replace(piece, scale=piece.scale / (size or 1.0))
 
-    values, labels, has_random = [], [], []
+    values = []
+    labels = []
+    has_random = []
     for linked in predictor.linked:
         if linked.association.operands and not linked.association.is_linear:
             continue  # Arbitrary parameters may leave its domain, so it was tested at the starting ones.
@@ -104,7 +111,8 @@ def check_associations(trajectories: Trajectories, predictor: Predictor, block_o
     labels = [*map(predictor.encoder.label, predictor.fixed), *labels]
     triangle = _triangle(np.column_stack([columns.matrix(predictor.fixed), *values]))
     if dependent := _first_dependent(triangle, tolerance):
-        place, others = dependent[0], [labels[i] for i in dependent[1]]
+        place = dependent[0]
+        others = [labels[i] for i in dependent[1]]
         place_among_associations = place - len(predictor.fixed)
         if place_among_associations < 0:
             return  # rare levels can vanish at the sampled times; `whitening` has judged the covariates

@@ -35,8 +35,10 @@ def unit_response(marker: Longitudinal, edges: tuple[float, float], response: Fl
 
 
 def marker_parts(trajectories: Trajectories, marker: Longitudinal) -> list[Part]:
-    predictor, family = trajectories.predictors[marker.name], marker.family
-    points, measured = trajectories.observed_points(marker), trajectories.cohort.markers[marker.name]
+    predictor = trajectories.predictors[marker.name]
+    family = marker.family
+    points = trajectories.observed_points(marker)
+    measured = trajectories.cohort.markers[marker.name]
     y, side = unit_response(marker, predictor.edges, measured.response)
     trials = measured.trials
     parameters: list[int | Parameter] = marker.in_family_order(
@@ -59,7 +61,8 @@ def marker_parts(trajectories: Trajectories, marker: Longitudinal) -> list[Part]
             np.flatnonzero(rows),
         )
 
-    exact, censored = side == 0, side != 0
+    exact = side == 0
+    censored = side != 0
     constants = family.constant(y[exact], trials[exact]) - np.log(marker.bounds[1] - marker.bounds[0])
     parts = [part(family.kernel, exact, family.columns(y[exact], trials[exact]), constants)]
     if family.tail and censored.any():

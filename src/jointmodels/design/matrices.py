@@ -139,7 +139,9 @@ class Encoder:
 
         Where that rule leaves one column too many, as in `drug:sex` without main effects, the reference cell goes.
         """
-        present, columns, total = [set(term) for term in terms], [], 0
+        present = [set(term) for term in terms]
+        columns = []
+        total = 0
         for place, term in enumerate(terms):
             earlier = present[:place] + [set()] * (bool(term) and () in terms)
             choices = []

@@ -68,7 +68,8 @@ class _Arranged:
     """One part's columns, curves and slots, numbered from its own first."""
 
     def __init__(self, part: Part) -> None:
-        self.part, n = part, len(part.subject)
+        self.part = part
+        n = len(part.subject)
         self.weights = _Distinct(n)
         self.curves: list[_Bent] = []
         self.spreads = dict(
@@ -104,7 +105,8 @@ class _Arranged:
 
     def _straightened(self, pieces: list[Piece], feed: int = 0, stretch: float = 1.0) -> list[tuple[int, Piece]]:
         """Each straight piece, with the predictor that it feeds. Every curve gets a predictor, inner ones first."""
-        fed, grouped = [], dict[tuple[Curve, int, int], list[Piece]]()
+        fed = []
+        grouped = dict[tuple[Curve, int, int], list[Piece]]()
         for piece in centred(pieces):
             target = feed + piece.predictor
             if piece.curve is None:
@@ -148,7 +150,8 @@ class _Arranged:
 def _pack_rows(arranged: list[_Arranged], n: int) -> tuple[Integers, Integers, Floats]:
     """Each subject's seat, the extents and the rows. Like counts sit together, so that there is little padding."""
     counts = np.array([np.bincount(each.part.subject, minlength=n) for each in arranged])
-    seats, n_blocks = np.argsort(np.lexsort([*counts, counts.sum(axis=0)])).astype(np.int64), -(-n // WIDTH)
+    seats = np.argsort(np.lexsort([*counts, counts.sum(axis=0)])).astype(np.int64)
+    n_blocks = -(-n // WIDTH)
     seated = np.zeros((len(arranged), n_blocks * WIDTH), dtype=np.int64)
     seated[:, seats] = counts
     n_rows = seated.reshape(len(arranged), n_blocks, WIDTH).max(axis=2).T
@@ -157,7 +160,8 @@ def _pack_rows(arranged: list[_Arranged], n: int) -> tuple[Integers, Integers, F
     rows = lane_zeros(int(sizes.sum()))
     for k, each in enumerate(arranged):
         block, lane = np.divmod(seats[each.part.subject], WIDTH)
-        at, stride = (starts[block, k] + each.part.ranks) * WIDTH + lane, n_rows[block, k] * WIDTH
+        at = (starts[block, k] + each.part.ranks) * WIDTH + lane
+        stride = n_rows[block, k] * WIDTH
         for values in (*each.responses, *each.columns.arrays):
             rows.reshape(-1)[at] = values
             at += stride
@@ -169,9 +173,11 @@ def _describe(arranged: list[_Arranged], loaded: list[int], q: int) -> tuple[Int
     parts: list[tuple[int, ...]] = []
     curves: list[tuple[int, ...]] = []
     numbers: list[float | Floats] = []
-    first, frame = 0, q
+    first = 0
+    frame = q
     for each in arranged:
-        part, start = each.part, bisect_left(loaded, first)
+        part = each.part
+        start = bisect_left(loaded, first)
         kind = part.density, Link[part.link.upper()], len(each.responses), each.pooled
         slots = first, each.n_random, len(each.columns.arrays), len(part.parameters), each.n_slots
         spans = start, bisect_left(loaded, first + each.n_slots) - start, len(curves), len(each.curves), frame
@@ -180,14 +186,16 @@ def _describe(arranged: list[_Arranged], loaded: list[int], q: int) -> tuple[Int
         numbers += list(part.band.table.reshape(-1, WIDTH)) if part.band and band[0] > 1 else []
         parts.append((*kind, *slots, part.n_predictors, each.depth, *spans, gammas, 0, *band, *each.formula_fields()))
         curves += each.curve_rows(first, numbers)
-        first, frame = first + each.n_slots, frame + each.n_random * (each.n_slots + 1)
+        first = first + each.n_slots
+        frame = frame + each.n_random * (each.n_slots + 1)
     in_lanes = np.array([np.broadcast_to(each, WIDTH) for each in numbers], dtype=float).reshape(-1, WIDTH)
     return _table(parts, len(PartField)), _table(curves, len(CurveField)), in_lanes, frame
 
 
 def with_scratch(layout: Layout) -> Layout:
     """Copulas need room that depends on the most rows in a block."""
-    parts, lengths = layout.parts.copy(), [0]
+    parts = layout.parts.copy()
+    lengths = [0]
     for part, n in zip(parts, layout.extents[:, :, 1].max(axis=0).tolist(), strict=True):
         part[PartField.SCRATCH] = sum(lengths)
         if part[PartField.DENSITY] == Density.COPULA:
@@ -204,7 +212,8 @@ def pack(parts: list[Part], weights: Floats, n_effects: int) -> Packed:
     ]
     loadings = sorted({(slot, piece.effect) for slot, piece in located if piece.effect is not None})
     slot_of = {loading: firsts[-1] + i for i, loading in enumerate(loadings)}
-    covariates, coefficients = _Distinct(n_subjects), dict[tuple[float, tuple[int, ...]], int]()
+    covariates = _Distinct(n_subjects)
+    coefficients = dict[tuple[float, tuple[int, ...]], int]()
     sources = [
         (
             slot if piece.effect is None else slot_of[slot, piece.effect],
@@ -256,8 +265,6 @@ def pack(parts: list[Part], weights: Floats, n_effects: int) -> Packed:
     subject_constants = np.zeros(n_subjects)
     for part in parts:
         subject_constants += np.bincount(part.subject, np.broadcast_to(part.constants, part.subject.shape), n_subjects)
-    constants, places = (
-        np.array([scale for scale, _ in coefficients], dtype=float),
-        seats + seats // WIDTH * WIDTH * (stride - 1),
-    )
+    constants = np.array([scale for scale, _ in coefficients], dtype=float)
+    places = seats + seats // WIDTH * WIDTH * (stride - 1)
     return Packed(with_scratch(layout), constants, factors, places, subject_constants)

@@ -123,7 +123,9 @@ class Form:
     """A predictor at given naturals, as a function of the random effects."""
 
     def __init__(self, pieces: list[Piece], subject: Indices, naturals: Floats) -> None:
-        self.subject, self.fixed, self.loadings = subject, np.zeros(len(subject)), dict[int, Floats]()
+        self.subject = subject
+        self.fixed = np.zeros(len(subject))
+        self.loadings = dict[int, Floats]()
         self.curves: dict[Curve, tuple[list[Form], list[tuple[int, Floats]]]] = {}
         for piece in pieces:
             values = piece.coefficient(naturals) * piece.covariate.dense(subject)

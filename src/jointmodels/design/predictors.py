@@ -73,7 +73,8 @@ class Predictor:
     edges: tuple[float, float] = (0.0, 1.0)  # on 0 to 1, a beta score at a bound is censored at these
 
     def __post_init__(self) -> None:
-        outcome, self.category = self.outcome, None
+        outcome = self.outcome
+        self.category = None
         self.right = outcome.right.with_terms(self.added)
         self.has_cuts = isinstance(outcome, Longitudinal) and outcome.family.has_cuts
         if isinstance(outcome, Longitudinal):

@@ -26,10 +26,14 @@ class TermList:
 
     def _bell(self, value: Combination, prior: RealPrior) -> None:
         if isinstance(prior, Normal):
-            scale, shape, df = prior.sd, Shape.NORMAL, 0.0
+            scale = prior.sd
+            shape = Shape.NORMAL
+            df = 0.0
             self._constant -= 0.5 * log(2 * pi)
         else:
-            scale, shape, df = prior.scale, Shape.STUDENT, prior.df
+            scale = prior.scale
+            shape = Shape.STUDENT
+            df = prior.df
             self._constant += lgamma((df + 1) / 2) - lgamma(df / 2) - 0.5 * log(df * pi)
         self._constant -= log(scale)
         links = [link._replace(weight=link.weight / scale) for link in value.links]

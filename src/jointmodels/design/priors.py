@@ -165,7 +165,8 @@ class _Resolver:
             self.terms.lkj(covariance.places[np.ix_(members, members)], law.shape)
             rows = [row for row in rows if row.kind == "correlation"]
         elif isinstance(law, laws.Wishart):
-            df, scale = law.df or n + 1.0, np.asarray(law.scale, dtype=float)
+            df = law.df or n + 1.0
+            scale = np.asarray(law.scale, dtype=float)
             if scale.shape not in ((), (n,), (n, n)) or df <= n - 1:
                 raise ModelError(
                     f"{law} is not a proper prior for the {n} random effects of {', '.join(outcomes)}: it needs "

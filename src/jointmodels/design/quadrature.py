@@ -40,8 +40,10 @@ class Roughness(NamedTuple):
     def cuts(self, subject: Indices, lower: Floats, upper: Floats) -> tuple[Indices, Floats]:
         """Those strictly inside each interval: the interval's number, and the time."""
         # Complex numbers sort by their real part and then their imaginary part.
-        shared, own = np.sort(self.breaks), np.sort(self.subjects + 1j * self.times)
-        intervals, times = [], []
+        shared = np.sort(self.breaks)
+        own = np.sort(self.subjects + 1j * self.times)
+        intervals = []
+        times = []
         for keys, values, low, high in (
             (shared, shared, lower, upper),
             (own, own.imag, subject + 1j * lower, subject + 1j * upper),
@@ -74,10 +76,15 @@ def interval_nodes(lower: Floats, upper: Floats, cuts: tuple[Indices, Floats], r
     share = (high - low) / (span_end - np.minimum(lower[interval], 0.0))
     counts = np.maximum(np.ceil(rule.n_nodes * share - 1e-9), rule.least).astype(int) * 2**level
 
-    firsts, u, weight = np.cumsum(counts) - counts, np.empty(counts.sum()), np.empty(counts.sum())
+    firsts = np.cumsum(counts) - counts
+    u = np.empty(counts.sum())
+    weight = np.empty(counts.sum())
     for count in np.flatnonzero(np.bincount(counts)).tolist():
-        pieces, (points, weights) = np.flatnonzero(counts == count), _legendre(count)
-        at, width = firsts[pieces, None] + np.arange(count), (high - low)[pieces, None]
-        u[at], weight[at] = low[pieces, None] + width * points, width * weights
+        pieces = np.flatnonzero(counts == count)
+        points, weights = _legendre(count)
+        at = firsts[pieces, None] + np.arange(count)
+        width = (high - low)[pieces, None]
+        u[at] = low[pieces, None] + width * points
+        weight[at] = width * weights
     stretch = u ** (power - 1)
     return Nodes(np.repeat(interval, counts), stretch * u, weight * power * stretch)

@@ -92,7 +92,8 @@ class Source:
     @cached_property
     def time(self) -> Any:
         """It is complex while a derivative is being taken."""
-        time, lag = self.columns.points.time, self.association.lag
+        time = self.columns.points.time
+        lag = self.association.lag
         return np.where(time.real - lag < self.origin, self.origin, time - lag) if lag else time
 
     def curve(self) -> Curve:
@@ -171,7 +172,8 @@ class Source:
         return np.asarray(-np.expm1(-rate * length) / rate)
 
     def integral(self, is_average: bool) -> list[Piece]:
-        source, half_life = self.predictor, self.association.half_life
+        source = self.predictor
+        half_life = self.association.half_life
         # Over no time at all, the average is the value.
         lower = np.minimum(self._begin, self.time)
         upper = np.maximum(np.maximum(self._begin, self.time), lower + _REAL_STEP * source.typical_time)
@@ -209,7 +211,8 @@ class Source:
         for operand in self.association.operands:
             if operand.node == node:
                 return self._operand(operand)
-        encoder, points = self.columns.encoder, self.columns.points
+        encoder = self.columns.encoder
+        points = self.columns.points
         if not column_names(node):
             return Quantity.constant(float(encoder.evaluator(node, points, slice(1)).numbers(node).item()))
         evaluator = encoder.evaluator(node, points)
@@ -219,7 +222,8 @@ class Source:
         return Quantity([Piece(Covariate(evaluator.numbers(node).ravel(), time_alone=is_time_alone))])
 
     def _operand(self, operand: Association) -> Quantity:
-        outcome, source = self.columns.encoder.outcome, self.trajectories.predictors[operand.source]
+        outcome = self.columns.encoder.outcome
+        source = self.trajectories.predictors[operand.source]
         components = components_of(outcome, operand, source)
         if len(components) > 1:
             raise ModelError(

@@ -35,7 +35,8 @@ def _covariates(layouts: list[Layout]) -> dict[str, Any]:
     distinct, numbers = np.unique([each.sources[:, 1] for each in layouts], axis=1, return_inverse=True)
     sources = layouts[0].sources.copy()
     sources[:, 1] = numbers.ravel()
-    covariates, start = lane_zeros(sum(len(each.covariates) for each in layouts), distinct.shape[1]), 0
+    covariates = lane_zeros(sum(len(each.covariates) for each in layouts), distinct.shape[1])
+    start = 0
     for each, own in zip(layouts, distinct, strict=True):
         covariates[start : (start := start + len(each.covariates))] = each.covariates[:, own]
     return {"sources": sources, "covariates": covariates}
@@ -51,19 +52,26 @@ def stitched(n_subjects: int, pack: Callable[[Indices], Packed], workers: Worker
     """None if the batches' parts differ, as when one batch has no late entrant. Interleaving makes that rare."""
     count = -(-n_subjects // BATCH)
     batches = [np.arange(first, n_subjects, count) for first in range(count)]
-    places, constants = np.empty(n_subjects, dtype=np.int64), np.empty(n_subjects)
-    rows, used, n_blocks, kept = lane_zeros(0), 0, 0, list[Packed]()
+    places = np.empty(n_subjects, dtype=np.int64)
+    constants = np.empty(n_subjects)
+    rows = lane_zeros(0)
+    used = 0
+    n_blocks = 0
+    kept = list[Packed]()
     for subjects, packed in zip(batches, _in_turn(batches, pack, workers), strict=True):
         if kept and _model(packed) != _model(kept[0]):
             return None
         layout = packed.layout
         if (needed := used + len(layout.rows)) > len(rows):
-            earlier, rows = rows[:used], lane_zeros(int(_SPARE * needed * count / (len(kept) + 1)))
+            earlier = rows[:used]
+            rows = lane_zeros(int(_SPARE * needed * count / (len(kept) + 1)))
             rows[:used] = earlier
         _copy(layout.rows, rows[used:needed], workers)
         layout.extents[:, :, 0] += used
-        places[subjects], constants[subjects] = packed.places + n_blocks * WIDTH, packed.subject_constants
-        used, n_blocks = needed, n_blocks + len(layout.extents)
+        places[subjects] = packed.places + n_blocks * WIDTH
+        constants[subjects] = packed.subject_constants
+        used = needed
+        n_blocks = n_blocks + len(layout.extents)
         kept.append(packed._replace(layout=layout._replace(rows=lane_zeros(0))))
     layouts = [each.layout for each in kept]
     extents, weights = (np.concatenate([getattr(each, name) for each in layouts]) for name in ("extents", "weights"))

@@ -34,7 +34,8 @@ def _held(marker: Longitudinal, name: str, observed: Column, n: int) -> Column:
         if isinstance(value, str):
             raise ModelError(f"{marker.name}: {name} is numeric, so hold= cannot set it to {value!r}.")
         return np.full(n, float(value))
-    value, levels = value if is_truth(observed) else label_text(value), list(observed.categories)
+    value = value if is_truth(observed) else label_text(value)
+    levels = list(observed.categories)
     if value not in levels:
         raise ModelError(f"{marker.name}: {name} is never {value!r}. {suggestion(value, map(str, levels))}")
     return pd.Categorical.from_codes(np.full(n, levels.index(value)), observed.categories)
@@ -75,7 +76,8 @@ class Trajectories:
         """`elapsed` is on the baseline hazard's clock."""
         rows = self.cohort.events[event.name]
         by_row = {name: column[episode] for name, column in rows.by_row.items()}
-        by_subject, predictor = rows.by_subject, self.predictors[event.name]
+        by_subject = rows.by_subject
+        predictor = self.predictors[event.name]
         if predictor.added:
             by_subject = {entry_factors(predictor.encoder.clock, event)[0].name: self.cohort.origins} | by_subject
         return Points(self.cohort.ids, rows.subject[episode], rows.zero[episode] + elapsed, by_row, by_subject, elapsed)
@@ -145,7 +147,8 @@ class Trajectories:
         for component, recipe in enumerate(predictor.random):
             pieces += predictor.effect_pieces(component, columns(recipe))
         for linked in predictor.linked:
-            naturals, weights = iter(linked.naturals), list(map(columns, linked.weights))
+            naturals = iter(linked.naturals)
+            weights = list(map(columns, linked.weights))
             for basis_function in self.basis_functions(linked, columns):
                 for weight, natural in zip(weights, naturals, strict=False):
                     pieces += [piece.times(weight, natural) for piece in basis_function]
@@ -186,7 +189,8 @@ class Trajectories:
         time = np.zeros(len(subject))
         for history in histories:
             rows = np.isin(history.subject, subject)
-            subject, time = np.append(subject, history.subject[rows]), np.append(time, history.time[rows])
+            subject = np.append(subject, history.subject[rows])
+            time = np.append(time, history.time[rows])
         return self.marker_points(outcome, subject, time)
 
     def _read_by(self, association: Association) -> list[Predictor]:
@@ -196,7 +200,8 @@ class Trajectories:
 
     def roughness(self, predictor: Predictor) -> Roughness:
         """Where its predictor jumps or bends in time, a baseline hazard and episodes aside."""
-        encoder, outcome = predictor.encoder, predictor.outcome
+        encoder = predictor.encoder
+        outcome = predictor.outcome
         rows = self.cohort.markers[outcome.measured.name] if isinstance(outcome, Longitudinal) else None
         found = [Roughness(np.empty(0), *history.changes()) for history in (rows.histories.values() if rows else ())]
         timed = [f for f in predictor.right.factors if isinstance(f, Call) and encoder.clock in column_names(f)]

@@ -20,7 +20,8 @@ class Summands(NamedTuple):
 
 def summands(structure: Structure, outcome: Outcome) -> Summands:
     """Without those that a baseline hazard or an ordinal outcome's cuts absorb."""
-    right, fixed = outcome.right, list(outcome.right.fixed)
+    right = outcome.right
+    fixed = list(outcome.right.fixed)
     if isinstance(outcome, Event):
         fixed = [t for t in fixed if not structure.is_in_baseline(outcome, t) and (t or outcome.is_parametric)]
         fixed = [term for term in fixed if not term or term != tuple(right.strata)]

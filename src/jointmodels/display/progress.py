@@ -31,7 +31,8 @@ class _Bar(Progress):
 
     def stage(self, name: str, total: float | None = None) -> None:
         self.close()
-        self._stage, self._done = (name, total), 0.0
+        self._stage = (name, total)
+        self._done = 0.0
         self.advance(0.0)
 
     def advance(self, amount: float) -> None:

@@ -31,7 +31,9 @@ def add_band(order: int, n: int, tables: Strip, positions: Strip, coefficients: 
     for row in range(n):
         first, last = _segments(positions[row])
         for s in range(first, last):
-            x, table, own = positions[row] - (s + 1), scalars(tables + s), coefficients + s
+            x = positions[row] - (s + 1)
+            table = scalars(tables + s)
+            own = coefficients + s
             value = own[0]
             if order > 1:
                 value = value * _cubic(table, 0, x) + own[1] * _cubic(table, 1, x)
@@ -44,7 +46,8 @@ def pull_back_band(order: int, n: int, tables: Strip, positions: Strip, d_coeffi
     for row in range(n):
         first, last = _segments(positions[row])
         for s in range(first, last):
-            x, table = positions[row] - (s + 1), scalars(tables + s)
+            x = positions[row] - (s + 1)
+            table = scalars(tables + s)
             pull = _inside(x, d_eta[row])
             for j in range(order):
                 d_coefficients[s + j] += pull * _cubic(table, j, x) if order > 1 else pull

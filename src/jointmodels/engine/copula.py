@@ -37,7 +37,8 @@ def own_density(gammas: int, j: int) -> int:
 
 @external(*[INTEGER] * 3, *[STRIP] * 3)
 def prepare_copula(k: int, gammas: int, n: int, response: Strip, parameters: Strip, scratch: Strip) -> None:
-    (tables, spare, matrix, factors), present = _carve(k, scratch), response + n
+    tables, spare, matrix, factors = _carve(k, scratch)
+    present = response + n
     for j in range(k):
         if gammas >> j & 1:
             refresh_table(parameters[j], tables + TABLE_LENGTH * j, spare)
@@ -66,24 +67,40 @@ def add_copula_density(
     value: Strip,
 ) -> None:
     """As `add_log_density`. Leaves in `scratch` the last row's log densities, each given the outcomes before it."""
-    cells, scores, pulls, by_eta, by_scale = scratch, scratch + k, scratch + 2 * k, scratch + 3 * k, scratch + 4 * k
-    (tables, spare, _, _), present, y, summed = _carve(k, scratch), response + n, response + (1 + k) * n, value[0]
+    cells = scratch
+    scores = scratch + k
+    pulls = scratch + 2 * k
+    by_eta = scratch + 3 * k
+    by_scale = scratch + 4 * k
+    tables, spare, _, _ = _carve(k, scratch)
+    present = response + n
+    y = response + (1 + k) * n
+    summed = value[0]
     fill(d_parameters, k * (k + 1) // 2, 0.0)
     for row in range(first_row, last_row):
         factor = row_factor(k, row, response, scratch)
         for j in range(k):
-            at, scale = j * n + row, parameters[j]
+            at = j * n + row
+            scale = parameters[j]
             error = where(present[at] > 0.0, y[at] - eta[at], 0.0)
             if gammas >> j & 1:
                 ratio, z, by_error, by_shape = gamma_score(error, scale, tables + TABLE_LENGTH * j, spare)
-                z, per_shape = present[at] * z, present[at] * (error - ratio)
-                own, scores[j], by_eta[j], by_scale[j] = scale * per_shape + 0.5 * z * z, z, -by_error, by_shape
+                z = present[at] * z
+                per_shape = present[at] * (error - ratio)
+                own = scale * per_shape + 0.5 * z * z
+                scores[j] = z
+                by_eta[j] = -by_error
+                by_scale[j] = by_shape
                 eta[at] = present[at] * scale * (ratio - 1.0)
                 d_parameters[j] += per_shape
             else:  # its own density cancels the copula's divisor
                 per_sigma = 1.0 / scale
-                z, own = error * per_sigma, splat(0.0)
-                scores[j], by_eta[j], by_scale[j], eta[at] = 0.0, -per_sigma, -z * per_sigma, 0.0
+                z = error * per_sigma
+                own = splat(0.0)
+                scores[j] = 0.0
+                by_eta[j] = -per_sigma
+                by_scale[j] = -z * per_sigma
+                eta[at] = 0.0
             for i in range(j):
                 z -= factor[j * k + i] * pulls[i]
             pulls[j] = z = z * factor[j * k + j]
@@ -105,7 +122,9 @@ def add_copula_density(
 def add_copula_normaliser(
     k: int, gammas: int, n: int, response: Strip, parameters: Strip, d_parameters: Strip, scratch: Strip, value: Strip
 ) -> None:
-    (_, _, inverse, factors), present, complete = _carve(k, scratch), response + n, splat(0.0)
+    _, _, inverse, factors = _carve(k, scratch)
+    present = response + n
+    complete = splat(0.0)
     for j in range(k):
         add_log_normaliser(own_density(gammas, j), n, present + j * n, parameters + j, d_parameters + j, value)
     for row in range(n + 1):

@@ -78,19 +78,25 @@ def add_curve(
         return
     for row in range(n):
         mean, mean_slope = _bend(link, source[row])
-        x, value, slope = numbers[0] + numbers[1] * mean, splat(0.0), splat(0.0)
+        x = numbers[0] + numbers[1] * mean
+        value = splat(0.0)
+        slope = splat(0.0)
         if is_spline:
-            value, slope = coefficients[0] * x, coefficients[0]
+            value = coefficients[0] * x
+            slope = coefficients[0]
             for j in range(1, size):
                 distance = x - numbers[1 + j]
                 bent = coefficients[j] * distance * abs(distance)
-                value, slope = value + bent * distance, slope + 3.0 * bent
+                value = value + bent * distance
+                slope = slope + 3.0 * bent
         else:
             for j in range(size - 1, -1, -1):
                 inner = value + coefficients[j]
-                value, slope = inner * x, inner + slope * x
+                value = inner * x
+                slope = inner + slope * x
         eta[row] += weight[row] * value
-        source[row], source[n + row] = weight[row] * slope * numbers[1] * mean_slope, x
+        source[row] = weight[row] * slope * numbers[1] * mean_slope
+        source[n + row] = x
 
 
 @external(INTEGER, *[STRIP] * 5)
@@ -116,7 +122,8 @@ def pull_back_curve(
     fill(d_coefficients, size, 0.0)
     for row in range(n):
         source[row] *= d_eta[row]
-        x, pull = source[n + row], weight[row] * d_eta[row]
+        x = source[n + row]
+        pull = weight[row] * d_eta[row]
         power = x
         for j in range(size):
             if is_spline and j:

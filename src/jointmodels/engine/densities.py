@@ -74,7 +74,9 @@ def no_normaliser(rows: Observed) -> Lanes:
 @inlined
 def _poisson(rows: Rows) -> Lanes:
     """Columns: exposure, count. A hazard is such rows: quadrature nodes, and a count of 1 at each event."""
-    n, response, eta = rows.n, rows.response, rows.eta
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
     value = splat(0.0)
     for row in range(n):
         expected = response[row] * exp(eta[row])
@@ -86,12 +88,15 @@ def _poisson(rows: Rows) -> Lanes:
 @routine
 def _interval(rows: Rows) -> Lanes:
     """A hazard with a third column: exposure during which the event is known to have happened."""
-    n, response, eta = rows.n, rows.response, rows.eta
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
     inside = splat(0.0)
     for row in range(n):
         inside += response[2 * n + row] * exp(eta[row])
     chance = where(inside > 0.0, one_minus_exp(inside), 1.0)
-    value, slope = log(chance), exp(-inside) / chance
+    value = log(chance)
+    slope = exp(-inside) / chance
     for row in range(n):
         hazard = exp(eta[row])
         value += response[n + row] * eta[row] - response[row] * hazard

@@ -37,7 +37,8 @@ def _stand_in(layout: Layout, part: int, frame: Strip) -> tuple[int, int, int, S
 
     The slopes have a row for each random column, which begins with -W.
     """
-    n_random, intercepts = layout.parts[part, P.RANDOM_COLUMNS], frame + layout.parts[part, P.FRAME]
+    n_random = layout.parts[part, P.RANDOM_COLUMNS]
+    intercepts = frame + layout.parts[part, P.FRAME]
     return (
         layout.parts[part, P.FIRST_SLOT],
         n_random,
@@ -66,16 +67,21 @@ def _strength(work: Work, sigma_slot: int) -> Lanes:
 @routine
 def enter_frame(layout: Layout, work: Work, frame: Strip) -> Lanes:
     """Fill R and the centre a, so that b = R⁻ᵀ (a + z). Returns log det R."""
-    q, loadings, weights = layout.n_effects, layout.loadings, work.slots + layout.first_loading_slot
+    q = layout.n_effects
+    loadings = layout.loadings
+    weights = work.slots + layout.first_loading_slot
     fill(work.matrix, q * q, 0.0)
     fill(work.centre, q, 0.0)
     for part in range(len(layout.parts)):
         first, n_random, n_slots, intercepts, slopes = _stand_in(layout, part, frame)
         for c in range(n_random):
             work.pulls[first + c] = intercepts[c] + dot(slopes + c * n_slots, work.slots + first, n_slots)
-        start, strength = layout.parts[part, P.FIRST_LOADING], _strength(work, _sigma_slot(layout, part))
+        start = layout.parts[part, P.FIRST_LOADING]
+        strength = _strength(work, _sigma_slot(layout, part))
         for k in range(start, start + layout.parts[part, P.LOADINGS]):
-            column, effect, weight = loadings[k, 0], loadings[k, 1], strength * weights[k]
+            column = loadings[k, 0]
+            effect = loadings[k, 1]
+            weight = strength * weights[k]
             work.centre[effect] += weight * work.pulls[column]
             row = slopes + ((column - first) * n_slots - first)
             for other in range(start, start + layout.parts[part, P.LOADINGS]):
@@ -89,18 +95,24 @@ def enter_frame(layout: Layout, work: Work, frame: Strip) -> Lanes:
 @routine
 def pull_back_frame(layout: Layout, work: Work, frame: Strip, d_h: Strip, d_curvature: Strip) -> None:
     """Add to `d_slots` what comes through h and Λ. Reads the lower triangle of the derivative in Λ."""
-    q, loadings = layout.n_effects, layout.loadings
-    weights, d_weights = work.slots + layout.first_loading_slot, work.d_slots + layout.first_loading_slot
+    q = layout.n_effects
+    loadings = layout.loadings
+    weights = work.slots + layout.first_loading_slot
+    d_weights = work.d_slots + layout.first_loading_slot
     for part in range(len(layout.parts)):
         first, n_random, n_slots, _, slopes = _stand_in(layout, part, frame)
-        d_pulls, start = work.d_multipliers + first, layout.parts[part, P.FIRST_LOADING]
+        d_pulls = work.d_multipliers + first
+        start = layout.parts[part, P.FIRST_LOADING]
         fill(d_pulls, n_random, 0.0)
         sigma_slot = _sigma_slot(layout, part)
-        strength, d_strength = _strength(work, sigma_slot), splat(0.0)
+        strength = _strength(work, sigma_slot)
+        d_strength = splat(0.0)
         for k in range(start, start + layout.parts[part, P.LOADINGS]):
-            column, effect = loadings[k, 0], loadings[k, 1]
+            column = loadings[k, 0]
+            effect = loadings[k, 1]
             d_pulls[column - first] += strength * weights[k] * d_h[effect]
-            row, bend = slopes + ((column - first) * n_slots - first), splat(0.0)
+            row = slopes + ((column - first) * n_slots - first)
+            bend = splat(0.0)
             for other in range(start, start + layout.parts[part, P.LOADINGS]):
                 entry = max(effect, loadings[other, 1]) * q + min(effect, loadings[other, 1])
                 bend += d_curvature[entry] * row[loadings[other, 0]] * weights[other]
@@ -116,7 +128,8 @@ def pull_back_frame(layout: Layout, work: Work, frame: Strip, d_h: Strip, d_curv
 @routine
 def _log_joint(layout: Layout, block: int, work: Work, n_rows: int) -> Lanes:
     """At `work.effects`. Fills the likelihood's derivatives in the slots."""
-    q, value = layout.n_effects, conditional(layout, block, work)
+    q = layout.n_effects
+    value = conditional(layout, block, work)
     fill(work.d_slots, layout.n_slots, 0.0)
     fill(work.d_fixed_eta, n_rows, 0.0)
     add_slot_derivatives(layout, block, work, splat(1.0))
@@ -175,7 +188,8 @@ def _best_length(layout: Layout, block: int, work: Work, n_rows: int, mode: Stri
     Under a huge hazard, Newton's step lowers the log hazard by only 1. Where `exp` saturates there is no curvature,
     and the step is absurdly long instead. So the search begins within one SD of the random effects.
     """
-    q, step = layout.n_effects, work.step
+    q = layout.n_effects
+    step = work.step
     square = splat(0.0)
     for i in range(q):
         square += step[i] * dot(work.precision + i * q, step, q)
@@ -203,7 +217,10 @@ def _best_length(layout: Layout, block: int, work: Work, n_rows: int, mode: Stri
 @inlined
 def find_mode(layout: Layout, block: int, work: Work, frame: Strip) -> None:
     """Damped Newton steps, from the mode at the head of the frame to the peak of each new stand-in."""
-    q, mode, effects, step = layout.n_effects, frame, work.effects, work.step
+    q = layout.n_effects
+    mode = frame
+    effects = work.effects
+    step = work.step
     n_rows = prepare_block(layout, block, work)
     # Under a steep hazard, a new θ can put the old mode where nobody could have survived.
     fill(effects, q, 0.0)
@@ -225,7 +242,8 @@ def find_mode(layout: Layout, block: int, work: Work, frame: Strip) -> None:
             return
         solve_upper(work.factor, q, step)
         # A subject who has arrived stays put, so that nobody's frame depends on their neighbours.
-        length, floor = where(decrement > _DECREMENT, 1.0, 0.0), value - 1e-10 * abs(value)
+        length = where(decrement > _DECREMENT, 1.0, 0.0)
+        floor = value - 1e-10 * abs(value)
         if any_lane(decrement > _FAR):
             length *= _best_length(layout, block, work, n_rows, mode, decrement > _FAR)
         for _ in range(_MOST_HALVINGS):

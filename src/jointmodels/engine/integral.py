@@ -44,7 +44,10 @@ def at_node(layout: Layout, block: int, work: Work, z: Strip) -> Lanes:
 @inlined
 def _add_frame_derivatives(layout: Layout, work: Work, frame: Strip, weight: Lanes) -> None:
     """The nodes move with h, and with Λ + P through R. The precision P also enters the prior directly."""
-    q, centre, d_h, d_sum = layout.n_effects, work.centre, work.vector, work.d_factor
+    q = layout.n_effects
+    centre = work.centre
+    d_h = work.vector
+    d_sum = work.d_factor
     for i in range(q):
         for j in range(i + 1):
             d_sum[i * q + j] = -0.5 * (d_sum[i * q + j] + work.d_nodes[i] * centre[j] + centre[i] * work.d_nodes[j])
@@ -80,7 +83,8 @@ def integrate_block(
     n_sums = layout.n_slots + 2 * q * (q + 1) + prepare_block(layout, block, work)
     log_determinant = enter_frame(layout, work, frame)
     fill(work.d_slots, n_sums, 0.0)
-    reference, mass = splat(0.0), splat(0.0)
+    reference = splat(0.0)
+    mass = splat(0.0)
     for node in range(n_nodes):
         z = nodes + node * q
         value = at_node(layout, block, work, z) + log_weights[node]
@@ -90,14 +94,16 @@ def integrate_block(
             raised = where(value > reference + _HEADROOM, value, reference)
             shrink = exp(reference - raised)
             _scale(work.d_slots, n_sums, shrink)
-            reference, mass = raised, mass * shrink
+            reference = raised
+            mass = mass * shrink
         # A node of no weight may have enormous derivatives.
         weight = where(value < reference - 500.0, 0.0, exp(value - reference))
         mass += weight
         add_slot_derivatives(layout, block, work, weight)
         for i in range(q):
             work.d_nodes[i] += weight * work.d_effects[i]
-            weighted_node, weighted_effect = weight * z[i], weight * work.effects[i]
+            weighted_node = weight * z[i]
+            weighted_effect = weight * work.effects[i]
             work.effect_mean[i] += weighted_effect
             for j in range(i + 1):
                 work.d_factor[i * q + j] += weighted_node * work.d_effects[j]
@@ -131,19 +137,26 @@ def integrate(
     Unless it is empty, `scores` (blocks, 1 + p, WIDTH) gets those per subject instead, unweighted, and likewise
     `moments` (blocks, q + q², WIDTH) gets E b and the lower triangle of E bb'. Both suit a single θ.
     """
-    work, q, p = carve(scratch, lengths), layout.n_effects, parameters.size
+    work = carve(scratch, lengths)
+    q = layout.n_effects
+    p = parameters.size
     for point in range(len(thetas)):
         for i in range(p):
             work.theta[i] = thetas[point, i]
-        log_determinant, summed, weights = expand(parameters, work), splat(0.0), splat(0.0)
+        log_determinant = expand(parameters, work)
+        summed = splat(0.0)
+        weights = splat(0.0)
         clear_derivatives(parameters, work)
         for block in range(first_block, last_block):
             rule = block // layout.stride % len(nodes)
-            z, log_weight, frame = strip(nodes[rule]), strip(log_weights[rule]), strip(frames[block])
+            z = strip(nodes[rule])
+            log_weight = strip(log_weights[rule])
+            frame = strip(frames[block])
             weight = sign_of(layout, block) * (splat(1.0) if len(scores) else strip(layout.weights)[block])
             value = integrate_block(layout, block, work, frame, z, log_weight, nodes.shape[1], weight)
             value -= weight * log_determinant
-            summed, weights = summed + value, weights + weight
+            summed = summed + value
+            weights = weights + weight
             if len(moments):
                 copy(work.effect_mean, q + q * q, strip(moments[block]))
             if len(scores):

@@ -58,7 +58,8 @@ class Buffers(NamedTuple):
 
 @routine
 def _place(transport: Transport, position: Strip, y: Strip, point: Strip, p: int) -> None:
-    n_global, entries = transport.axes.shape[1], scalars(y)
+    n_global = transport.axes.shape[1]
+    entries = scalars(y)
     copy(position, n_global, y)
     for i in range(p, len(transport.origin)):
         point[i] = transport.origin[i] + total(dot(strip(transport.axes[i]), y, n_global))
@@ -83,7 +84,10 @@ def _pull_back_transport(
     fill(gradient, transport.axes.shape[1], 0.0)
     for i in range(p):
         _add_row(transport, i, scalars(d_point + i)[0], gradient)
-    value, x, entries, d_entries = 0.0, scalars(position), scalars(y), scalars(gradient)
+    value = 0.0
+    x = scalars(position)
+    entries = scalars(y)
+    d_entries = scalars(gradient)
     for j in range(len(transport.pull)):
         row = transport.log_sd_rows[j]
         log_sd = scalars(point + row)[0]
@@ -103,19 +107,30 @@ def _pull_back_transport(
 @routine
 def log_joint(joint: Joint, buffers: Buffers, position: Strip, gradient: Strip) -> float:
     """The log density up to a constant, and its gradient."""
-    layout, parameters, transport = joint.layout, joint.parameters, joint.transport
-    work, p, q = carve(buffers.work, joint.lengths), parameters.size, layout.n_effects
-    y, point, d_point = strip(buffers.y), strip(buffers.point), strip(buffers.d_point)
+    layout = joint.layout
+    parameters = joint.parameters
+    transport = joint.transport
+    work = carve(buffers.work, joint.lengths)
+    p = parameters.size
+    q = layout.n_effects
+    y = strip(buffers.y)
+    point = strip(buffers.point)
+    d_point = strip(buffers.d_point)
     _place(transport, position, y, point, p)
     copy(point, p, work.theta)
     n_blocks = len(joint.frames) * (2.0 / layout.stride - 1.0)  # twins cancel
     summed = -n_blocks * expand(parameters, work)
     clear_derivatives(parameters, work)
     for block in range(len(joint.frames)):
-        start, rule = transport.axes.shape[1] + block // layout.stride * q, block // layout.stride % len(joint.nodes)
-        z, log_weights, n_nodes = position + start, strip(buffers.zero), 1
+        start = transport.axes.shape[1] + block // layout.stride * q
+        rule = block // layout.stride % len(joint.nodes)
+        z = position + start
+        log_weights = strip(buffers.zero)
+        n_nodes = 1
         if block % layout.stride:  # the chance of surviving to entry is integrated, not sampled
-            z, log_weights, n_nodes = strip(joint.nodes[rule]), strip(joint.log_weights[rule]), joint.nodes.shape[1]
+            z = strip(joint.nodes[rule])
+            log_weights = strip(joint.log_weights[rule])
+            n_nodes = joint.nodes.shape[1]
         sign = splat(sign_of(layout, block))
         summed += integrate_block(layout, block, work, strip(joint.frames[block]), z, log_weights, n_nodes, sign)
         if not block % layout.stride:

@@ -55,7 +55,9 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, machine_types[numba_type.name])
 
 
-_LANES, _MASK, _STRIP = _VectorType("Lanes"), _VectorType("Mask"), _VectorType("Strip")
+_LANES = _VectorType("Lanes")
+_MASK = _VectorType("Mask")
+_STRIP = _VectorType("Strip")
 STRIP, INTEGER = _STRIP, types.int64  # for signatures
 
 

@@ -140,7 +140,8 @@ class Work(NamedTuple):
 
 
 def work_lengths(layout: Layout, parameters: ParameterMap) -> Work:
-    q, rows = layout.n_effects, int((layout.extents[:, :, 1] @ layout.parts[:, PartField.DEPTH]).max())
+    q = layout.n_effects
+    rows = int((layout.extents[:, :, 1] @ layout.parts[:, PartField.DEPTH]).max())
     fields = {
         "theta d_theta": parameters.size,
         "naturals d_naturals": len(parameters.naturals.offset),

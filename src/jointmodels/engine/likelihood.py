@@ -28,7 +28,8 @@ _NOTHING = np.zeros((0, 0, WIDTH))
 
 def to_lanes(rows: Floats) -> Floats:
     """(n, k) as (blocks, k, WIDTH), padded with zeros."""
-    n_blocks, k = -(-len(rows) // WIDTH), rows.shape[1]
+    n_blocks = -(-len(rows) // WIDTH)
+    k = rows.shape[1]
     padded = np.zeros((n_blocks * WIDTH, k))
     padded[: len(rows)] = rows
     return np.ascontiguousarray(padded.reshape(n_blocks, WIDTH, k).mT)
@@ -40,8 +41,11 @@ def from_lanes(lanes: Floats) -> Floats:
 
 def expand_parameters(parameters: ParameterMap, thetas: Floats) -> tuple[Floats, Floats]:
     """The naturals (n, naturals), and the covariance's Cholesky factor (n, q, q), at each row of `thetas`."""
-    n, q, lanes = len(thetas), len(parameters.covariance), to_lanes(thetas)
-    naturals, roots = lane_zeros(len(lanes), len(parameters.naturals.offset)), lane_zeros(len(lanes), q * q)
+    n = len(thetas)
+    q = len(parameters.covariance)
+    lanes = to_lanes(thetas)
+    naturals = lane_zeros(len(lanes), len(parameters.naturals.offset))
+    roots = lane_zeros(len(lanes), q * q)
     expand_draws(parameters, lanes, naturals, roots, lane_zeros(parameters.errors[0].size))
     return from_lanes(naturals)[:n], from_lanes(roots)[:n].reshape(n, q, q)
 
@@ -96,7 +100,8 @@ class Likelihood:
         subjects = np.flatnonzero((self.places >= blocks.start * WIDTH) & (self.places < blocks.stop * WIDTH))
         by_block = {name: getattr(self.layout, name)[blocks] for name in ("extents", "covariates", "weights")}
         layout = self.layout._replace(**by_block)
-        places, constants = self.places[subjects] - blocks.start * WIDTH, self.constants[subjects]
+        places = self.places[subjects] - blocks.start * WIDTH
+        constants = self.constants[subjects]
         return subjects, replace(self, layout=layout, places=places, constants=constants, workers=Workers(1))
 
     def __post_init__(self) -> None:
@@ -119,7 +124,8 @@ class Likelihood:
 
     def frames(self, theta: Floats, start: Floats | None = None) -> Floats:
         """The subjects' frames at θ. The search begins at the modes in `start`."""
-        layout, q = self.layout, self.layout.n_effects
+        layout = self.layout
+        q = self.layout.n_effects
         frames = lane_zeros(len(layout.extents), layout.frame_length)
 
         def run(span: tuple[int, int]) -> None:
@@ -133,7 +139,8 @@ class Likelihood:
     def frames_like(self, theta: Floats, other: "Likelihood", frames: Floats) -> Floats:
         """From the same subjects' modes in another layout, since a subject may have more than one."""
         q = self.layout.n_effects
-        (block, lane), (other_block, other_lane) = np.divmod(self.places, WIDTH), np.divmod(other.places, WIDTH)
+        block, lane = np.divmod(self.places, WIDTH)
+        other_block, other_lane = np.divmod(other.places, WIDTH)
         start = np.zeros((len(self.layout.extents), q, WIDTH))
         start[block, :, lane] = frames[other_block, :q, other_lane]
         return self.frames(theta, start)
@@ -145,7 +152,8 @@ class Likelihood:
         totals = np.empty((len(spans), len(thetas), 1 + self.parameters.size))
 
         def run(task: tuple[int, int]) -> None:
-            span, points = task[0], slice(task[1], task[1] + batch)
+            span = task[0]
+            points = slice(task[1], task[1] + batch)
             model = self.layout, self.parameters, self.lengths, self.scratch()
             integrate(*model, thetas[points], *spans[span], frames, *rule, totals[span, points], scores, moments)
             self.workers.progress.advance(len(thetas[points]) / len(spans))
@@ -210,7 +218,8 @@ class Likelihood:
         row_length = int(self.layout.parts[:, [PartField.RESPONSES, PartField.PREDICTORS]].sum(axis=1).max())
 
         def run(span: tuple[int, int]) -> None:
-            model, buffer = (self.layout, self.parameters, self.lengths), lane_zeros(row_length + rule.size)
+            model = (self.layout, self.parameters, self.lengths)
+            buffer = lane_zeros(row_length + rule.size)
             tally_observations(
                 *model, self.scratch(), theta, *span, frames, *rule, is_summed, first_rows, buffer, tallies
             )

@@ -28,7 +28,8 @@ def dot(first: Strip, second: Strip, n: int) -> Lanes:
 @routine
 def factor_sum(first: Strip, second: Strip, q: int, factor: Strip) -> Lanes:
     """The Cholesky factor R of a sum, stored with its diagonal inverted. Returns log det R."""
-    log_determinant, product = splat(0.0), splat(1.0)
+    log_determinant = splat(0.0)
+    product = splat(1.0)
     for j in range(q):
         row = factor + j * q
         diagonal = first[j * q + j] + second[j * q + j]
@@ -68,7 +69,8 @@ def unwhiten(factor: Strip, q: int, matrix: Strip) -> None:
     """X ← R⁻ᵀ X R⁻¹ for symmetric X. Reads and writes the lower triangle only."""
     # Undo one step of the factorisation at a time, from the last.
     for k in range(q - 1, -1, -1):
-        row, pivot = factor + k * q, factor[k * q + k]
+        row = factor + k * q
+        pivot = factor[k * q + k]
         for i in range(k + 1, q):
             entry = matrix[i * q + k] * pivot
             matrix[i * q + k] = entry

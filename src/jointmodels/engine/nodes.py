@@ -59,7 +59,8 @@ def _sobol(q: int, level: int, n_blocks: int, n_skewed: int) -> tuple[Floats, Fl
     from scipy.special import ndtri
     from scipy.stats import qmc
 
-    bits, rng = 30, np.random.default_rng(level)
+    bits = 30
+    rng = np.random.default_rng(level)
     points = (qmc.Sobol(q, bits=bits, rng=rng).random_base2(_log_pairs(q, level)) * 2**bits).astype(np.int32)
     n_sets = int(np.clip(_MOST_NUMBERS // (2 * points.size * WIDTH), 1, n_blocks))
     shifts = rng.integers(2**bits, size=(n_sets * WIDTH, 1, q), dtype=np.int32)
@@ -88,7 +89,8 @@ def axis_rule(q: int) -> Rule:
 def _packed(z: Floats, log_weights: Floats) -> Rule:
     q = z.shape[2]
     log_weights = log_weights + 0.5 * (z * z).sum(axis=2)
-    lanes, size = min(len(z), WIDTH), z.shape[1]
+    lanes = min(len(z), WIDTH)
+    size = z.shape[1]
     n_sets = len(z) // lanes
     rule = Rule(lane_zeros(n_sets, size, q), lane_zeros(n_sets, size))
     rule.nodes[:] = np.moveaxis(z.reshape(n_sets, lanes, size, q), 1, -1)

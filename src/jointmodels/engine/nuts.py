@@ -15,7 +15,13 @@ N_UNIFORMS = 2**MOST_DEPTH + 2 * MOST_DEPTH
 _DIVERGENT = 100.0  # an error in energy
 
 # Rows of the state. A point is a position and a gradient; an end also has a momentum.
-CURRENT, _CANDIDATE, _BACK, _FRONT, _SUM, _SUBTREE_SUM, _OPEN = 0, 2, 4, 7, 10, 11, 12
+CURRENT = 0
+_CANDIDATE = 2
+_BACK = 4
+_FRONT = 7
+_SUM = 10
+_SUBTREE_SUM = 11
+_OPEN = 12
 STATE_ROWS = _OPEN + 2 * MOST_DEPTH
 # Entries of the record.
 LOG_DENSITY, ACCEPTANCE, STEPS, DIVERGED, ENERGY = range(5)
@@ -30,7 +36,8 @@ def _add(weight: float, source: Strip, n: int, target: Strip) -> None:
 @inlined
 def _has_turned(first: Strip, last: Strip, sum_after: Strip, sum_before: Strip, n: int) -> bool:
     """Whether the momentum at either end points back along the sum of those between."""
-    along_first, along_last = splat(0.0), splat(0.0)
+    along_first = splat(0.0)
+    along_last = splat(0.0)
     for i in range(n):
         span = sum_after[i] - sum_before[i] - 0.5 * (first[i] + last[i])
         along_first += span * first[i]
@@ -49,20 +56,31 @@ def transition(
 ) -> None:
     """Move the CURRENT point. With a step of zero, only fill its gradient and log density."""
     n = state.shape[1]
-    current, candidate, summed = strip(state[CURRENT]), strip(state[_CANDIDATE]), strip(state[_SUM])
-    back, front, subtree_sum = strip(state[_BACK]), strip(state[_FRONT]), strip(state[_SUBTREE_SUM])
+    current = strip(state[CURRENT])
+    candidate = strip(state[_CANDIDATE])
+    summed = strip(state[_SUM])
+    back = strip(state[_BACK])
+    front = strip(state[_FRONT])
+    subtree_sum = strip(state[_SUBTREE_SUM])
     for end in (back, front):
         copy(current, 2 * n, end)
         copy(strip(momentum), n, end + 2 * n)
     copy(strip(momentum), n, summed)
     energy = 0.5 * total(dot(summed, summed, n)) - record[LOG_DENSITY]
-    record[ACCEPTANCE], record[STEPS], record[DIVERGED], record[ENERGY] = 0.0, 0.0, 0.0, energy
-    log_weight, used = 0.0, 0
+    record[ACCEPTANCE] = 0.0
+    record[STEPS] = 0.0
+    record[DIVERGED] = 0.0
+    record[ENERGY] = energy
+    log_weight = 0.0
+    used = 0
     for depth in range(MOST_DEPTH):
         forward = uniforms[2**MOST_DEPTH + 2 * depth] < 0.5
         position, signed_step = (front, step) if forward else (back, -step)
-        gradient, velocity = position + n, position + 2 * n
-        subtree_log_weight, candidate_density, n_open = -math.inf, 0.0, 0
+        gradient = position + n
+        velocity = position + 2 * n
+        subtree_log_weight = -math.inf
+        candidate_density = 0.0
+        n_open = 0
         fill(subtree_sum, n, 0.0)
         for leaf in range(2**depth):
             _add(0.5 * signed_step, gradient, n, velocity)

@@ -24,7 +24,9 @@ def apply_map(mapping: SparseMap, theta: Strip, out: Strip) -> None:
     for target in range(len(mapping.offset)):
         out[target] = mapping.offset[target]
     for entry in range(len(mapping.links)):
-        value, power, partner = theta[mapping.links[entry, 1]], mapping.shapes[entry, 1], mapping.links[entry, 2]
+        value = theta[mapping.links[entry, 1]]
+        power = mapping.shapes[entry, 1]
+        partner = mapping.links[entry, 2]
         if power:
             value = _exponential(power, mapping.links[entry, 3], value)[0]
         elif partner >= 0:
@@ -35,7 +37,9 @@ def apply_map(mapping: SparseMap, theta: Strip, out: Strip) -> None:
 @routine
 def pull_back_map(mapping: SparseMap, theta: Strip, d_out: Strip, d_theta: Strip) -> None:
     for entry in range(len(mapping.links)):
-        source, power, partner = mapping.links[entry, 1], mapping.shapes[entry, 1], mapping.links[entry, 2]
+        source = mapping.links[entry, 1]
+        power = mapping.shapes[entry, 1]
+        partner = mapping.links[entry, 2]
         change = mapping.shapes[entry, 0] * d_out[mapping.links[entry, 0]]
         if power:
             change *= _exponential(power, mapping.links[entry, 3], theta[source])[1]
@@ -71,7 +75,9 @@ def _covariance_root(places: Integers, theta: Strip, root: Strip) -> None:
 def fill_covariance(places: Integers, theta: Strip, matrices: Strip) -> Lanes:
     """Fill P = D⁻¹, L and L⁻¹, the first three of five q × q `matrices`. Returns log det L."""
     q = len(places)
-    precision, root, inverse = matrices, matrices + q * q, matrices + 2 * q * q
+    precision = matrices
+    root = matrices + q * q
+    inverse = matrices + 2 * q * q
     _covariance_root(places, theta, root)
     log_determinant = splat(0.0)
     for i in range(q):
@@ -114,8 +120,11 @@ def pull_back_covariance(
 ) -> None:
     """With G the derivative in P (its lower triangle is read), that in L is -2 P G L⁻ᵀ."""
     q = len(places)
-    precision, root, inverse = matrices, matrices + q * q, matrices + 2 * q * q
-    half_way, d_row = matrices + 3 * q * q, matrices + 4 * q * q
+    precision = matrices
+    root = matrices + q * q
+    inverse = matrices + 2 * q * q
+    half_way = matrices + 3 * q * q
+    d_row = matrices + 4 * q * q
     for i in range(q):
         for j in range(q):
             entry = splat(0.0)
@@ -131,7 +140,8 @@ def pull_back_covariance(
 @routine
 def _fill_naturals(parameters: ParameterMap, theta: Strip, naturals: Strip, error_root: Strip) -> None:
     apply_map(parameters.naturals, theta, naturals)
-    k, correlations = parameters.errors.shape[1], parameters.errors[1]
+    k = parameters.errors.shape[1]
+    correlations = parameters.errors[1]
     _covariance_root(parameters.errors[0], naturals, error_root)
     for i in range(k):
         for j in range(i):
@@ -141,7 +151,8 @@ def _fill_naturals(parameters: ParameterMap, theta: Strip, naturals: Strip, erro
 
 @inlined
 def _pull_back_errors(errors: Integers, work: Work) -> None:
-    k, root = errors.shape[1], work.error_root
+    k = errors.shape[1]
+    root = work.error_root
     d_row = root + k * k
     for i in range(k):
         fill(d_row, k, 0.0)

@@ -28,9 +28,15 @@ def _tally(observation: Strip, density: Lanes, weight: Lanes) -> None:
 @routine
 def _tally_visits(layout: Layout, block: int, part: int, work: Work, eta: Strip, weight: Lanes, tallies: Strip) -> None:
     """Under correlated errors, each outcome is an observation given those before it at the visit."""
-    (n, response, _), info, value = locate(layout, block, part), layout.parts[part], work.value
-    k, gammas, family = info[P.PREDICTORS], info[P.GAMMAS], info[P.FIRST_SLOT] + info[P.COLUMNS]
-    parameters, unused, scratch = work.slots + family, work.d_multipliers + family, work.copulas + info[P.SCRATCH]
+    n, response, _ = locate(layout, block, part)
+    info = layout.parts[part]
+    value = work.value
+    k = info[P.PREDICTORS]
+    gammas = info[P.GAMMAS]
+    family = info[P.FIRST_SLOT] + info[P.COLUMNS]
+    parameters = work.slots + family
+    unused = work.d_multipliers + family
+    scratch = work.copulas + info[P.SCRATCH]
     for row in range(n):
         add_copula_density(k, gammas, n, row, row + 1, response, eta, parameters, unused, scratch, value)
         for j in range(k):
@@ -43,22 +49,34 @@ def _tally_visits(layout: Layout, block: int, part: int, work: Work, eta: Strip,
 def _tally_block(
     layout: Layout, block: int, work: Work, is_summed: Integers, weight: Lanes, row_buffer: Strip, tallies: Strip
 ) -> None:
-    start, first_row = 0, 0
+    start = 0
+    first_row = 0
     for part in range(len(layout.parts)):
-        (n, response, _), info = locate(layout, block, part), layout.parts[part]
-        eta, family = work.d_fixed_eta + start, info[P.FIRST_SLOT] + info[P.COLUMNS]
+        n, response, _ = locate(layout, block, part)
+        info = layout.parts[part]
+        eta = work.d_fixed_eta + start
+        family = info[P.FIRST_SLOT] + info[P.COLUMNS]
         fill_predictors(layout, block, part, work, work.fixed_eta + start, eta)
-        kind, link, n_predictors, n_parameters = info[P.DENSITY], info[P.LINK], info[P.PREDICTORS], info[P.PARAMETERS]
-        parameters, unused, value = work.slots + family, work.d_multipliers + family, work.value
+        kind = info[P.DENSITY]
+        link = info[P.LINK]
+        n_predictors = info[P.PREDICTORS]
+        n_parameters = info[P.PARAMETERS]
+        parameters = work.slots + family
+        unused = work.d_multipliers + family
+        value = work.value
         start += n * info[P.DEPTH]
         if kind == Density.COPULA:
             _tally_visits(layout, block, part, work, eta, weight, tallies + 4 * first_row)
             first_row += n * n_predictors
             continue
         for row in range(min(n, 1) if is_summed[part] else n):
-            own_n, own_response, own_eta = n, response, eta
+            own_n = n
+            own_response = response
+            own_eta = eta
             if not is_summed[part]:
-                own_n, own_response, own_eta = 1, row_buffer, row_buffer + info[P.RESPONSES]
+                own_n = 1
+                own_response = row_buffer
+                own_eta = row_buffer + info[P.RESPONSES]
                 for k in range(info[P.RESPONSES]):
                     own_response[k] = response[k * n + row]
                 for k in range(n_predictors):
@@ -93,7 +111,9 @@ def tally_observations(
     tallies: Floats,
 ) -> None:
     """Add to `tallies` (rows, 4, WIDTH). A summed part, such as a hazard, is one observation, in its first row."""
-    work, q, n_nodes = carve(scratch, lengths), layout.n_effects, nodes.shape[1]
+    work = carve(scratch, lengths)
+    q = layout.n_effects
+    n_nodes = nodes.shape[1]
     for i in range(parameters.size):
         work.theta[i] = theta[i]
     expand(parameters, work)
@@ -102,10 +122,12 @@ def tally_observations(
         if block % layout.stride:
             continue
         rule = block // layout.stride % len(nodes)
-        z, log_weight = strip(nodes[rule]), strip(log_weights[rule])
+        z = strip(nodes[rule])
+        log_weight = strip(log_weights[rule])
         prepare_block(layout, block, work)
         enter_frame(layout, work, strip(frames[block]))
-        peak, mass = splat(-1e300), splat(0.0)
+        peak = splat(-1e300)
+        mass = splat(0.0)
         for sweep in range(2):  # the first finds the nodes' weights
             for node in range(n_nodes):
                 values[node] = at_node(layout, block, work, z + node * q) + log_weight[node]

@@ -40,7 +40,9 @@ def add_log_prior(prior: PriorTerms, theta: Strip, scratch: Strip, d_theta: Stri
     apply_map(prior.arguments, theta, scratch)
     value = splat(prior.constant)
     for term in range(len(prior.shapes)):
-        x, shape, setting = scratch[term], prior.shapes[term], prior.settings[term]
+        x = scratch[term]
+        shape = prior.shapes[term]
+        setting = prior.settings[term]
         if shape == Shape.NORMAL:
             value -= 0.5 * x * x
             scratch[term] = -x
@@ -56,7 +58,8 @@ def add_log_prior(prior: PriorTerms, theta: Strip, scratch: Strip, d_theta: Stri
             scratch[term] = -setting * tanh
     pull_back_map(prior.arguments, theta, scratch, d_theta)
     q = len(prior.covariance)
-    d_precision, precision = scratch, scratch + q * q
+    d_precision = scratch
+    precision = scratch + q * q
     fill_covariance(prior.covariance, theta, precision)
     for i in range(q):
         for j in range(q):

@@ -10,9 +10,12 @@ from jointmodels.engine.jit import external, inlined, routine
 from jointmodels.engine.lanes import STRIP, WIDTH, Lanes, Strip, any_lane, scalars, splat, sqrt, where
 from jointmodels.engine.special import exp, log, log_beta_series, log_gamma, log_normal_cdf
 
-TABLE_LENGTH, SPARE_LENGTH = 3, 3
-_LOW, _HIGH = -10.0, 3.5
-_MIDDLE, _REACH = (np.exp(_HIGH / 8) + np.exp(_LOW / 8)) / 2, (np.exp(_HIGH / 8) - np.exp(_LOW / 8)) / 2
+TABLE_LENGTH = 3
+SPARE_LENGTH = 3
+_LOW = -10.0
+_HIGH = 3.5
+_MIDDLE = (np.exp(_HIGH / 8) + np.exp(_LOW / 8)) / 2
+_REACH = (np.exp(_HIGH / 8) - np.exp(_LOW / 8)) / 2
 _NODES = np.polynomial.chebyshev.chebpts1(WIDTH)
 _NODE_ERRORS = 8 * np.log(_MIDDLE + _REACH * _NODES)
 # In two steps, since their product would amplify rounding.
@@ -41,7 +44,8 @@ def log_gamma_tail(shape: Lanes, u: Lanes, side: Lanes) -> tuple[Lanes, Lanes, L
     # The beta series becomes the gamma one as its second shape grows.
     log_series, series_by_shape, _ = log_beta_series(where(far, 0.0, x / _HUGE), shape, splat(_HUGE))
     beyond = where(far, x, switch) - shape
-    fraction, d_fraction = splat(0.0), splat(0.0)
+    fraction = splat(0.0)
+    d_fraction = splat(0.0)
     for k in range(_FRACTION_DEPTH, 0, -1):
         inverse = 1.0 / (beyond + (2 * k + 1) - fraction)
         fraction = k * (k - shape) * inverse
@@ -65,14 +69,17 @@ def exact_score(spare: Strip) -> None:
     side = where(u < 0.0, 1.0, -1.0)
     log_tail, by_u, by_shape = log_gamma_tail(spare[0], u, side)
     # log Φ is concave, so Newton's method closes in from this side without overshooting.
-    z, slope = -sqrt(abs(2.0 * log_tail)), splat(1.0)
+    z = -sqrt(abs(2.0 * log_tail))
+    slope = splat(1.0)
     for _ in range(_MOST_STEPS):
         log_cdf, slope = log_normal_cdf(z)
         step = (log_tail - log_cdf) / slope
         z += step
         if not any_lane(abs(step) > 1e-13 * (1.0 + abs(z))):
             break
-    spare[0], spare[1], spare[2] = side * z, side * by_u / slope, side * by_shape / slope
+    spare[0] = side * z
+    spare[1] = side * by_u / slope
+    spare[2] = side * by_shape / slope
 
 
 @inlined
@@ -85,7 +92,8 @@ def refresh_table(shape: Lanes, table: Strip, spare: Strip) -> None:
         scalars(spare + 1)[i] = _NODE_ERRORS[i]
     exact_score(spare)
     for which in range(2):
-        values, powers = scalars(spare + 2 * which), scalars(table + (1 + which))
+        values = scalars(spare + 2 * which)
+        powers = scalars(table + (1 + which))
         table[1 + which] = 0.0
         for k in range(WIDTH):
             coefficient = 0.0
@@ -99,15 +107,25 @@ def refresh_table(shape: Lanes, table: Strip, spare: Strip) -> None:
 def gamma_score(u: Lanes, shape: Lanes, table: Strip, spare: Strip) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """exp(u), z, and its derivatives in u and the shape."""
     root = exp(0.125 * u)
-    x, powers, d_powers = (root - _MIDDLE) * (1.0 / _REACH), scalars(table + 1), scalars(table + 2)
-    z, by_x, by_shape = splat(powers[WIDTH - 1]), splat(0.0), splat(d_powers[WIDTH - 1])
+    x = (root - _MIDDLE) * (1.0 / _REACH)
+    powers = scalars(table + 1)
+    d_powers = scalars(table + 2)
+    z = splat(powers[WIDTH - 1])
+    by_x = splat(0.0)
+    by_shape = splat(d_powers[WIDTH - 1])
     for k in range(WIDTH - 2, -1, -1):
-        by_x, z, by_shape = by_x * x + z, z * x + powers[k], by_shape * x + d_powers[k]
-    by_u, is_far = by_x * root * (0.125 / _REACH), where(abs(shape - table[0]) > 0.0, 2.0, abs(x)) > 1.0
+        by_x = by_x * x + z
+        z = z * x + powers[k]
+        by_shape = by_shape * x + d_powers[k]
+    by_u = by_x * root * (0.125 / _REACH)
+    is_far = where(abs(shape - table[0]) > 0.0, 2.0, abs(x)) > 1.0
     if any_lane(is_far):
-        spare[0], spare[1] = shape, where(is_far, u, 0.0)
+        spare[0] = shape
+        spare[1] = where(is_far, u, 0.0)
         exact_score(spare)
-        z, by_u, by_shape = where(is_far, spare[0], z), where(is_far, spare[1], by_u), where(is_far, spare[2], by_shape)
+        z = where(is_far, spare[0], z)
+        by_u = where(is_far, spare[1], by_u)
+        by_shape = where(is_far, spare[2], by_shape)
         root = where(root > 1e30, 1e30, root)
     root *= root
     root *= root

@@ -80,7 +80,8 @@ def log_normal_cdf(z: Lanes) -> tuple[Lanes, Lanes]:
 @routine
 def log_gamma(x: Lanes) -> tuple[Lanes, Lanes]:
     """log Γ(x) and its derivative: Stirling's series at x + 8, stepped back by the recurrence."""
-    product, product_slope = x, splat(1.0)
+    product = x
+    product_slope = splat(1.0)
     for k in range(1, _STIRLING_SHIFT):
         product_slope = product_slope * (x + k) + product
         product = product * (x + k)
@@ -97,11 +98,15 @@ def log_gamma(x: Lanes) -> tuple[Lanes, Lanes]:
 @routine
 def log_rising(x: Lanes, count: Lanes) -> tuple[Lanes, Lanes]:
     """log(Γ(x + count) / (Γ(x) x^count)) and its derivative in x, exact even as x grows without bound."""
-    (top, d_top), (bottom, d_bottom) = log_gamma(x + count), log_gamma(x)
-    near, far, growth = 1.0 / x, 1.0 / (x + count), log1p(count / x)
+    top, d_top = log_gamma(x + count)
+    bottom, d_bottom = log_gamma(x)
+    near = 1.0 / x
+    far = 1.0 / (x + count)
+    growth = log1p(count / x)
     large = (x + count - 0.5) * growth - count + (far - near) / 12.0 - (far * far * far - near * near * near) / 360.0
     d_large = growth - count * near + 0.5 * count * near * far - (far * far - near * near) / 12.0
-    small, d_small = top - bottom - count * log(x), d_top - d_bottom - count * near
+    small = top - bottom - count * log(x)
+    d_small = d_top - d_bottom - count * near
     return where(x > 1e3, large, small), where(x > 1e3, d_large, d_small)
 
 
@@ -111,11 +116,16 @@ def log_beta_series(x: Lanes, a: Lanes, b: Lanes) -> tuple[Lanes, Lanes, Lanes]:
 
     The beta distribution function is S xᵃ (1-x)ᵇ / (a B(a, b)). No term is negative, so nothing cancels.
     """
-    term, series, log_scale = splat(1.0), splat(1.0), splat(0.0)
-    rising_top, rising_bottom = splat(0.0), splat(0.0)
-    by_top, by_bottom = splat(0.0), splat(0.0)
+    term = splat(1.0)
+    series = splat(1.0)
+    log_scale = splat(0.0)
+    rising_top = splat(0.0)
+    rising_bottom = splat(0.0)
+    by_top = splat(0.0)
+    by_bottom = splat(0.0)
     for n in range(_MOST_BETA_TERMS):
-        top, over_bottom = a + b + n, 1.0 / (a + 1.0 + n)
+        top = a + b + n
+        over_bottom = 1.0 / (a + 1.0 + n)
         term *= x * top * over_bottom
         rising_top += 1.0 / top
         rising_bottom += over_bottom
@@ -126,5 +136,8 @@ def log_beta_series(x: Lanes, a: Lanes, b: Lanes) -> tuple[Lanes, Lanes, Lanes]:
             return log(series) + log_scale, (by_top - by_bottom) / series, by_top / series
         if any_lane(series > 1e200):
             log_scale += log(series)
-            term, by_top, by_bottom, series = term / series, by_top / series, by_bottom / series, splat(1.0)
+            term = term / series
+            by_top = by_top / series
+            by_bottom = by_bottom / series
+            series = splat(1.0)
     return splat(math.nan), splat(math.nan), splat(math.nan)

@@ -49,7 +49,9 @@ def add_density_with_formulas(
     value: Strip,
 ) -> None:
     """As `add_log_density` and `add_log_normaliser` together."""
-    kind, link, n_parameters = info[P.DENSITY], info[P.LINK], info[P.PARAMETERS]
+    kind = info[P.DENSITY]
+    link = info[P.LINK]
+    n_parameters = info[P.PARAMETERS]
     parameters = scratch
     d_parameters = scratch + n_parameters
     fill(d_constants, n_parameters, 0.0)

@@ -30,7 +30,8 @@ class Workers:
     """Runs tasks on the calling thread, and within `running()` on others too."""
 
     def __init__(self, threads: int, progress: Progress | None = None) -> None:
-        self.threads, self.progress = threads, progress or Progress()
+        self.threads = threads
+        self.progress = progress or Progress()
         # Several threads may use one fit at once, so each caller has its own pool.
         self._pools: dict[int, ThreadPoolExecutor | None] = {}
 

@@ -46,7 +46,8 @@ class Associating(FitBase):
         """
         refuse_unknown(self.marginal_association, "marginal_association()", unknown)
         if subjects is None:
-            fitted, survey = own_weighted(self._design, design), None
+            fitted = own_weighted(self._design, design)
+            survey = None
         else:
             fitted = self._design
             subjects, survey = self._averaged_over(subjects, design)

@@ -34,8 +34,12 @@ class FitBase(Flagged):
         workers: Workers,
         progress: bool | None,
     ) -> None:
-        self._design, self._findings, self._priors, self._rules = design, findings, priors, rules
-        self._workers, self._progress = workers, progress
+        self._design = design
+        self._findings = findings
+        self._priors = priors
+        self._rules = rules
+        self._workers = workers
+        self._progress = progress
 
     @property
     def _problems(self) -> list[str]:

@@ -56,6 +56,7 @@ class Effects(FitBase):
         """
         refuse_unknown(self.effect, "effect()", unknown)
         require_events(self._design)
-        name, people = checked_name("The covariate", covariate), self._population(subjects, design, missing)
+        name = checked_name("The covariate", covariate)
+        people = self._population(subjects, design, missing)
         with self._workers.running():
             return effect_table(self._design, self._findings, people, name, event, times, values, level, horizons)

@@ -31,7 +31,8 @@ def foretold(
     risks = [np.full(len(ids), np.nan) for _ in sets]
     for landmark in dict.fromkeys(each.landmark for each in sets if len(each.subject)):
         own = [(each, found) for each, found in zip(sets, risks, strict=True) if each.landmark == landmark]
-        who, times = np.unique(np.concatenate([each.subject for each, _ in own])), [each.horizon for each, _ in own]
+        who = np.unique(np.concatenate([each.subject for each, _ in own]))
+        times = [each.horizon for each, _ in own]
         table = fit.predict(**tables, landmark=landmark, times=times, ids=ids[who], **asdict(rules)).events
         place = places_among(ids, table["id"], "prediction")
         for each, found in own:

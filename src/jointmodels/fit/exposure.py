@@ -111,6 +111,7 @@ class Exposures(FitBase):
         """
         refuse_unknown(self.reliability, "reliability()", unknown)
         require_choice("scale", scale, ("response", "link"))
-        estimates, repeats = self._findings.estimates, checked_repeats(repeats)
+        estimates = self._findings.estimates
+        repeats = checked_repeats(repeats)
         usuals = self._usual((visits, subjects, states), design, outcome, time, level)
         return pd.concat(reliability_table(each, estimates, repeats, scale, adjusted, level) for each in usuals)

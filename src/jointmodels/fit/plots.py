@@ -52,7 +52,9 @@ class Plots(Flagged):
     """
 
     def __init__(self, fit: Fit) -> None:
-        self._fit, self._design, self._structure = fit, fit._design, fit._design.structure
+        self._fit = fit
+        self._design = fit._design
+        self._structure = fit._design.structure
 
     @property
     def _problems(self) -> list[str]:
@@ -71,7 +73,8 @@ class Plots(Flagged):
 
     def _rows(self, outcome: Any, term: Any) -> tuple[list[Reported], str]:
         """The summary's chosen rows, and a note if some are left out unasked."""
-        names, note = row_index(rows := self._design.reported).to_frame(index=False), ""
+        names = row_index(rows := self._design.reported).to_frame(index=False)
+        note = ""
         if outcome is None and term is None and len(rows) > _CROWDED and rows[-1].outcome == "correlation":
             names = names[names["outcome"] != "correlation"]
             note = "Without the correlations, which outcome='correlation' draws"
@@ -79,7 +82,8 @@ class Plots(Flagged):
 
     def _priors(self) -> Priors | None:
         """A saved fit has only a record of its priors."""
-        findings, choices = self._fit._findings, self._fit._priors
+        findings = self._fit._findings
+        choices = self._fit._priors
         if isinstance(findings, Result):
             return findings.priors
         recorded = findings.prior_descriptions
@@ -125,7 +129,8 @@ class Plots(Flagged):
     ) -> Figure:
         """Each parameter's posterior density beside its prior's; or, without a posterior, its Wald approximation."""
         refuse_unknown(self.posteriors, "plot.posteriors()", unknown)
-        estimates, (rows, note) = self._fit._findings.estimates, self._rows(outcome, term)
+        estimates = self._fit._findings.estimates
+        rows, note = self._rows(outcome, term)
         if isinstance(estimates, Wald) and not estimates.covariance.any():
             raise ModelError("Stated parameters have no uncertainty, so there is no density to draw.")
         is_wald = isinstance(estimates, Wald)
@@ -136,7 +141,8 @@ class Plots(Flagged):
     def traces(self, outcome: Any = None, term: Any = None, *, ax: Any = None, **unknown: Any) -> Figure:
         """Each parameter's draws in order, chain by chain, with any divergences."""
         refuse_unknown(self.traces, "plot.traces()", unknown)
-        estimates, (rows, note) = self._fit._findings.estimates, self._rows(outcome, term)
+        estimates = self._fit._findings.estimates
+        rows, note = self._rows(outcome, term)
         if isinstance(estimates, Wald) or estimates.records is None:
             raise ModelError(f"Traces need chains, and this fit ({self._fit.method}) has none. Use method='mcmc'.")
         values = values_by_row(self._design, rows, estimates.draws).reshape(len(rows), *estimates.records.shape[:2])

@@ -23,7 +23,8 @@ from jointmodels.spec.arguments import refuse_unknown
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_PRINTED_ROWS, _PRINTED_SUBJECTS = 20, 200
+_PRINTED_ROWS = 20
+_PRINTED_SUBJECTS = 200
 
 
 class Prediction(Flagged):
@@ -33,7 +34,9 @@ class Prediction(Flagged):
     """
 
     def __init__(self, forecast: Forecast, kind: str, problems: list[str]) -> None:
-        self._forecast, self.kind, self.level = forecast, kind, forecast.level
+        self._forecast = forecast
+        self.kind = kind
+        self.level = forecast.level
         self.notes = forecast.notes()
         self._fit_problems = problems
 
@@ -85,7 +88,8 @@ class Prediction(Flagged):
         return predictions.prediction(self._forecast, self.kind, ids, outcome, landmark, ax)
 
     def __repr__(self) -> str:
-        groups, structure = self._forecast.groups, self._forecast.design.structure
+        groups = self._forecast.groups
+        structure = self._forecast.design.structure
         n = len(pd.unique(np.concatenate([people.cohort.ids for people in groups])))
         names = ["events"] * bool(structure.events) + ["states"] * bool(structure.transitions)
         names += ["longitudinal"] * bool(structure.markers)
@@ -138,7 +142,8 @@ class Predicting(FitBase):
         check_level(level)
         if visits is None and subjects is None and states is None:
             raise DataError("predict() needs the tables of those to predict for, as in fit.predict(visits, subjects).")
-        design, times = self._design, checked_times(self._design, times)
+        design = self._design
+        times = checked_times(self._design, times)
         rules = self._rules.overridden(
             missing=missing, after_event=after_event, check_units=check_units, duplicates=duplicates
         )

@@ -29,7 +29,8 @@ class Stated(Fit):
     def __init__(
         self, structure: Structure, parameters: Any, visits: Any, subjects: Any, censoring: Any, baselines: Any
     ) -> None:
-        self._values, self._baselines = parameter_values(parameters), baselines
+        self._values = parameter_values(parameters)
+        self._baselines = baselines
         self._plan = visits, subjects, censoring
         study = plan_study(structure, *self._plan, stated_levels(structure, self._values))
         design, findings = stated_findings(study, self._values, baselines)

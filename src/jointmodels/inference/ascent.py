@@ -18,7 +18,8 @@ _MOST_SCORE_STEPS = 30
 def _bfgs(model: Quadratic, step: Floats, fall: Floats) -> Floats:
     """The curvature after seeing the gradient fall over a step, with Powell's damping."""
     expected = model.curvature @ step
-    bend, seen = step @ expected, step @ fall
+    bend = step @ expected
+    seen = step @ fall
     if bend <= 0:
         return model.curvature
     if seen < 0.2 * bend:

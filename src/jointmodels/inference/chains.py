@@ -42,13 +42,18 @@ class Chain:
     steps_taken: float = 0.0
 
     def __post_init__(self) -> None:
-        joint, self._size = self.joint, len(self.joint.transport.origin)
+        joint = self.joint
+        self._size = len(self.joint.transport.origin)
         self._n_global = joint.transport.axes.shape[1]
         n = joint.n_lanes
         lengths = sum(joint.lengths), self._n_global, self._size, self._size, joint.prior.scratch_length, 1
         self._buffers = Buffers(*map(lane_zeros, lengths))
-        self._state, self._momentum, self._record = lane_zeros(nuts.STATE_ROWS, n), lane_zeros(n), np.zeros(5)
-        self.step, self._tuner, self._tuning_left = min(0.5, 1.6 * (n * WIDTH) ** -0.25), _DualAveraging(0, 0), 0
+        self._state = lane_zeros(nuts.STATE_ROWS, n)
+        self._momentum = lane_zeros(n)
+        self._record = np.zeros(5)
+        self.step = min(0.5, 1.6 * (n * WIDTH) ** -0.25)
+        self._tuner = _DualAveraging(0, 0)
+        self._tuning_left = 0
         start = self._normals().copy()
         for shrink in (1.0, 0.5, 0.2, 0.0):
             self._state[nuts.CURRENT] = shrink * start
@@ -70,8 +75,10 @@ class Chain:
 
     def restart(self, iterations: int, acceptance: float) -> None:
         """Forget the draws, and spend the next iterations on tuning the step."""
-        self._tuner, self._tuning_left = _DualAveraging(acceptance, np.log(self.step)), iterations
-        self.draws, self.records = [], []
+        self._tuner = _DualAveraging(acceptance, np.log(self.step))
+        self._tuning_left = iterations
+        self.draws = []
+        self.records = []
 
     def iterations_to(self, n_draws: int) -> int:
         return self._tuning_left + n_draws - len(self.draws)
@@ -97,7 +104,8 @@ def run_chains(chains: list[Chain], n_draws: int, gradient_cost: float, most_ste
         return chain.iterations_to(n_draws) > 0 and chain.steps_taken < most_steps
 
     def run(chain: Chain) -> None:
-        pause_at, iterations = chain.steps_taken + _STEPS_A_TASK / gradient_cost, 0
+        pause_at = chain.steps_taken + _STEPS_A_TASK / gradient_cost
+        iterations = 0
         while is_unfinished(chain) and chain.steps_taken < pause_at:
             chain.iterate()
             iterations += 1

@@ -122,7 +122,8 @@ class Wald:
 
     def summarise(self, function: Function, scales: list[Scale], level: float) -> Floats:
         """By the delta method."""
-        table, critical = np.empty((len(scales), len(COLUMNS))), self.critical_value(level)
+        table = np.empty((len(scales), len(COLUMNS)))
+        critical = self.critical_value(level)
         with np.errstate(all="ignore"):
             values, slopes = self._linearise(function)
             sds = np.sqrt((slopes * (self.covariance @ slopes)).sum(axis=0))

@@ -48,11 +48,13 @@ def _missed_gradients(mode: Mode, model: Quadratic, thetas: Floats) -> Floats:
 
 
 def _corrected(mode: Mode, model: Quadratic, thetas: Floats, missed: Floats, longest_shift: float) -> Laplace:
-    is_finite, missed = np.isfinite(missed).all(), np.nan_to_num(missed)
+    is_finite = np.isfinite(missed).all()
+    missed = np.nan_to_num(missed)
     moves = missed @ model.covariance / model.sd  # the Newton steps that it would cause
     shift = moves.mean(axis=0)
     # Given one coordinate, their mean is the error in its marginal score: expand that in Hermite polynomials.
-    u, moves = (thetas - thetas.mean(axis=0)) / thetas.std(axis=0), moves - shift
+    u = (thetas - thetas.mean(axis=0)) / thetas.std(axis=0)
+    moves = moves - shift
     faults = {
         "shift": shift,
         "stretch": 0.5 * (moves * u).mean(axis=0),  # the relative error of the SD, to first order
@@ -75,15 +77,18 @@ def _most_pairs(mode: Mode, budget: float) -> int:
 def _tested(mode: Mode, model: Quadratic, budget: float) -> Laplace:
     """Where draws are costly, they stop as soon as the shift is precise and all else is within its limit."""
     # The method is deterministic, so its draws do not follow the user's seed.
-    likelihood, p = mode.target.likelihood, len(model.theta)
+    likelihood = mode.target.likelihood
+    p = len(model.theta)
     most = _most_pairs(mode, budget)
     thetas, _ = Mixture.of(model).draw(np.random.default_rng(0), most)
     likelihood.workers.progress.stage("Testing the approximation", len(thetas))
-    missed, n_pairs = np.empty((0, p)), most if _affordable_pairs(mode, budget) > _TEST_PAIRS[0] else _LEAST_PAIRS
+    missed = np.empty((0, p))
+    n_pairs = most if _affordable_pairs(mode, budget) > _TEST_PAIRS[0] else _LEAST_PAIRS
     while True:
         missed = np.vstack([missed, _missed_gradients(mode, model, thetas[len(missed) : 2 * n_pairs])])
         found = _corrected(mode, model, thetas[: len(missed)], missed, np.inf)
-        needed, is_smooth = (found.faults["roughness"].max() / _SHIFT_ERROR) ** 2, found.excess("shift").max() <= 1
+        needed = (found.faults["roughness"].max() / _SHIFT_ERROR) ** 2
+        is_smooth = found.excess("shift").max() <= 1
         if is_smooth and (n_pairs >= needed or n_pairs == most):
             return found
         if n_pairs == most:
@@ -93,10 +98,12 @@ def _tested(mode: Mode, model: Quadratic, budget: float) -> Laplace:
 
 def approximate(mode: Mode) -> Laplace:
     """Many small pulls can add to a long shift in a smooth posterior. It is then tested again from there."""
-    model, laplace = mode.model, _tested(mode, mode.model, _TEST_COST)
+    model = mode.model
+    laplace = _tested(mode, mode.model, _TEST_COST)
     for _ in range(_MOST_CENTRES - 1):
         if laplace.excess("shift").max() <= 1 < laplace.excess().max():
-            model, laplace = laplace.model, _tested(mode, laplace.model, _TEST_COST)
+            model = laplace.model
+            laplace = _tested(mode, laplace.model, _TEST_COST)
     # The faults are noisy, and a wrong verdict costs either accuracy or a run of the sampler.
     is_close = _CLOSE[0] < laplace.excess("shift", "integration_error").max() < _CLOSE[1]
     if is_close and _most_pairs(mode, _CLOSE_TEST_COST) > 2 * _most_pairs(mode, _TEST_COST):

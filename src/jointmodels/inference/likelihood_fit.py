@@ -27,7 +27,9 @@ _EDGE = 0.02
 def maximise_likelihood(design: Design, workers: Workers, start: Floats | None = None) -> Result:
     smooths = [Smooth(places, None) for places in design.ledger.smooths.values()]
     mode = find_mode(design, resolve_priors(design, PriorChoices()).terms, barrier(design), smooths, workers, start)
-    model, problems, account = mode.model, mode_problems(design, mode), f"Maximum likelihood; {integral_account(mode)}"
+    model = mode.model
+    problems = mode_problems(design, mode)
+    account = f"Maximum likelihood; {integral_account(mode)}"
     flatness = model.sd.copy()
     # A variance of zero, or a correlation of one, is a proper maximum although θ is flat there.
     if is_singular(design, model.theta):

@@ -15,7 +15,8 @@ _BLOCKS_AT_ONCE = 256
 _DRAWS = (400, 1000)
 _COST = 5e7  # in rows of a block times nodes; more draws than the least are used only within it
 _BRIDGE_ITERATIONS = 100
-_SUBJECTS_PER_PARAMETER, _SPARE_PAIRS = 50, 8
+_SUBJECTS_PER_PARAMETER = 50
+_SPARE_PAIRS = 8
 _MOST_MISSED = 0.3
 
 
@@ -34,7 +35,8 @@ def _matched_draws(posterior: Posterior, n_pairs: int) -> Floats:
 
 def tight_draws(mode: Mode, posterior: Posterior) -> Floats | None:
     """A few that serve for many, if the cohort is large and its log-likelihood all but quadratic over the posterior."""
-    target, n_pairs = mode.target, len(mode.model.theta) + _SPARE_PAIRS
+    target = mode.target
+    n_pairs = len(mode.model.theta) + _SPARE_PAIRS
     if len(target.likelihood.places) < _SUBJECTS_PER_PARAMETER * n_pairs:
         return None
     thetas = np.vstack([posterior.centre, _matched_draws(posterior, n_pairs)])
@@ -45,7 +47,8 @@ def tight_draws(mode: Mode, posterior: Posterior) -> Floats | None:
 
 
 def _at_each_draw(mode: Mode, likelihood: Likelihood, frames: Floats, thetas: Floats) -> Floats:
-    origin, rule = mode.target.origin, likelihood.rule(mode.target.level)
+    origin = mode.target.origin
+    rule = likelihood.rule(mode.target.level)
     # The finest rule corrects the working one by a plane through the mode.
     fine, coarse = (likelihood.by_subject(origin, frames, each) for each in (likelihood.rule(mode.finest_level), rule))
     values = (fine[0] - coarse[0])[:, None] + (fine[1] - coarse[1]) @ (thetas - origin).T
@@ -66,7 +69,8 @@ def subject_log_likelihoods(
 
     `only` limits the work to the blocks that hold those subjects.
     """
-    whole, frames = mode.target.likelihood, mode.target.frames
+    whole = mode.target.likelihood
+    frames = mode.target.frames
     length = _BLOCKS_AT_ONCE if only is None else whole.layout.stride
     starts = range(0, len(frames), length) if only is None else np.unique(whole.places[only] // WIDTH).tolist()
     whole.workers.progress.stage("Integrating each subject", len(thetas) * min(len(frames), len(starts) * length))
@@ -98,7 +102,8 @@ def _relative_variance(log_values: Floats) -> float:
 
 def log_evidence(result: Result, n: int) -> tuple[float, float]:
     """With its Monte Carlo error: importance sampling from the Laplace posterior, bridged to any exact draws."""
-    mixture, posterior = result.mixture, result.estimates
+    mixture = result.mixture
+    posterior = result.estimates
     assert mixture is not None and isinstance(posterior, Posterior)
 
     def log_ratio(thetas: Floats, log_sds: Floats) -> Floats:
@@ -111,6 +116,7 @@ def log_evidence(result: Result, n: int) -> tuple[float, float]:
         return evidence, _relative_variance(proposed) ** 0.5
     exact = log_ratio(posterior.draws[posterior.few(n)], posterior.log_sds[posterior.few(n)])
     for _ in range(_BRIDGE_ITERATIONS):
-        above, below = proposed - np.logaddexp(proposed, evidence), -np.logaddexp(exact, evidence)
+        above = proposed - np.logaddexp(proposed, evidence)
+        below = -np.logaddexp(exact, evidence)
         evidence = float(logsumexp(above) - np.log(len(above)) - logsumexp(below) + np.log(len(below)))
     return evidence, (_relative_variance(above) + _relative_variance(below)) ** 0.5

@@ -29,9 +29,11 @@ from jointmodels.inference.tails import tail_widths
 from jointmodels.spec.priors import PriorChoices
 
 METHODS = ("auto", "laplace", "mcmc", "ml")
-_CHAINS, _DRAWS = 4, 1000
+_CHAINS = 4
+_DRAWS = 1000
 # Past either of these, an interval's end was out by half an SD or more in every fit measured. See docs/methods.md.
-_GROSS_TAIL, _GROSS_ROUGHNESS = 1.25, 3.0
+_GROSS_TAIL = 1.25
+_GROSS_ROUGHNESS = 3.0
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ def _judged_by_tails(design: Design, result: Result, advice: str, roughness: Flo
 
 def _posterior(design: Design, priors: Priors, mode: Mode, settings: Settings) -> Result:
     laplace = approximate(mode)
-    faults, excess = laplace.faults, laplace.excess()
+    faults = laplace.faults
+    excess = laplace.excess()
     # No result shows a correlation that the data never bear on.
     is_unseen = np.array([coordinate.role == "unseen correlation" for coordinate in design.ledger.coordinates])
     excess[is_unseen] = 0.0
@@ -110,7 +113,8 @@ def _bayesian(design: Design, choices: PriorChoices, settings: Settings, workers
     smooths = [Smooth(smooth.places, smooth.log_density(LOG_SD_GRID)) for smooth in priors.smooths]
     mode = find_mode(design, priors.terms, priors.terms, smooths, workers, settings.start)
     if design.cohort.survey:
-        estimates, account = Wald(mode.model.theta, mode.model.covariance), f"Posterior mode; {integral_account(mode)}"
+        estimates = Wald(mode.model.theta, mode.model.covariance)
+        account = f"Posterior mode; {integral_account(mode)}"
         result = make_result("laplace", mode, estimates, account, mode_problems(design, mode), mode_diagnostics(mode))
         advice = "A survey fit cannot be sampled, so simplify those terms or give them tighter priors"
         result = _judged_by_tails(design, result, advice)
@@ -128,7 +132,8 @@ def estimate(design: Design, choices: PriorChoices, settings: Settings, workers:
         result = maximise_likelihood(design, workers, settings.start)
     if design.cohort.survey:
         result = design_based(result, design.cohort.survey)
-    singular, account = is_singular(design, result.estimates.centre), result.account
+    singular = is_singular(design, result.estimates.centre)
+    account = result.account
     if singular:
         account += ". The random effects' covariance is nearly singular, so what rests on it is unreliable"
         if len(design.structure.markers) > 1 and design.structure.errors == "independent":

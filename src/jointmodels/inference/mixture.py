@@ -34,14 +34,17 @@ class Mixture:
 
     @classmethod
     def of(cls, model: Quadratic) -> "Mixture":
-        p, covariance, evidence = len(model.theta), model.covariance, model.smooth_evidence
+        p = len(model.theta)
+        covariance = model.covariance
+        evidence = model.smooth_evidence
         places = [place for smooth in model.smooths for place in smooth.places]
         smooth_of = np.repeat(np.arange(len(evidence)), [len(smooth.places) for smooth in model.smooths])
         rotation = np.zeros((len(places),) * 2)
         for number, found in enumerate(evidence):
             rotation[np.ix_(smooth_of == number, smooth_of == number)] = found.axes
         regression = np.linalg.solve(covariance[np.ix_(places, places)], covariance[places]).T
-        others, axes = np.delete(np.arange(p), places), np.zeros((p, p))
+        others = np.delete(np.arange(p), places)
+        axes = np.zeros((p, p))
         axes[:, : len(places)] = regression @ rotation
         conditional = (covariance - regression @ covariance[places])[np.ix_(others, others)]
         axes[others, len(places) :] = np.linalg.cholesky(0.5 * (conditional + conditional.T))
@@ -72,17 +75,17 @@ class Mixture:
         return self.information + np.exp(-2 * log_sds[:, self.smooth_of])
 
     def transform(self, z: Floats, log_sds: Floats) -> Floats:
-        y, n, precision = z.copy(), len(self.pull), self._precision(log_sds)
+        y = z.copy()
+        n = len(self.pull)
+        precision = self._precision(log_sds)
         y[:, :n] = self.pull / precision + z[:, :n] / np.sqrt(precision)
         return self.origin + y @ self.axes.T
 
     def standardise(self, thetas: Floats, log_sds: Floats) -> tuple[Floats, Floats]:
         """The z that `transform` takes to θ, and the log Jacobian of that map."""
-        z, n, precision = (
-            np.linalg.solve(self.axes, (thetas - self.origin).T).T,
-            len(self.pull),
-            self._precision(log_sds),
-        )
+        z = np.linalg.solve(self.axes, (thetas - self.origin).T).T
+        n = len(self.pull)
+        precision = self._precision(log_sds)
         z[:, :n] = (z[:, :n] - self.pull / precision) * np.sqrt(precision)
         return np.asarray(z, dtype=np.float64), np.linalg.slogdet(self.axes)[1] - 0.5 * np.log(precision).sum(axis=1)
 
@@ -117,7 +120,8 @@ class Mixture:
 
     def transport(self) -> Transport:
         """The same map as `transform` and `sampler_log_sds`, for the sampler's kernel."""
-        (mean, unit), p = self._log_sd_moments(), len(self.origin)
+        mean, unit = self._log_sd_moments()
+        p = len(self.origin)
         size = p + len(mean)
         axes = lane_zeros(size, -(-size // WIDTH))
         axes.reshape(size, -1)[:, :size] = block_diag(self.axes, np.diag(unit))

@@ -20,7 +20,8 @@ _TILT_LIMIT = 0.15  # beyond this a rule's curvature is not trusted either
 _STRICTER_FOR_CURVES = 5
 _CHEAP = 30  # times below the most cost
 _MOST_TIME_LEVEL = 3
-_MOST_HESSIANS, _MOST_SMOOTHINGS = 6, 6
+_MOST_HESSIANS = 6
+_MOST_SMOOTHINGS = 6
 _ROUGH, _EXACT = 1e-2, 1e-8  # decrements
 _PILOT = 10_000  # subjects, in a cohort of over four times as many
 _MOST_COST = 2e9  # rows of a block times nodes: some twenty seconds
@@ -118,11 +119,13 @@ def rough_mode(
     design: Design, prior: PriorTerms, smooths: list[Smooth], workers: Workers, start: Floats | None = None
 ) -> tuple[Target, Quadratic]:
     """With the coarsest rules, and a guess at the smoothing. `start` is used if it is better than the usual one."""
-    theta, p = design.start, len(design.start)
+    theta = design.start
+    p = len(design.start)
     workers.progress.stage("Preparing")
     target = Target.at(design.likelihood(workers), prior, theta)
     if start is not None and (warm := target.reframed(start))(start)[0] > target(theta)[0]:
-        target, theta = warm, start
+        target = warm
+        theta = start
     target, model = approach(target, Quadratic(theta, np.zeros(p), np.eye(p), smooths, np.full(len(smooths), 0.3)))
     return climb(target, model, _ROUGH, _most_steps(design))
 
@@ -139,14 +142,16 @@ def _settle_time(
         finer, error = _refine_time(design, target, model, level, scale)
         if finer is None:
             return target, model, level, error
-        (target, model), level = climb(finer, model, _ROUGH, _most_steps(design)), level + 1
+        target, model = climb(finer, model, _ROUGH, _most_steps(design))
+        level = level + 1
 
 
 def pilot_design(design: Design) -> Design:
     """Of a large cohort, a sample that is enough for the first steps. It has some events of each kind, however rare."""
     if (n := len(design.cohort.ids)) <= 4 * _PILOT:
         return design
-    rng, cases = np.random.default_rng(0), [each.subject[each.happened] for each in design.cohort.events.values()]
+    rng = np.random.default_rng(0)
+    cases = [each.subject[each.happened] for each in design.cohort.events.values()]
     chosen = [rng.choice(n, _PILOT, replace=False), *(rng.permutation(subjects)[:20] for subjects in cases)]
     return design.on(design.cohort.among(np.unique(np.concatenate(chosen))))
 
@@ -160,7 +165,8 @@ def find_mode(
     start: Floats | None = None,
 ) -> Mode:
     """`guide` is a proper prior for the first, long steps. It keeps them from the edges, where the surface is flat."""
-    pilot, most_steps = pilot_design(design), _most_steps(design)
+    pilot = pilot_design(design)
+    most_steps = _most_steps(design)
     scale = len(design.cohort.ids) / len(pilot.cohort.ids)
     target, model, time_level, time_error = _settle_time(
         pilot, *rough_mode(pilot, guide, smooths, workers, start), scale
@@ -173,7 +179,8 @@ def find_mode(
 
     for _ in range(_MOST_HESSIANS):
         while True:
-            level, target = target.level, target.reframed(model.theta)
+            level = target.level
+            target = target.reframed(model.theta)
             target, finest, error = _refine_nodes(target, model)
             target, model = climb(target, model.resmoothed(), _ROUGH, most_steps)
             if target.level == level:
@@ -195,7 +202,8 @@ def find_mode(
             target = replace(target, level=target.level + 1)
             continue
         # An SD says little where θ is flat, but a smooth's coordinates are held by their penalty.
-        moved, longest = np.abs(model.theta - measured_at), np.where(model.penalty > 0, np.inf, 0.05 + 0.02 * model.sd)
+        moved = np.abs(model.theta - measured_at)
+        longest = np.where(model.penalty > 0, np.inf, 0.05 + 0.02 * model.sd)
         if mode.is_peak and (moved < np.minimum(0.5 * model.sd, longest)).all():
             break
     return mode
@@ -203,7 +211,8 @@ def find_mode(
 
 def entry_rule(mode: Mode) -> Rule:
     """The coarsest that will do for the chance of surviving to entry, which even the sampler must integrate."""
-    likelihood, model = mode.target.likelihood, mode.model
+    likelihood = mode.target.likelihood
+    model = mode.model
     if likelihood.layout.stride == 1:
         return likelihood.rule(0)
     rules = [likelihood.rule(level) for level in range(mode.finest_level + 1)]
@@ -215,7 +224,9 @@ def entry_rule(mode: Mode) -> Rule:
 def log_likelihood(mode: Mode, theta: Floats) -> Floats:
     """Each subject's, times their weight, at any θ, with ever finer rules until it settles."""
     target = mode.target.reframed(theta)
-    likelihood, level, values = target.likelihood, target.level, [np.full(1, np.inf)]
+    likelihood = target.likelihood
+    level = target.level
+    values = [np.full(1, np.inf)]
     while len(values) == 1 or _is_affordable(target, level):
         values.append(likelihood.by_subject(theta, target.frames, likelihood.rule(level))[0] * likelihood.weights)
         if abs(values[-1].sum() - values[-2].sum()) < 0.005 + 2e-6 * len(likelihood.places):

@@ -28,7 +28,8 @@ def placed_design(structure: Structure, cohort: Cohort, as_written: Collection[s
     mean, covariance = target.likelihood.moments(model.theta, target.frames, target.likelihood.rule(0))
     if not np.isfinite(covariance).all():
         return whole
-    state, placements = State(design.expand(model.theta[None])[0][0], axis_points(mean, covariance)), {}
+    state = State(design.expand(model.theta[None])[0][0], axis_points(mean, covariance))
+    placements = {}
     for predictor, linked in curved:
         points = design.trajectories.spanning_points(predictor)
         curves = design.trajectories.curves(linked, Columns(predictor.encoder, points))

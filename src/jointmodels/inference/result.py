@@ -76,7 +76,8 @@ def name_worst(design: Design, badness: Floats, limit: float) -> str:
 def is_singular(design: Design, theta: Floats) -> bool:
     """Whether some random effect has next to no spread, or none that the others do not explain."""
     root = np.linalg.solve(design.covariance.basis, design.expand(theta[None])[1][0])
-    sds, unexplained = np.linalg.norm(root, axis=1), np.linalg.norm(np.linalg.inv(root), axis=0) ** -1.0
+    sds = np.linalg.norm(root, axis=1)
+    unexplained = np.linalg.norm(np.linalg.inv(root), axis=0) ** -1.0
     return bool((unexplained < np.maximum(_LEAST_SD, _LEAST_SHARE * sds)).any())
 
 

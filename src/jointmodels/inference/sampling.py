@@ -27,7 +27,8 @@ _ATTEMPTS = len(_ACCEPTANCE)
 _SLOW = 0.1  # effective draws per draw
 _MOST_DIVERGENT = 0.002  # of the draws, before a smaller step is tried
 _TOLERABLY_DIVERGENT = 0.01
-_FIRST_DRAWS, _MOST_DRAWS = 250, 10_000
+_FIRST_DRAWS = 250
+_MOST_DRAWS = 10_000
 _MOST_COST = 2e9  # of a chain that runs until it is accurate, in rows of a block: about a minute
 _LEAST_MOST_STEPS = 50_000
 _QUICK_COST, _TRIAL = 7e8, 30  # of a chain, and in iterations
@@ -38,7 +39,8 @@ class Standard(NamedTuple):
     r_hat: float
 
 
-USABLE, ACCURATE = Standard(100, 1.05), Standard(400, 1.02)
+USABLE = Standard(100, 1.05)
+ACCURATE = Standard(400, 1.02)
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,8 @@ class _Sample:
 
 
 def _collect(design: Design, priors: Priors, mixture: Mixture, chains: list[Chain]) -> _Sample:
-    n, p = min(len(chain.draws) for chain in chains), len(design.start)
+    n = min(len(chain.draws) for chain in chains)
+    p = len(design.start)
     x = np.concatenate([chain.draws[:n] for chain in chains])
     log_sds = mixture.sampler_log_sds(x[:, p:])
     thetas = mixture.transform(x[:, :p], log_sds)
@@ -76,11 +79,9 @@ def _collect(design: Design, priors: Priors, mixture: Mixture, chains: list[Chai
 
 
 def _result(design: Design, mode: Mode, mixture: Mixture, sample: _Sample, standard: Standard) -> Result:
-    table, records, problems = (
-        sample.statistics,
-        sample.posterior.records,
-        integral_problems(design, "time", mode.time_error),
-    )
+    table = sample.statistics
+    records = sample.posterior.records
+    problems = integral_problems(design, "time", mode.time_error)
     assert records is not None
     shortfall = sample.shortfall(standard).sort_values(ascending=False)
     if weak := first_few(f"({outcome}, {term})" for outcome, term in shortfall.index[shortfall > 1]):
@@ -115,7 +116,9 @@ class _Run:
     def __init__(
         self, design: Design, priors: Priors, mode: Mode, mixture: Mixture, centre: Floats, rngs: list[Any]
     ) -> None:
-        self.design, self.priors, self.mixture = design, priors, mixture
+        self.design = design
+        self.priors = priors
+        self.mixture = mixture
         self.likelihood = likelihood = mode.target.likelihood
         model = likelihood.layout, likelihood.parameters, likelihood.lengths
         joint = Joint(
@@ -132,7 +135,8 @@ class _Run:
         return max(chain.steps_taken for chain in self.chains)
 
     def extend(self, draws: int, most_steps: float) -> _Sample:
-        cost, workers = _gradient_cost(self.likelihood), self.likelihood.workers
+        cost = _gradient_cost(self.likelihood)
+        workers = self.likelihood.workers
         run_chains(self.chains, draws, cost, most_steps, workers)
         run_chains(self.chains, min(draws, 20), cost, np.inf, workers)  # the least that can be diagnosed
         return _collect(self.design, self.priors, self.mixture, self.chains)
@@ -161,16 +165,20 @@ def sample(
 
     Chains that diverge or mix slowly are begun again, in coordinates fitted to their draws.
     """
-    rng, centre, acceptances = np.random.default_rng(seed), mode.model.theta, list(_ACCEPTANCE)
+    rng = np.random.default_rng(seed)
+    centre = mode.model.theta
+    acceptances = list(_ACCEPTANCE)
     steps_left = np.inf if n_draws else max(_MOST_COST / _gradient_cost(mode.target.likelihood), _LEAST_MOST_STEPS)
     for attempt in range(1, _ATTEMPTS + 1):
         run = _Run(design, priors, mode, mixture, centre, rng.spawn(n_chains))
         for chain in run.chains:
             chain.restart(_WARM_UP * min(attempt, 2), acceptances[0])
-        draws, goal = min(n_draws or _FIRST_DRAWS, _FIRST_DRAWS), n_draws or _MOST_DRAWS
+        draws = min(n_draws or _FIRST_DRAWS, _FIRST_DRAWS)
+        goal = n_draws or _MOST_DRAWS
         while True:
             found = run.extend(draws, steps_left)
-            shortfall, diverges = found.shortfall(ACCURATE).max(), found.divergent_share > _MOST_DIVERGENT
+            shortfall = found.shortfall(ACCURATE).max()
+            diverges = found.divergent_share > _MOST_DIVERGENT
             is_slow = attempt == 1 and found.statistics["ess_bulk"].min() < _SLOW * len(found.posterior.draws)
             again = (diverges or is_slow) and attempt < _ATTEMPTS and run.steps < steps_left / 3
             if again or draws >= goal or run.steps >= steps_left or (not n_draws and shortfall <= 1):
@@ -180,5 +188,6 @@ def sample(
             break
         steps_left -= run.steps
         acceptances = acceptances[1:] if diverges else acceptances
-        mixture, centre = mixture.matched_to(found.posterior.draws, found.posterior.log_sds), found.posterior.centre
+        mixture = mixture.matched_to(found.posterior.draws, found.posterior.log_sds)
+        centre = found.posterior.centre
     return _result(design, mode, mixture, found, USABLE if n_draws else ACCURATE)

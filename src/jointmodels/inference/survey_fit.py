@@ -18,7 +18,8 @@ def design_based(result: Result, sample: Sample) -> Result:
 
     Nothing inverts the filling, so it may have fewer clusters than parameters.
     """
-    target, model = result.mode.target, result.mode.model
+    target = result.mode.target
+    model = result.mode.model
     likelihood = target.likelihood
     own, scores = likelihood.by_subject(model.theta, target.frames, likelihood.rule(result.levels.finest))
     # A subject with no measurement or follow-up is outside the domain, like one with no weight.

@@ -52,7 +52,8 @@ def tail_widths(design: Design, mode: Mode) -> Floats:
     Only the summary's coefficients and associations are examined. A log SD often has a long lower tail, which
     is short on the scale that is reported.
     """
-    model, widths = mode.model, np.ones(len(mode.model.theta))
+    model = mode.model
+    widths = np.ones(len(mode.model.theta))
     reported = [row.place for row in design.reported if row.kind in ("coefficient", "association")]
     if not reported:
         return widths

@@ -16,7 +16,9 @@ def _names(design: Design) -> list[Sequence[str]]:
 
 def _keys(names: list[Sequence[str]]) -> list[tuple[object, ...]]:
     """A smooth's coordinates share a name, and correspond only if they are as many."""
-    totals, seen, keys = Counter(map(tuple, names)), Counter[tuple[str, ...]](), list[tuple[object, ...]]()
+    totals = Counter(map(tuple, names))
+    seen = Counter[tuple[str, ...]]()
+    keys = list[tuple[object, ...]]()
     for name in map(tuple, names):
         keys.append((*name, seen[name], totals[name]))
         seen[name] += 1

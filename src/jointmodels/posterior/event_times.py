@@ -39,14 +39,18 @@ def _first_spans(subject: Indices, has_event: NDArray[np.bool_]) -> Indices:
 def _invert(hazard: Hazard, episode: Indices, target: Floats, total: Floats, effects: Floats) -> Floats:
     """Newton's method for log H in the log of the wait, which is one step for a Weibull, kept in a bracket."""
     start = hazard.episodes.start[episode]
-    low, high = np.nextafter(start, np.inf), hazard.episodes.time[episode]
+    low = np.nextafter(start, np.inf)
+    high = hazard.episodes.time[episode]
     time = high.copy()
     reached = total
     active = np.arange(len(episode))
     for count in range(_MOST_STEPS):
-        now, goal, begin = time[active], target[active], start[active]
+        now = time[active]
+        goal = target[active]
+        begin = start[active]
         low[active], high[active] = np.where(reached < goal, (now, high[active]), (low[active], now))
-        below, above = low[active], high[active]
+        below = low[active]
+        above = high[active]
         wait = now - begin
         rate = hazard.at(episode[active], now, effects)
         with np.errstate(all="ignore"):
@@ -90,7 +94,8 @@ class PiecewiseHazard:
 
     def __init__(self, middles: Points, width: Floats, pieces: list[Piece], baseline: BaselineTable) -> None:
         self.subject = middles.subject
-        self.start, self.stop = middles.time - width / 2, middles.time + width / 2
+        self.start = middles.time - width / 2
+        self.stop = middles.time + width / 2
         self.pieces = pieces  # of the log hazard ratio
         self.baseline = baseline
 
@@ -104,7 +109,8 @@ class PiecewiseHazard:
         cells = np.flatnonzero(self.stop > since[self.subject])
         subject = self.subject[cells]
         table = self.baseline.times, self.cumulative
-        start, stop = np.maximum(self.start[cells], since[subject]), np.minimum(self.stop[cells], until[subject])
+        start = np.maximum(self.start[cells], since[subject])
+        stop = np.minimum(self.stop[cells], until[subject])
         target = np.interp(start - zero[subject], *table) + rng.exponential(size=len(cells)) * self.inverse_ratio[cells]
         first = _first_spans(subject, target < np.interp(stop - zero[subject], *table))
         time = zero[subject[first]] + np.interp(target[first], *table[::-1])

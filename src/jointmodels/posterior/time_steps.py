@@ -54,7 +54,8 @@ def _lattice(design: Design, last: float, level: int, is_singular: bool) -> Floa
 
 def _own_breaks(design: Design, event: Event) -> Roughness:
     """On a timescale such as age, each subject meets the baseline's breaks at their own times."""
-    ahead, breaks = design.cohort.events[event.name], design.predictors[event.name].strata[0].baseline.breaks
+    ahead = design.cohort.events[event.name]
+    breaks = design.predictors[event.name].strata[0].baseline.breaks
     return Roughness(np.empty(0), np.repeat(ahead.subject, len(breaks)), (ahead.zero[:, None] + breaks).ravel())
 
 
@@ -64,7 +65,8 @@ def time_steps(design: Design, begin: Floats, stops: Floats, level: int) -> Time
     forward = [
         design.predictors[e.name].strata[0].baseline for e in design.structure.events.values() if e.is_on_model_clock
     ]
-    power, last = max((baseline.rule.power for baseline in forward), default=1), stops.max(axis=1)
+    power = max((baseline.rule.power for baseline in forward), default=1)
+    last = stops.max(axis=1)
     breaks = [_lattice(design, last.max(), level, power > 1), *(baseline.breaks for baseline in forward)]
     roughness = Roughness(np.concatenate(breaks)).joined(*map(design.trajectories.roughness, predictors))
     roughness = roughness.joined(*(_own_breaks(design, e) for e in design.structure.events.values() if e.timescale))
@@ -74,7 +76,8 @@ def time_steps(design: Design, begin: Floats, stops: Floats, level: int) -> Time
     own = everyone[:, None] + 1j * np.column_stack([begin, np.maximum(stops, begin[:, None])])
     edges = np.unique(np.append(subject + 1j * time, own))
     within = np.flatnonzero(np.diff(edges.real) == 0)
-    lower, upper = edges.imag[within], edges.imag[within + 1]
+    lower = edges.imag[within]
+    upper = edges.imag[within + 1]
     nodes = interval_nodes(lower, upper, _NO_CUTS, two_node_rule(power), level=0)
     # Like its nodes, a cell's middle is placed in t^(1/power).
     middle = np.clip(((lower ** (1 / power) + upper ** (1 / power)) / 2) ** power, lower, upper)
@@ -87,7 +90,8 @@ def share_between_steps(amounts: Floats) -> None:
 
     Constant rates in those steps then follow rates that change to fourth order, as a commutator-free Magnus method.
     """
-    first, second = amounts[0::2], amounts[1::2]
+    first = amounts[0::2]
+    second = amounts[1::2]
     shift = np.clip(_MAGNUS_SHIFT * (first - second), -first, second)
     first += shift
     second -= shift

@@ -50,7 +50,8 @@ def _as_kind(value: Any, kind: Any) -> Any:
 
 def bind(call: Call) -> tuple[tuple[Node, ...], dict[str, Any]]:
     """A function's data arguments, and its options by name."""
-    kinds, n_data = _OPTIONS[call.function], 2 if call.function in ("pmin", "pmax") else 1
+    kinds = _OPTIONS[call.function]
+    n_data = 2 if call.function in ("pmin", "pmax") else 1
     if not n_data <= len(call.arguments) <= n_data + len(kinds):
         raise ModelError(f"{call} has the wrong number of arguments.")
     options: dict[str, Any] = {}
@@ -77,7 +78,8 @@ def check_expression(node: Node, depth: int = 0) -> None:
         return
     if depth > MOST_DEPTH:
         raise ModelError(f"A term may be at most {MOST_DEPTH} operations deep.")
-    name, data = node.function, node.arguments
+    name = node.function
+    data = node.arguments
     if name == "%in%":
         data = data[:1]
         if constant_value(node.arguments[1]) is None:

@@ -45,7 +45,8 @@ class Longitudinal:
     ) -> None:
         refuse_unknown(Longitudinal, "Longitudinal", unknown)
         require_choice("family", family, FAMILIES)
-        self.formula, self.family = formula, FAMILIES[family]
+        self.formula = formula
+        self.family = FAMILIES[family]
         self.link = self.family.links[0] if link is None else link
         if self.link not in self.family.links:
             raise ModelError(

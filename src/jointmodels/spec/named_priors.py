@@ -41,7 +41,8 @@ def read_prior(key: str, text: Any) -> Prior:
             call = ast.parse(text.strip(), mode="eval").body if isinstance(text, str) else None
         if not isinstance(call, ast.Call):
             raise ValueError
-        name, arguments = ast.unparse(call.func), list(map(ast.literal_eval, call.args))
+        name = ast.unparse(call.func)
+        arguments = list(map(ast.literal_eval, call.args))
         settings = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
         if len(settings) < len(call.keywords):
             raise ValueError

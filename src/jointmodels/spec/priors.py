@@ -179,7 +179,8 @@ def choose_priors(priors: Any, outcomes: list[str]) -> PriorChoices:
     given = {"preset": priors} if isinstance(priors, str) else {} if priors is None else priors
     if not isinstance(given, Mapping):
         raise ModelError(f"priors must be 'inla', or a mapping from parameters to jm.priors objects, not {priors!r}.")
-    preset, overrides = given.get("preset", "default"), {}
+    preset = given.get("preset", "default")
+    overrides = {}
     require_choice("set of priors", preset, ("default", "inla"))
     for written, prior in given.items():
         if written == "preset":

@@ -173,7 +173,9 @@ def _check_outcome(structure: Structure, outcome: Outcome, marker_names: list[st
 
 
 def _check_source(structure: Structure, outcome: Outcome, association: Association) -> None:
-    source, term, problem = structure.sources.get(association.source), association.term, None
+    source = structure.sources.get(association.source)
+    term = association.term
+    problem = None
     if source is None or term.splits_effects:
         return
     nested = [a for each in with_submodels([source, *structure.followed(source)]) for a in each.right.plain_terms]
@@ -281,7 +283,8 @@ def make_structure(
             raise ModelError(f"{count} outcomes are named {name!r}; give each its own name=.")
     markers = [outcome for outcome in predicted if isinstance(outcome, Longitudinal)]
     blocks = tuple(map(tuple, _blocks(predicted, correlate)))
-    id, time = checked_name("id", id), checked_name("time", time)
+    id = checked_name("id", id)
+    time = checked_name("time", time)
     zero = None if zero is None else checked_name("zero", zero)
     structure = Structure(tuple(outcomes), id, time, blocks, origin, errors, zero, unit)
     if structure.id == structure.time:

@@ -207,7 +207,8 @@ def summands(node: Node) -> list[tuple[bool, Node]]:
 
 def _without_signs(added: bool, node: Node) -> tuple[bool, Node]:
     while isinstance(node, Call) and node.function in ("+", "-") and len(node.arguments) == 1:
-        added, node = added == (node.function == "+"), node.arguments[0]
+        added = added == (node.function == "+")
+        node = node.arguments[0]
     return added, node
 
 

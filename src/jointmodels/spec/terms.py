@@ -112,7 +112,8 @@ class _Expander:
         terms: dict[frozenset[Node], Term] = {frozenset(): ()} if outermost else {}
         for added, item in summands(node):
             if item == Constant(0.0):
-                added, item = not added, Constant(1.0)
+                added = not added
+                item = Constant(1.0)
             for term in self.counted(self.expand(item)):
                 if added:
                     terms.setdefault(frozenset(term), term)
@@ -138,7 +139,8 @@ class _Expander:
             case Call(":", (left, right)):
                 return self.cross(self.expand(left), self.expand(right))
             case Call("*", (left, right)):
-                first, second = self.expand(left), self.expand(right)
+                first = self.expand(left)
+                second = self.expand(right)
                 return distinct_terms(first + second + self.cross(first, second))
             case Call("/", (left, right)):
                 first = self.counted(self.expand(left))
@@ -205,7 +207,11 @@ def _associations(terms: list[Term]) -> tuple[Association, ...]:
 
 
 def right_side(node: Node) -> RightSide:
-    fixed, latent, random, offsets, latent_offsets = [], [], [], [], []
+    fixed = []
+    latent = []
+    random = []
+    offsets = []
+    latent_offsets = []
     expander = _Expander()
     for term in _terms_with_intercept(node, expander):
         match term:

@@ -87,8 +87,10 @@ def _verify(file: BinaryIO, length: int) -> None:
 
 
 def from_file(file: BinaryIO) -> Entry:
-    header, start = _read_header(file), file.tell()
-    text_bytes, number_bytes = header["text"].whole(), header["numbers"].whole()
+    header = _read_header(file)
+    start = file.tell()
+    text_bytes = header["text"].whole()
+    number_bytes = header["numbers"].whole()
     _check_sizes(text_bytes, start + text_bytes + number_bytes)
     _verify(file, start + text_bytes + number_bytes)
     file.seek(start)

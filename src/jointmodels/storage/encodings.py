@@ -79,7 +79,8 @@ def _width(factor: Node, encoder: Encoder) -> int:
 
 def read_encoding(entry: Entry, predictor: Predictor) -> None:
     """Fill the predictor's encoder."""
-    encoder, factors = predictor.encoder, predictor.right.factors
+    encoder = predictor.encoder
+    factors = predictor.right.factors
     encoder.frozen = dict.fromkeys(entry["comparisons"].texts(), True)
     encoder.frozen |= {key: _read_labels(labels) for key, labels in entry["labels"].members().items()}
     encoder.frozen |= {key: unit.text() for key, unit in entry["units"].members().items()}

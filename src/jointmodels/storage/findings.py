@@ -77,7 +77,8 @@ def _read_estimates(entry: Entry, method: str, p: int, n_smooths: int, finite: b
     if method == "ml" or (method == "laplace" and "estimate" in entry.value):
         entry["df"].require((df := entry["df"].any_number()) >= 1, "be 1 or more")
         return Wald(entry["estimate"].array(p, finite=finite), entry["covariance"].array(p, p, finite=finite), df)
-    draws, records = entry["draws"].array(None, p, finite=finite), None
+    draws = entry["draws"].array(None, p, finite=finite)
+    records = None
     if method == "mcmc":
         chains, length = entry["sampler"]["steps"].array(None, None).shape
         entry["draws"].require(len(draws) == chains * length, "have a row for each of the sampler's records")
@@ -124,7 +125,8 @@ def _write_diagnostic(value: Any) -> Any:
 def _read_diagnostic(entry: Entry) -> Any:
     if not isinstance(entry.value, dict):
         return entry.any_number() if entry.value in NOT_FINITE else entry.value
-    rows, columns = list(map(read_key, entry["rows"].each())), entry["columns"].texts()
+    rows = list(map(read_key, entry["rows"].each()))
+    columns = entry["columns"].texts()
     index = pd.MultiIndex.from_tuples(rows, names=["outcome", "term"])
     return pd.DataFrame(entry["values"].array(len(rows), len(columns), finite=False), index, columns, copy=False)
 
@@ -146,9 +148,14 @@ def write_findings(findings: Findings) -> dict[str, Any]:
 
 
 def read_findings(entry: Entry, design: Design) -> Findings:
-    method, problems = entry["method"].choice(("laplace", "mcmc", "ml")), entry["problems"].texts()
-    p, n_levels, effort = len(design.start), finest_level(len(design.covariance.names)) + 1, entry["effort"]
-    mixture, priors, finite = None, None, not problems
+    method = entry["method"].choice(("laplace", "mcmc", "ml"))
+    problems = entry["problems"].texts()
+    p = len(design.start)
+    n_levels = finest_level(len(design.covariance.names)) + 1
+    effort = entry["effort"]
+    mixture = None
+    priors = None
+    finite = not problems
     if "draws" in entry.value or "mixture" in entry.value:
         mixture = _read_mixture(entry["mixture"], p, finite)
     if method != "ml":

@@ -9,7 +9,8 @@ def _add(entry: Entry, **defaults: object) -> None:
 
 
 def _from_version_1(document: Entry) -> None:
-    model, data = document["model"], document["data"]
+    model = document["model"]
+    data = document["data"]
     _add(model, zero=None, unit=None)
     if model["origin"].is_null:
         _add(model, origin="earliest")

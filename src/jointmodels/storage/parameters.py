@@ -46,7 +46,8 @@ def write_ledger(ledger: Ledger) -> dict[str, Any]:
 def _read_naturals(entry: Entry, n_theta: int) -> list[Combination]:
     naturals = [Combination(offset) for offset in entry["offsets"].array(None).tolist()]
     terms = entry["terms"].array(None, 6)
-    indices, ends = terms[:, :4], [len(naturals), n_theta, n_theta, len(_SQUASHES)]
+    indices = terms[:, :4]
+    ends = [len(naturals), n_theta, n_theta, len(_SQUASHES)]
     are_valid = (indices == np.floor(indices)) & (indices >= [0, 0, -1, 0]) & (indices < ends)
     entry["terms"].require(are_valid.all(), "name parameters, coordinates and functions that exist")
     for natural, source, partner, squash, weight, power in terms.tolist():
@@ -65,7 +66,8 @@ def read_ledger(entry: Entry) -> Ledger:
 
 
 def _read_row(entry: Entry, ledger: Ledger, outcomes: list[str], n_effects: int) -> Reported:
-    kind, place = entry["kind"].choice(_KINDS), entry["coordinate"].whole(len(ledger.coordinates), least=-1)
+    kind = entry["kind"].choice(_KINDS)
+    place = entry["coordinate"].whole(len(ledger.coordinates), least=-1)
     outcome = entry["outcome"].choice(["correlation"] if kind == "correlation" else outcomes)
     row = Reported(outcome, entry["term"].text(), kind, place)
     if kind == "sd" or (kind == "correlation" and "effects" in entry.value):
@@ -89,9 +91,11 @@ def write_covariance(covariance: Covariance) -> dict[str, Any]:
 def read_covariance(entry: Entry, predictors: dict[str, Predictor], n_theta: int) -> Covariance:
     """Also gives each predictor its part of the basis."""
     names = [(name, label) for name, predictor in predictors.items() for label in predictor.effect_labels]
-    effects, q = [effect for predictor in predictors.values() for effect in predictor.effects], len(names)
+    effects = [effect for predictor in predictors.values() for effect in predictor.effects]
+    q = len(names)
     entry.require(q <= MOST_EFFECTS and sorted(effects) == list(range(q)), "have each outcome's random effects once")
-    basis, places = entry["basis"].array(q, q), entry["coordinates"].square(q, n_theta, least=-1)
+    basis = entry["basis"].array(q, q)
+    places = entry["coordinates"].square(q, n_theta, least=-1)
     entry["basis"].require(np.linalg.slogdet(basis).sign, "be invertible")
     blocks = entry["blocks"].wholes(q, q)
     are_paired = np.tril(np.equal.outer(blocks, blocks))
@@ -107,7 +111,8 @@ def write_error_group(group: ErrorGroup) -> dict[str, Any]:
 
 
 def read_error_groups(entry: Entry, structure: Structure, ledger: Ledger) -> list[ErrorGroup]:
-    groups, free = [], list(structure.may_share_errors)
+    groups = []
+    free = list(structure.may_share_errors)
     for saved in entry.each():
         members = [free.pop(free.index(member.choice(free))) for member in saved["members"].each()]
         saved["members"].require(2 <= (k := len(members)) <= MOST_MEMBERS, f"be from 2 to {MOST_MEMBERS} outcomes")

@@ -89,7 +89,8 @@ def _read_fixed(entry: Entry, structure: Structure, predictor: Predictor, n_natu
 
 
 def _read_family(entry: Entry, predictor: Predictor, marker: Longitudinal, n_naturals: int) -> None:
-    family, levels = marker.family, entry["levels"].texts()
+    family = marker.family
+    levels = entry["levels"].texts()
     counts = range(2, MOST_LEVELS + 1) if family.has_levels else (0, 2) if family.takes_labels else (0,)
     entry["levels"].require(len(set(levels)) == len(levels) and len(levels) in counts, f"suit a {family.name} outcome")
     if predictor.category is not None:
@@ -101,7 +102,8 @@ def _read_family(entry: Entry, predictor: Predictor, marker: Longitudinal, n_nat
         Piece(Covariate(), tuple(product["parameters"].wholes(n_naturals)), product["weight"].number())
         for product in entry["mean_shift"].each()
     ]
-    predictor.edges, predictor.typical_time = entry["edges"].span(), entry["time_scale"].positive()
+    predictor.edges = entry["edges"].span()
+    predictor.typical_time = entry["time_scale"].positive()
     entry["edges"].require(predictor.edges[0] >= 0 and predictor.edges[1] <= 1, "lie within 0 to 1")
 
 
@@ -145,7 +147,8 @@ def _read_outcome(
     _read_fixed(entry["fixed"], structure, predictor, n_naturals)
     predictor.random = _columns(entry["random"], predictor.encoder, *(each.terms for each in predictor.right.random))
     predictor.effects = [column["effect"].whole() for column in entry["random"].each()]
-    predictor.centre, predictor.spread = entry["centre"].number(), entry["spread"].positive()
+    predictor.centre = entry["centre"].number()
+    predictor.spread = entry["spread"].positive()
     predictor.typical = {label: value.number() for label, value in entry["typical"].members().items()}
     predictor.level = None if entry["level_coordinate"].is_null else entry["level_coordinate"].whole(n_theta)
     if isinstance(outcome, Event):
@@ -173,7 +176,8 @@ def _read_association(
     ranges = [_read_range(each, association) for each in entry["ranges"].each(len(components) * association.is_curved)]
     n_functions = association.degree + (len(ranges[0].knots) if association.is_spline else 0)
     count = len(components) * n_functions * len(weights)
-    stems, labels = entry["components"].texts(len(components)), entry["labels"].texts(count)
+    stems = entry["components"].texts(len(components))
+    labels = entry["labels"].texts(count)
     return Linked(
         association, components, weights, stems, ranges, labels, entry["parameters"].wholes(n_naturals, count)
     )

@@ -35,7 +35,8 @@ class SavedFit(NamedTuple):
 
 
 def _document(fit: SavedFit) -> dict[str, Any]:
-    design, sample = fit.design, fit.design.cohort.survey
+    design = fit.design
+    sample = fit.design.cohort.survey
     return {
         "model": specification.write_structure(design.structure),
         "priors": specification.write_priors(fit.priors),
@@ -52,7 +53,9 @@ def _document(fit: SavedFit) -> dict[str, Any]:
 
 
 def _nobody(structure: Structure, predictors: dict[str, Predictor], origin: float, survey: Survey | None) -> Cohort:
-    rows, values, markers = np.empty(0, dtype=np.intp), np.empty(0), {}
+    rows = np.empty(0, dtype=np.intp)
+    values = np.empty(0)
+    markers = {}
     for name, marker in structure.markers.items():
         levels = predictors[name].levels if marker.family.has_levels else []
         markers[name] = Measurements(rows, values, values, values, levels, {}, {}, {}, rows)
@@ -61,8 +64,10 @@ def _nobody(structure: Structure, predictors: dict[str, Predictor], origin: floa
 
 
 def _read_design(document: Entry) -> Design:
-    structure, ledger = specification.read_structure(document["model"]), parameters.read_ledger(document["parameters"])
-    n_theta, n_naturals = len(ledger.coordinates), len(ledger.naturals)
+    structure = specification.read_structure(document["model"])
+    ledger = parameters.read_ledger(document["parameters"])
+    n_theta = len(ledger.coordinates)
+    n_naturals = len(ledger.naturals)
     synopsis = read_synopsis(document["data"], [*structure.markers, *structure.events])
     predictors = read_predictors(document["predictors"], structure, synopsis.origin, n_theta, n_naturals)
     covariance = parameters.read_covariance(document["random_effects"], predictors, n_theta)

@@ -37,7 +37,8 @@ def _check_fits(joint: Any, naive: Any) -> None:
 
 def _units(joint: Fit, per: Any) -> pd.DataFrame:
     """For each hazard ratio: what it is to be per, and how many of the term's own units that is."""
-    structure, units = joint._design.structure, log_ratios(joint._design).rows[["per"]].assign(size=1.0)
+    structure = joint._design.structure
+    units = log_ratios(joint._design).rows[["per"]].assign(size=1.0)
     links = [
         (name, linked)
         for name, event in structure.events.items()
@@ -91,6 +92,7 @@ def attenuation(
     }
     for table in tables.values():
         table[["ratio", "ratio_lower", "ratio_upper"]] = np.exp(table[["estimate", "lower", "upper"]])
-        table["relative"], table["per"] = table["estimate"] / tables[_JOINT]["estimate"], units["per"]
+        table["relative"] = table["estimate"] / tables[_JOINT]["estimate"]
+        table["per"] = units["per"]
     stacked = pd.concat(tables, names=["method"]).reorder_levels(["outcome", "term", "method"])
     return stacked.iloc[np.arange(len(stacked)).reshape(len(tables), -1).T.ravel()]

@@ -29,8 +29,10 @@ def _split(episodes: FollowUp, columns: dict[str, History], n: int) -> FollowUp:
     )
     counts = np.maximum(end - first, 0) + 1
     whole = np.repeat(np.arange(len(counts)), counts)
-    rank, pieces = np.arange(len(whole)) - (np.cumsum(counts) - counts)[whole], episodes.select(whole)
-    since, is_last = np.where(rank > 0, cuts.imag[first[whole] + rank - 1], pieces.start), rank == counts[whole] - 1
+    rank = np.arange(len(whole)) - (np.cumsum(counts) - counts)[whole]
+    pieces = episodes.select(whole)
+    since = np.where(rank > 0, cuts.imag[first[whole] + rank - 1], pieces.start)
+    is_last = rank == counts[whole] - 1
     start = np.minimum(since, pieces.time)
     entry = np.max([earliest(each.subject, each.time, n) for each in columns.values()], axis=0)
     is_known = ~later(entry[pieces.subject], since)
@@ -94,7 +96,8 @@ def uncorrected_cohort(
     }
     notes = [f"Not corrected for measurement error: each subject's {_STANDS_IN[using]} stands in for each marker."]
     cohort = replace(joint, markers={}, notes=notes + [note for note in joint.notes if "between visits" not in note])
-    kept, events = _measured(cohort, terms, drops_missing), {}
+    kept = _measured(cohort, terms, drops_missing)
+    events = {}
     for name, episodes in joint.events.items():
         if not (episodes := episodes.select(kept[episodes.subject])).happened.any():
             raise DataError(f"{name}: the event never happens among the subjects who were measured.")

@@ -67,11 +67,13 @@ def naive(
     if not isinstance(model, Model):
         raise ModelError(f"naive() takes a Model and then its tables, not {type(model).__name__}.")
     require_choice("setting of using=:", using, ("mean", "first", "last"))
-    joint, options = model._structure, _fit_options(options)
+    joint = model._structure
+    options = _fit_options(options)
     replaced = {name: replaced_associations(joint, event) for name, event in joint.events.items()}
     if not any(replaced.values()):
         raise ModelError("naive() needs an event that depends on a longitudinal outcome, as through value(marker).")
-    states, plain = options.pop("states"), _uncorrected_model(model, replaced)
+    states = options.pop("states")
+    plain = _uncorrected_model(model, replaced)
     fitting = Fitting(**options)
 
     def prepare(rules: DataRules, _: Workers) -> Design:

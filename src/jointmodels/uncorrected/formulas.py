@@ -18,7 +18,8 @@ def replaced_associations(structure: Structure, event: Event) -> list[Associatio
         raise ModelError(f"{event.name}: offset({offset.node}) has no observed counterpart.")
     associations = [each for each in event.right.associations if each.source in structure.sources]
     for association in associations:
-        marker, problem = structure.sources[association.source], None
+        marker = structure.sources[association.source]
+        problem = None
         if marker.measured is not marker:
             problem = f"{marker.name} is never measured"
         elif marker.family.has_levels:

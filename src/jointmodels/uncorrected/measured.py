@@ -44,13 +44,16 @@ def _starts_run(*keys: Floats | Indices) -> Flags:
 
 def _one_at_each_time(marker: Longitudinal, cohort: Cohort, using: str, order: Order | None) -> History:
     """The first of each subject's measurements, or the last at each of their times."""
-    rows, (low, high) = cohort.markers[marker.name], marker.bounds
+    rows = cohort.markers[marker.name]
+    low, high = marker.bounds
     used = np.flatnonzero(rows.trials > 0)
     ranks = np.full(len(rows.time), np.nan) if order is None else order.ranks(marker, rows.visit)
     if using == "first":
         used = used[rows.time[used] == rows.time[used][np.searchsorted(rows.subject[used], rows.subject[used])]]
     used = used[np.lexsort([ranks[used] * (1 if using == "first" else -1), rows.time[used], rows.subject[used]])]
-    subject, time, ranks = rows.subject[used], rows.time[used], ranks[used]
+    subject = rows.subject[used]
+    time = rows.time[used]
+    ranks = ranks[used]
     shares = (rows.response[used] - low) / (high - low) / rows.trials[used]
     is_chosen = _starts_run(subject, time)
     chosen = np.flatnonzero(is_chosen)[np.cumsum(is_chosen) - 1]
@@ -71,7 +74,8 @@ def face_values(marker: Longitudinal, cohort: Cohort, using: str, order: Order |
     """On the scale of the inverse link, which for a binomial or beta outcome is a share of its range."""
     if using != "mean":
         return _one_at_each_time(marker, cohort, using, order)
-    rows, (low, high) = cohort.markers[marker.name], marker.bounds
+    rows = cohort.markers[marker.name]
+    low, high = marker.bounds
     totals, trials = (np.bincount(rows.subject, each) for each in ((rows.response - low) / (high - low), rows.trials))
     subject = np.flatnonzero(trials)
     return History(subject, np.zeros(len(subject)), totals[subject] / trials[subject])
@@ -79,7 +83,8 @@ def face_values(marker: Longitudinal, cohort: Cohort, using: str, order: Order |
 
 def _when_known(history: History, association: Association, origins: Floats) -> History:
     """Each value at the time from which the term may use it. A term that is fixed at the origin takes only one."""
-    subject, time = history.subject, history.time
+    subject = history.subject
+    time = history.time
     is_later = later(time, origins[subject])
     if not association.is_constant:
         return replace(history, time=np.where(is_later, time + association.lag, time))

@@ -51,7 +51,8 @@ def _natural(marker: Longitudinal) -> tuple[str, Function, Function]:
 
 
 def _sd_step(fit: Fit, linked: Linked, marker: Longitudinal) -> Step | None:
-    design, centre = fit._design, fit._result.estimates.centre
+    design = fit._design
+    centre = fit._result.estimates.centre
     if linked.association.operands or (
         design.structure.has_curves(marker) and linked.association.term.follows_trajectory
     ):

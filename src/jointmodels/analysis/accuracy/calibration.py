@@ -12,7 +12,9 @@ from jointmodels.engine.lanes import Floats
 
 _KNOTS = (0.1, 0.5, 0.9)  # as quantiles of the risks
 _LEAST_RISK = 1e-12
-_MOST_STEPS, _MOST_HALVINGS, _TOLERANCE = 40, 30, 1e-7
+_MOST_STEPS = 40
+_MOST_HALVINGS = 30
+_TOLERANCE = 1e-7
 
 
 def _log_odds(risks: Floats) -> Floats:
@@ -26,7 +28,8 @@ def _columns(risks: Floats, knots: list[float]) -> Floats:
 
 def _logistic(weights: Weights, columns: Floats) -> tuple[Floats, Floats] | None:
     """The coefficients and their influences (coefficients, subjects), or None where there is no finite maximum."""
-    sign, coefficients = 2 * weights.outcome - 1, np.zeros(columns.shape[1])
+    sign = 2 * weights.outcome - 1
+    coefficients = np.zeros(columns.shape[1])
 
     def log_likelihood(at: Floats) -> float:
         return float(weights.values @ log_expit(sign * (columns @ at)))
@@ -87,7 +90,8 @@ def calibration_error(weights: Weights, risks: Floats) -> Statistic:
     if (curve := Recalibration.smooth(weights, risks)) is None:
         return Statistic.undefined(weights)
     observed, gradients = curve.at(risks)
-    distance, shares = plain_mean(weights, np.abs(observed - risks)), weights.mass / weights.mass.sum()
+    distance = plain_mean(weights, np.abs(observed - risks))
+    shares = weights.mass / weights.mass.sum()
     by_curve = (shares * np.sign(observed - risks)) @ gradients @ curve.influences
     return Statistic(distance.value, distance.influence + by_curve)
 

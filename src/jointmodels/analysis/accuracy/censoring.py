@@ -33,7 +33,8 @@ class Weights:
         # Where the study closes at the horizon, those who reach it are the controls.
         if mass[leaves_at_horizon].sum() > mass[time > horizon].sum():
             time = np.where(leaves_at_horizon, np.inf, time)
-        self.mass, self.outcome = mass, (fates.is_case & (time <= horizon)).astype(float)
+        self.mass = mass
+        self.outcome = (fates.is_case & (time <= horizon)).astype(float)
         self.is_lost = fates.is_censored & (time <= horizon)
         steps = np.unique(time[self.is_lost])
         self._outlasted = np.searchsorted(steps, time)

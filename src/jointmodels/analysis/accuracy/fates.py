@@ -57,14 +57,16 @@ def _followed_from(episodes: list[FollowUp], landmark: float) -> tuple[Indices, 
 
 
 def _happened_by(cohort: Cohort, event: Event, subject: Indices, time: Floats) -> np.ndarray:
-    episodes, when = cohort.events[event.name], np.full(len(cohort.ids), np.inf)
+    episodes = cohort.events[event.name]
+    when = np.full(len(cohort.ids), np.inf)
     np.minimum.at(when, episodes.subject[episodes.happened], episodes.end[episodes.happened])
     return ~later(when[subject], time)
 
 
 def fates_from(structure: Structure, cohort: Cohort, event: Event, landmark: float) -> tuple[Indices, Fates]:
     """Follow-up ends at the event, at one that rules it out, or at the first gap."""
-    watched, own = _watched(structure, cohort, event), cohort.events[event.name]
+    watched = _watched(structure, cohort, event)
+    own = cohort.events[event.name]
     if (bracketed := later(own.upper, landmark)).any():
         raise DataError(
             f"{event.name}: the event time is interval-censored for {name_ids(cohort.ids, own.subject[bracketed])}. "

@@ -57,7 +57,8 @@ def auc(weights: Weights, scores: Floats) -> Statistic:
     controls_below = (controls.cumsum() - controls / 2) / controls.sum()
     cases_above = 1 - (cases.cumsum() - cases / 2) / cases.sum()
     area = float(np.clip(cases @ controls_below / cases.sum(), 0, 1))
-    as_case, as_control = (controls_below - area) / cases.sum(), (cases_above - area) / controls.sum()
+    as_case = (controls_below - area) / cases.sum()
+    as_control = (cases_above - area) / controls.sum()
     return Statistic(area, weights.influence(np.where(weights.outcome, as_case[place], as_control[place])))
 
 

@@ -34,7 +34,8 @@ class Windows(NamedTuple):
         for name, given in (("landmark", landmark), ("horizon", horizon)):
             if given is None or isinstance(given, Mapping | pd.Series | str):
                 raise ModelError(f"{name}= needs a time that all subjects share, or a list of such times.")
-        landmarks, horizons = checked_numbers("landmark", landmark), checked_numbers("horizon", horizon)
+        landmarks = checked_numbers("landmark", landmark)
+        horizons = checked_numbers("horizon", horizon)
         if len({len(landmarks), len(horizons)} - {1}) > 1:
             raise ModelError(f"{len(landmarks)} landmarks need one horizon, or one each, not {len(horizons)}.")
         pairs = [(float(start), float(end)) for start, end in np.broadcast(landmarks, horizons)]
@@ -87,9 +88,11 @@ def survey_of(design: Any, structure: Structure, sources: Sources, ids: NDArray[
 
 def _by_subject(role: str, score: Any, sources: Sources, id: str, ids: NDArray[Any]) -> Floats:
     if isinstance(score, str):
-        keys, column = sources.ids, sources.per_subject(role, score, "A score has one value for each subject.")
+        keys = sources.ids
+        column = sources.per_subject(role, score, "A score has one value for each subject.")
     elif isinstance(score, pd.Series) and score.index.nlevels == 1 and len(score) and not score.index.hasnans:
-        keys, column = score.index.to_numpy(), to_column(score, role, from_file=False)
+        keys = score.index.to_numpy()
+        column = to_column(score, role, from_file=False)
         # A column cut from a frame is indexed by row numbers, which can pass for ids.
         if score.index.name != id and (strangers := places_among(sources.ids, keys, role) < 0).any():
             raise DataError(
@@ -101,7 +104,8 @@ def _by_subject(role: str, score: Any, sources: Sources, id: str, ids: NDArray[A
     numbers, is_text = as_numbers(column)
     if is_text.any():
         raise DataError(f"{role} must be numbers, but holds {quoted_values(column, is_text)}.")
-    place, values = places_among(ids, keys, role), np.full(len(ids), np.nan)
+    place = places_among(ids, keys, role)
+    values = np.full(len(ids), np.nan)
     if (repeated := np.bincount(place[place >= 0]) > 1).any():
         raise DataError(f"{role} has more than one value for {name_ids(ids, np.flatnonzero(repeated))}.")
     values[place[place >= 0]] = numbers[place >= 0]

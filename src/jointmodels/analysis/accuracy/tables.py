@@ -26,7 +26,8 @@ from jointmodels.inference.estimates import COLUMNS, LINEAR, LOG, Scale
 from jointmodels.spec.arguments import whole_number
 
 MODEL = "model"
-_CURVE_POINTS, _MOST_GROUPS = 50, 100
+_CURVE_POINTS = 50
+_MOST_GROUPS = 100
 _COMPLEMENT = Scale(lambda x: -np.log1p(-x), lambda x: -np.expm1(-x), lambda x: 1 / (1 - x))
 
 
@@ -69,13 +70,15 @@ class RiskSet:
     @property
     def counts(self) -> tuple[int, int, int]:
         """Of those at risk, the cases, and the known controls."""
-        n, cases = len(self.subject), int(self.weights.outcome.sum())
+        n = len(self.subject)
+        cases = int(self.weights.outcome.sum())
         return n, cases, n - cases - int(self.weights.is_lost.sum())
 
     def select(self, chosen: Flags) -> "RiskSet":
         """`chosen` has a flag for each subject of the cohort."""
         kept = chosen[self.subject]
-        fates, scores = Fates._make(each[kept] for each in self.fates), {k: v[kept] for k, v in self.scores.items()}
+        fates = Fates._make(each[kept] for each in self.fates)
+        scores = {k: v[kept] for k, v in self.scores.items()}
         return replace(self, subject=self.subject[kept], fates=fates, scores=scores)
 
     def with_risks(self, risks: Floats, ids: NDArray[Any]) -> "RiskSet":
@@ -86,7 +89,8 @@ class RiskSet:
     def _sd(self, influence: Floats) -> float:
         if self.survey is None:
             return float(np.linalg.norm(influence))
-        unweighted, mass = np.zeros((len(self.survey.weights), 1)), self.fates.mass
+        unweighted = np.zeros((len(self.survey.weights), 1))
+        mass = self.fates.mass
         unweighted[self.subject, 0] = influence / np.where(mass > 0, mass, 1.0)
         return float(np.linalg.norm(self.survey.contrasts(unweighted)))
 
@@ -94,7 +98,8 @@ class RiskSet:
         return float(ndtri((1 + level) / 2) if self.survey is None else stdtrit(self.survey.df, (1 + level) / 2))
 
     def summarise(self, statistic: Statistic, scale: Scale, level: float) -> list[float]:
-        value, sd = np.asarray(statistic.value), self._sd(statistic.influence)
+        value = np.asarray(statistic.value)
+        sd = self._sd(statistic.influence)
         with np.errstate(all="ignore"):
             margin = self._reach(level) * sd * scale.slope(value) if np.isfinite(scale.to(value)) else 0.0
             lower, upper = (scale.back(scale.to(value) + side * margin) for side in (-1, 1))
@@ -106,22 +111,26 @@ class RiskSet:
         share = metrics.weighted_mean(weights, member * weights.outcome) / metrics.weighted_mean(weights, member)
         if np.isnan(p := share.value):
             return [np.nan] * len(COLUMNS)
-        sd, own = self._sd(share.influence), member * weights.values
+        sd = self._sd(share.influence)
+        own = member * weights.values
         size = p * (1 - p) / sd**2 if 0 < p < 1 and sd else own.sum() ** 2 / (own @ own)
         pull = self._reach(level) ** 2 / size
-        middle, margin = p + pull / 2, np.sqrt(pull * p * (1 - p) + pull**2 / 4)
+        middle = p + pull / 2
+        margin = np.sqrt(pull * p * (1 - p) + pull**2 / 4)
         return [p, sd, max(middle - margin, 0) / (1 + pull), p, min((middle + margin) / (1 + pull), 1)]
 
 
 def _metric_rows(risk_set: RiskSet, level: float) -> dict[str, list[float]]:
-    rows, own = {}, {}
+    rows = {}
+    own = {}
     for name, score in risk_set.scores.items():
         for label, metric in METRICS.items():
             if label != "auc" and name not in risk_set.probabilities:
                 continue
             found = metric.compute(risk_set.weights, score)
             if name == MODEL:
-                own[label], rows[label] = found, risk_set.summarise(found, metric.scale, level)
+                own[label] = found
+                rows[label] = risk_set.summarise(found, metric.scale, level)
                 continue
             rows[f"{label}[{name}]"] = risk_set.summarise(found, metric.scale, level)
             if not metric.is_calibration:

@@ -26,7 +26,8 @@ class EffectSampler:
 
     def __init__(self, likelihood: Likelihood, theta: Floats, rng: Generator) -> None:
         # The chance of surviving to entry is free of the effects, so the blocks that hold it are left unpaired.
-        self.likelihood, self.rng = replace(likelihood, layout=likelihood.layout._replace(stride=1)), rng
+        self.likelihood = replace(likelihood, layout=likelihood.layout._replace(stride=1))
+        self.rng = rng
         self.frames = self.likelihood.frames(theta)
         self.z = rng.standard_normal((len(likelihood.places), likelihood.layout.n_effects))
 
@@ -49,7 +50,8 @@ class EffectSampler:
             proposal = memory * self.z + np.sqrt(1 - memory**2) * self.rng.standard_normal(self.z.shape)
             proposed = self._log_weight(theta, proposal)
             accepted = weight - proposed < self.rng.exponential(size=len(weight))
-            self.z[accepted], weight[accepted] = proposal[accepted], proposed[accepted]
+            self.z[accepted] = proposal[accepted]
+            weight[accepted] = proposed[accepted]
         return self.likelihood.moments(theta, self.frames, self._one_node(self.z))[0]
 
 

@@ -32,7 +32,8 @@ def exact_episodes(design: Design, truth: Truth, event: Event, effects: Floats, 
     episodes = design.cohort.events[event.name]
     if not len(rows := np.flatnonzero(~np.isnan(episodes.upper))):
         return episodes
-    brackets, time = replace(episodes, start=episodes.time, time=episodes.end), episodes.time.copy()
+    brackets = replace(episodes, start=episodes.time, time=episodes.end)
+    time = episodes.time.copy()
     hazard = Hazard(truth.trajectories, truth.naturals, design.structure, event, brackets)
     time[rows] = event_times_within(hazard, rows, effects, rng)
     return replace(episodes, time=time, upper=np.full(len(time), np.nan))
@@ -44,14 +45,16 @@ def _after_entry(entry: Floats, points: Points, _: list[Piece]) -> list[list[Pie
 
 def martingale_residuals(design: Design, findings: Findings, workers: Workers) -> dict[str, dict[str, Any]]:
     """Events less the cumulative hazard, averaged over the random effects: each subject's score for a log hazard."""
-    events, n = design.cohort.events, len(design.cohort.ids)
+    events = design.cohort.events
+    n = len(design.cohort.ids)
     additions = {name: Addition(1, partial(_after_entry, -rows.last(-rows.start, n))) for name, rows in events.items()}
     likelihood = extended(design, additions).likelihood(workers, findings.levels.time)
     theta = np.append(findings.estimates.centre, np.zeros(len(events)))
     scores = likelihood.by_subject(theta, likelihood.frames(theta), likelihood.rule(findings.levels.finest))[1]
     found = {}
     for (name, rows), residual in zip(events.items(), scores.T[-len(events) :], strict=True):
-        subject, counts = np.unique(rows.subject), np.bincount(rows.subject[rows.happened], minlength=n)
+        subject = np.unique(rows.subject)
+        counts = np.bincount(rows.subject[rows.happened], minlength=n)
         columns = {"time": rows.last(rows.end, n), "observed": counts.astype(float), "residual": residual}
         found[name] = {"subject": subject} | {key: values[subject] for key, values in columns.items()}
     return found
@@ -82,7 +85,8 @@ def _sliced_likelihoods(
 ) -> Iterator[tuple[Indices, PartialLikelihood]]:
     """Each with the episodes that are its cases."""
     episodes = design.cohort.events[event.name]
-    (start, stop), weights = clock_times(episodes), design.cohort.weights[episodes.subject]
+    start, stop = clock_times(episodes)
+    weights = design.cohort.weights[episodes.subject]
     coefficients = np.array([column.coefficient(truth.naturals) for column in columns])
     for stratum in strata_rows(design, event):
         for times in _slices(design, event, np.unique(stop[stratum][episodes.happened[stratum]])):
@@ -95,12 +99,15 @@ def _sliced_likelihoods(
 
 def schoenfeld_residuals(design: Design, truth: Truth, event: Event, effects: Floats, rng: Generator) -> dict[str, Any]:
     """Scaled as by Grambsch and Therneau, so that each is a noisy estimate of its coefficient at its time."""
-    episodes, columns = exact_episodes(design, truth, event, effects, rng), regressors(design, event)
+    episodes = exact_episodes(design, truth, event, effects, rng)
+    columns = regressors(design, event)
     design = design.on(replace(design.cohort, events=design.cohort.events | {event.name: episodes}))
-    raw, is_case = np.zeros((len(episodes.start), len(columns))), np.zeros(len(episodes.start), dtype=bool)
+    raw = np.zeros((len(episodes.start), len(columns)))
+    is_case = np.zeros(len(episodes.start), dtype=bool)
     information = np.zeros((len(columns),) * 2)
     for cases, likelihood in _sliced_likelihoods(design, truth, event, columns, effects) if columns else ():
-        raw[cases], is_case[cases] = likelihood.schoenfeld, True
+        raw[cases] = likelihood.schoenfeld
+        is_case[cases] = True
         information += likelihood.information()
     spread = np.sqrt(np.maximum(np.diag(information), np.finfo(float).tiny))
     inverse = np.linalg.pinv(information / spread / spread[:, None], rtol=1e-10, hermitian=True)

@@ -35,7 +35,8 @@ class _Extended(Trajectories):
 
 def extended(design: Design, additions: Mapping[str, Addition]) -> Design:
     """The added coefficients follow θ, event by event."""
-    ledger, declared = deepcopy(design.ledger), {}
+    ledger = deepcopy(design.ledger)
+    declared = {}
     for name, addition in additions.items():
         places = [ledger.add_coordinate(name, "added", "coefficient") for _ in range(addition.size)]
         naturals = [ledger.add_natural(name, "added", None, Combination(links=[Link(at, 1.0)])) for at in places]

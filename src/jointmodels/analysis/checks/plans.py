@@ -22,7 +22,8 @@ from jointmodels.spec.structure import Structure
 
 
 def _uneventful(event: Event, episodes: FollowUp, censoring: Floats) -> FollowUp:
-    is_last, nothing = np.diff(episodes.subject, append=-1) != 0, np.zeros(len(episodes.start))
+    is_last = np.diff(episodes.subject, append=-1) != 0
+    nothing = np.zeros(len(episodes.start))
     time = np.where(is_last, np.maximum(censoring[episodes.subject], episodes.start), episodes.time)
     planned = replace(episodes, time=time, happened=nothing > 0, upper=nothing + np.nan, zero=nothing)
     return planned.on_timescale(event.timescale)
@@ -30,7 +31,8 @@ def _uneventful(event: Event, episodes: FollowUp, censoring: Floats) -> FollowUp
 
 def _history(transitions: list[FollowUp], values: list[Column]) -> History:
     subject, start = (np.concatenate([getattr(each, key) for each in transitions]) for key in ("subject", "start"))
-    joined, order = pd.concat(map(pd.Series, values)), np.lexsort([start, subject])
+    joined = pd.concat(map(pd.Series, values))
+    order = np.lexsort([start, subject])
     column = pd.Categorical(joined) if is_labels(values[0]) else joined.to_numpy()
     return History(subject[order], start[order], column[order])
 
@@ -54,8 +56,10 @@ def _transitions(structure: Structure, cohort: Cohort, censoring: Floats) -> dic
     states = _history(observed, [np.full(len(cohort.events[name].start), at, object) for name, at in sources.items()])
     # Complex numbers sort by their real part and then their imaginary part. Everyone needs a row, if an empty one.
     rows = np.union1d(states.subject + 1j * states.time, np.setdiff1d(np.arange(len(cohort.ids)), states.subject))
-    subject, start = rows.real.astype(np.intp), rows.imag.astype(float)
-    is_first, episodes = np.diff(subject, prepend=-1) > 0, {}
+    subject = rows.real.astype(np.intp)
+    start = rows.imag.astype(float)
+    is_first = np.diff(subject, prepend=-1) > 0
+    episodes = {}
     ends = np.where(np.isin(np.arange(len(cohort.ids)), states.subject), censoring, 0.0)
     for name, own in zip(sources, observed, strict=True):
         by_row = {column: _carried(cohort, observed, column, subject, start) for column in own.by_row}

@@ -28,7 +28,8 @@ from jointmodels.inference.result import Findings
 from jointmodels.spec.arguments import whole_number
 from jointmodels.spec.outcomes import Event
 
-LEAST_REPLICATES, MOST_REPLICATES = 20, 10_000
+LEAST_REPLICATES = 20
+MOST_REPLICATES = 10_000
 _EVENT_QUANTILES = np.linspace(0.05, 0.95, 10)
 
 
@@ -46,7 +47,9 @@ def _of(names: tuple[str, ...], compute: Callable[..., Any], data: dict[str, Flo
 
 
 def _marker_check(design: Design, names: list[str], replicates: MarkerReplicates) -> _Check:
-    markers, rows, weights = design.structure.markers, design.cohort.markers, design.cohort.weights
+    markers = design.structure.markers
+    rows = design.cohort.markers
+    weights = design.cohort.weights
     statistics = [
         (name, each._replace(compute=partial(_of, (name,), each.compute)))
         for name in names
@@ -62,7 +65,8 @@ def _marker_check(design: Design, names: list[str], replicates: MarkerReplicates
 
 def _follow_up(design: Design, event: Event) -> tuple[Floats, Floats]:
     """Each subject's entry and end. Transitions share theirs."""
-    events, n = design.structure.events, len(design.cohort.ids)
+    events = design.structure.events
+    n = len(design.cohort.ids)
     names = [name for name, each in events.items() if each.states] if event.states else [event.name]
     episodes = [design.cohort.events[name] for name in names]
     entry = -np.max([each.last(-each.start, n) for each in episodes], axis=0)
@@ -70,7 +74,8 @@ def _follow_up(design: Design, event: Event) -> tuple[Floats, Floats]:
 
 
 def _count(design: Design, event: Event, entry: Floats, times: Floats, data: dict[str, Courses]) -> Floats:
-    courses, structure = data[event.name], design.structure
+    courses = data[event.name]
+    structure = design.structure
     exit = np.full(len(entry), np.inf)
     for name, other in structure.events.items():
         if structure.is_terminal(other) or (other is event and event.kind == "nonterminal"):
@@ -80,7 +85,8 @@ def _count(design: Design, event: Event, entry: Floats, times: Floats, data: dic
 
 
 def _observed_events(design: Design, findings: Findings, workers: Workers, rng: Generator) -> dict[str, Occurrences]:
-    truth, found = truth_at(design, findings.estimates.centre), {}
+    truth = truth_at(design, findings.estimates.centre)
+    found = {}
     is_exact = all(np.isnan(episodes.upper).all() for episodes in design.cohort.events.values())
     effects = np.empty(0) if is_exact else posterior_effects(design, findings, workers, rng)
     for name, event in design.structure.events.items():
@@ -92,7 +98,9 @@ def _observed_events(design: Design, findings: Findings, workers: Workers, rng: 
 def _event_check(
     design: Design, names: list[str], happened: dict[str, Occurrences], replicates: EventReplicates
 ) -> _Check:
-    structure, statistics, observed = design.structure, [], {}
+    structure = design.structure
+    statistics = []
+    observed = {}
     for name in names:
         event = structure.events[name]
         entry, end = _follow_up(design, event)
@@ -107,7 +115,8 @@ def _event_check(
 
 def _table(check: _Check, thetas: Floats, workers: Workers, level: float) -> pd.DataFrame:
     workers.progress.stage("Replicating the data", len(thetas))
-    observed, rows = check.values(check.observed), []
+    observed = check.values(check.observed)
+    rows = []
     for theta in thetas:
         rows.append(check.values(check.draw(theta)))
         workers.progress.advance(1)
@@ -139,7 +148,9 @@ def predictive_check(
     require_choice("setting of effects=:", effects, ("new", "own"))
     if whole_number("replicates", n, LEAST_REPLICATES) > MOST_REPLICATES:
         raise ModelError(f"replicates must be at most {MOST_REPLICATES:,}, not {n!r}.")
-    names, (marker_rng, event_rng), checks = _chosen(design, outcomes), generator(seed, STREAM).spawn(2), []
+    names = _chosen(design, outcomes)
+    marker_rng, event_rng = generator(seed, STREAM).spawn(2)
+    checks = []
     if markers := [name for name in names if name in design.structure.markers]:
         replicates = MarkerReplicates(design, findings, workers, effects == "own", marker_rng)
         checks.append(_marker_check(design, markers, replicates))

@@ -40,7 +40,8 @@ def _covariance(design: Design, scores: Scores) -> Floats:
 def _test(design: Design, total: Floats, covariance: Floats) -> tuple[float, int, float]:
     variances, axes = np.linalg.eigh(covariance)
     kept = variances > _LEAST_SHARE
-    statistic, df = float(((total @ axes)[kept] ** 2 / variances[kept]).sum()), int(kept.sum())
+    statistic = float(((total @ axes)[kept] ** 2 / variances[kept]).sum())
+    df = int(kept.sum())
     if not df:
         return np.nan, 0, np.nan
     if (survey := design.cohort.survey) is None:
@@ -53,7 +54,8 @@ def _test(design: Design, total: Floats, covariance: Floats) -> tuple[float, int
 
 
 def _tests(design: Design, event: Event, scores: Scores) -> pd.DataFrame:
-    terms, unit = np.array([column.term for column in regressors(design, event)]), np.sqrt(scores.scale)
+    terms = np.array([column.term for column in regressors(design, event)])
+    unit = np.sqrt(scores.scale)
     unit = np.where(unit > 1e-6, unit, np.inf)
     total = design.cohort.weights @ scores.by_subject / unit
     covariance = _covariance(design, scores) / np.outer(unit, unit)

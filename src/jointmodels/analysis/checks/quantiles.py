@@ -21,11 +21,13 @@ def normal_scores(below: Floats, above: Floats) -> Floats:
 def quantile_residuals(truth: Truth, marker: Longitudinal, effects: Floats, rng: Generator) -> Floats:
     """A discrete, censored or bounded value covers a range of quantiles, and gets a random one of them."""
     trajectories = truth.trajectories
-    rows, predictor = trajectories.cohort.markers[marker.name], trajectories.predictors[marker.name]
+    rows = trajectories.cohort.markers[marker.name]
+    predictor = trajectories.predictors[marker.name]
     etas = [form(effects) for form in truth.forms(marker, trajectories.observed_points(marker))]
     y, side = unit_response(marker, predictor.edges, rows.response)
     below, above = Response(marker, etas, family_parameters(predictor, truth.naturals), rows.trials).tails(y)
-    below, above = np.where(side > 0, 0.0, below), np.where(side < 0, 0.0, above)
+    below = np.where(side > 0, 0.0, below)
+    above = np.where(side < 0, 0.0, above)
     mass = np.maximum(1 - below - above, 0.0) * (marker.family.has_mass(y) | (side != 0))
     share = rng.random(len(y))
     return normal_scores(below + share * mass, above + (1 - share) * mass)

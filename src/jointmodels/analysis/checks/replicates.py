@@ -36,8 +36,11 @@ class MarkerReplicates:
     """
 
     def __init__(self, design: Design, findings: Findings, workers: Workers, own: bool, rng: Generator) -> None:
-        self.design, self.rng, self.sampler = design, rng, None
-        trajectories, theta = design.trajectories, findings.estimates.centre
+        self.design = design
+        self.rng = rng
+        self.sampler = None
+        trajectories = design.trajectories
+        theta = findings.estimates.centre
         self.error_rows = error_rows(truth_at(design, theta))
         self.pieces = {
             name: trajectories.response_pieces(marker, trajectories.observed_points(marker))
@@ -49,14 +52,17 @@ class MarkerReplicates:
             self.sampler.draw(theta)
 
     def draw(self, theta: Floats) -> dict[str, Floats]:
-        design, truth, drawn = self.design, truth_at(self.design, theta), {}
+        design = self.design
+        truth = truth_at(self.design, theta)
+        drawn = {}
         if self.sampler is None:
             effects: Floats = self.rng.normal(size=(len(design.cohort.ids), len(truth.root))) @ truth.root.T
         else:
             effects = self.sampler.draw(theta, _STEPS_BETWEEN)
         scores = draw_scores(truth, self.error_rows, self.rng)
         for name, marker in design.structure.markers.items():
-            rows, predictor = design.cohort.markers[name], design.predictors[name]
+            rows = design.cohort.markers[name]
+            predictor = design.predictors[name]
             etas = [Form(own, rows.subject, truth.naturals)(effects) for own in self.pieces[name]]
             response = Response(marker, etas, family_parameters(predictor, truth.naturals), rows.trials)
             y = response.draw(self.rng, scores.get(name), is_exact=False)
@@ -77,7 +83,8 @@ class EventReplicates:
     """New events, from new random effects, with each subject's entry and censoring."""
 
     def __init__(self, design: Design, time_level: int, rng: Generator) -> None:
-        self.study, self.rng = uneventful_study(design.structure, design.cohort, rng), rng
+        self.study = uneventful_study(design.structure, design.cohort, rng)
+        self.rng = rng
         self.design = design.on(self.study.cohort)
         trajectories = replace(self.design.trajectories, time_level=time_level)
         self.hazards = {

@@ -28,7 +28,10 @@ class _Residuals:
     """Each outcome's columns. What outcomes share is computed once, and only if it is needed."""
 
     def __init__(self, design: Design, findings: Findings, workers: Workers, seed: Any) -> None:
-        self.design, self.findings, self.workers, self.rng = design, findings, workers, generator(seed, STREAM)
+        self.design = design
+        self.findings = findings
+        self.workers = workers
+        self.rng = generator(seed, STREAM)
         self.truth = truth_at(design, findings.estimates.centre)
 
     @cached_property
@@ -44,7 +47,8 @@ class _Residuals:
         return martingale_residuals(self.design, self.findings, self.workers)
 
     def of_marker(self, name: str, kind: str) -> dict[str, Any]:
-        marker, rows = self.design.structure.markers[name], self.design.cohort.markers[name]
+        marker = self.design.structure.markers[name]
+        rows = self.design.cohort.markers[name]
         if kind == "quantile":
             residual = quantile_residuals(self.truth, marker, self.effects, self.rng)
         else:
@@ -68,7 +72,8 @@ class _Residuals:
 def residuals(design: Design, findings: Findings, workers: Workers, kind: str | None, seed: Any) -> pd.DataFrame:
     if kind is not None:
         require_choice("kind of residual", kind, KINDS)
-    source, tables = _Residuals(design, findings, workers, seed), []
+    source = _Residuals(design, findings, workers, seed)
+    tables = []
     for name in design.structure.names:
         is_marker = name in design.structure.markers
         kinds, compute = (_OF_MARKERS, source.of_marker) if is_marker else (_OF_EVENTS, source.of_event)

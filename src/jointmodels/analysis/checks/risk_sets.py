@@ -23,8 +23,10 @@ def clock_times(episodes: FollowUp) -> tuple[Floats, Floats]:
 
 def strata_rows(design: Design, event: Event) -> Iterator[Indices]:
     """The episodes of each stratum, apart from those of subjects with no weight."""
-    predictor, points = design.predictors[event.name], design.trajectories.observed_points(event)
-    columns, counts = Columns(predictor.encoder, points), design.cohort.weights[points.subject] > 0
+    predictor = design.predictors[event.name]
+    points = design.trajectories.observed_points(event)
+    columns = Columns(predictor.encoder, points)
+    counts = design.cohort.weights[points.subject] > 0
     for stratum in predictor.strata:
         yield np.flatnonzero(counts & (columns(stratum.indicator).dense(points.subject) > 0))
 
@@ -38,7 +40,8 @@ class RiskSets:
 
     def __init__(self, start: Floats, stop: Floats, happened: NDArray[Any], weights: Floats) -> None:
         cases = np.flatnonzero(happened)
-        self.cases, self.weights = cases[np.argsort(stop[cases], kind="stable")], weights
+        self.cases = cases[np.argsort(stop[cases], kind="stable")]
+        self.weights = weights
         self.times, self.tie, sizes = np.unique(stop[self.cases], return_inverse=True, return_counts=True)
         self.first, self.after = (np.searchsorted(self.times, each, side="right") for each in (start, stop))
         self.sizes = sizes[self.tie]
@@ -70,11 +73,14 @@ class PartialLikelihood:
 
     def __init__(self, sets: RiskSets, x: Floats, eta: Floats) -> None:
         eta = np.maximum(eta - eta.max(), -600.0)
-        self.sets, self.x, self.risk = sets, x - x.mean(axis=0), np.exp(eta)
+        self.sets = sets
+        self.x = x - x.mean(axis=0)
+        self.risk = np.exp(eta)
         weighted = sets.weights * self.risk
         sums = sets.at_risk(weighted[:, None] * np.column_stack([np.ones(len(x)), self.x]))
         total = np.maximum(sums[:, 0], weighted[sets.cases] / sets.sizes)  # differences of sums can round to zero
-        self.means, self.jumps = sums[:, 1:] / total[:, None], sets.case_weights / total
+        self.means = sums[:, 1:] / total[:, None]
+        self.jumps = sets.case_weights / total
         self.value = float(sets.weights[sets.cases] @ eta[sets.cases] - sets.case_weights @ np.log(total))
         self.schoenfeld = self.x[sets.cases] - sets.over_ties(self.means) / sets.sizes[:, None]
 

@@ -21,7 +21,8 @@ from jointmodels.engine.workers import Workers
 from jointmodels.inference.result import Findings
 from jointmodels.spec.outcomes import Event
 
-_MOST_STEPS, _SETTLED = 30, 1e-10
+_MOST_STEPS = 30
+_SETTLED = 1e-10
 _KNOTS = np.array([0.0, 0.03, *np.arange(1, 8) / 7])  # quantiles; most are a spline baseline's own
 _DIFFERENCE = 1e-6
 _RIDGE = 0.1  # for directions in which the likelihood is flat; real effects are of order 1 in θ
@@ -47,14 +48,17 @@ def _cox_fit(strata: Sequence[tuple[RiskSets, Floats, Floats]], beta: Floats) ->
         parts = [PartialLikelihood(sets, x, x @ beta + offset) for sets, x, offset in strata]
         return sum(part.value for part in parts), parts
 
-    (value, parts), length = at(beta), 1.0
+    value, parts = at(beta)
+    length = 1.0
     for _ in range(_MOST_STEPS):
         gradient = sum(part.sets.weights[part.sets.cases] @ part.schoenfeld for part in parts)
         step = np.linalg.pinv(sum(part.information() for part in parts), rtol=1e-12, hermitian=True) @ gradient
         if step @ gradient < _SETTLED:
             break
         if (trial := at(beta + length * step))[0] > value:
-            beta, (value, parts), length = beta + length * step, trial, 1.0
+            beta = beta + length * step
+            value, parts = trial
+            length = 1.0
         else:
             length /= 2
     return parts
@@ -62,16 +66,22 @@ def _cox_fit(strata: Sequence[tuple[RiskSets, Floats, Floats]], beta: Floats) ->
 
 def partial_scores(design: Design, findings: Findings, event: Event, transform: str) -> Scores:
     """From Cox's partial likelihood at its own peak, for columns that are known and constant within episodes."""
-    episodes, columns, n = design.cohort.events[event.name], regressors(design, event), len(design.cohort.ids)
-    truth, (start, stop) = truth_at(design, findings.estimates.centre), clock_times(episodes)
-    points, weights = design.trajectories.observed_points(event), design.cohort.weights[episodes.subject]
+    episodes = design.cohort.events[event.name]
+    columns = regressors(design, event)
+    n = len(design.cohort.ids)
+    truth = truth_at(design, findings.estimates.centre)
+    start, stop = clock_times(episodes)
+    points = design.trajectories.observed_points(event)
+    weights = design.cohort.weights[episodes.subject]
     x, offset = regressor_values(truth, event, columns, points, np.empty((n, 0)))
     spread = np.where(x.std(axis=0) > 0, x.std(axis=0), 1.0)
     groups = [rows for rows in strata_rows(design, event) if episodes.happened[rows].any()]
     strata = [(RiskSets(start[r], stop[r], episodes.happened[r], weights[r]), x[r] / spread, offset[r]) for r in groups]
     parts = _cox_fit(strata, spread * [column.coefficient(truth.naturals) for column in columns])
-    (times, values), k = transformed_times(episodes, transform), len(columns)
-    scores, information = np.zeros((n, 2 * k)), np.zeros((2 * k, 2 * k))
+    times, values = transformed_times(episodes, transform)
+    k = len(columns)
+    scores = np.zeros((n, 2 * k))
+    information = np.zeros((2 * k, 2 * k))
     for rows, part in zip(groups, parts, strict=True):
         g = values[np.searchsorted(times, stop[rows[part.sets.cases]])]
         scores += sums_by(episodes.subject[rows], np.hstack([part.scores(g**0), part.scores(g)]), n)
@@ -89,8 +99,10 @@ class _Drift:
     """An event's added terms: g and g² in each stratum, which free the baseline, and then each column times g."""
 
     def __init__(self, design: Design, theta: Floats, event: Event, transform: str) -> None:
-        self.predictor, self.columns = design.predictors[event.name], regressors(design, event)
-        episodes, truth = design.cohort.events[event.name], truth_at(design, theta)
+        self.predictor = design.predictors[event.name]
+        self.columns = regressors(design, event)
+        episodes = design.cohort.events[event.name]
+        truth = truth_at(design, theta)
         times, values = transformed_times(episodes, transform)
         # Quadrature cannot follow a step at every event, so g is straight between a few quantiles.
         self.knots = np.unique(np.quantile(times, _KNOTS))
@@ -98,13 +110,15 @@ class _Drift:
         effects = np.random.default_rng(0).normal(size=(len(design.cohort.ids), len(truth.root))) @ truth.root.T
         points = design.trajectories.spanning_points(self.predictor)
         x = regressor_values(truth, event, self.columns, points, effects)[0]
-        self.centres, self.spreads = x.mean(axis=0), np.where(x.std(axis=0) > 0, x.std(axis=0), 1.0)
+        self.centres = x.mean(axis=0)
+        self.spreads = np.where(x.std(axis=0) > 0, x.std(axis=0), 1.0)
         self.n_nuisance = 2 * len(self.predictor.strata)
         self.size = self.n_nuisance + len(self.columns)
 
     def terms(self, points: Points, pieces: list[Piece]) -> list[list[Piece]]:
         assert points.elapsed is not None
-        g, indicator = np.interp(points.elapsed, self.knots, self.heights), Columns(self.predictor.encoder, points)
+        g = np.interp(points.elapsed, self.knots, self.heights)
+        indicator = Columns(self.predictor.encoder, points)
         terms = [[Piece(indicator(s.indicator) * Covariate(g**k))] for s in self.predictor.strata for k in (1, 2)]
         for column, centre, spread in zip(self.columns, self.centres, self.spreads, strict=True):
             centred = [*column.pieces(pieces), Piece(Covariate(), scale=-float(centre))]
@@ -136,9 +150,11 @@ def marginal_scores(
 
     This is Neyman's C(α) statistic, so θ need only be near the likelihood's peak, as a posterior mean is.
     """
-    theta, levels = findings.estimates.centre, findings.levels
+    theta = findings.estimates.centre
+    levels = findings.levels
     drifts = {event.name: _Drift(design, theta, event, transform) for event in events}
-    design, p = _with_cuts(design, drifts), len(theta)
+    design = _with_cuts(design, drifts)
+    p = len(theta)
     # θ's own block comes from the plain model, whose kernel is often much quicker.
     likelihood = design.likelihood(workers, levels.time)
     own = _curvature(likelihood, theta, likelihood.frames(theta), levels.working, 0)
@@ -150,10 +166,13 @@ def marginal_scores(
     information = np.vstack([np.hstack([own, added[:, :p].T]), added])
     information = (information + information.T) / 2
     scores = likelihood.by_subject(theta, frames, likelihood.rule(levels.finest))[1]
-    found, first = {}, p
+    found = {}
+    first = p
     for name, drift in drifts.items():
-        places, n_nuisance = np.r_[:p, first : first + drift.size], p + drift.n_nuisance
-        block, first = information[np.ix_(places, places)], first + drift.size
+        places = np.r_[:p, first : first + drift.size]
+        n_nuisance = p + drift.n_nuisance
+        block = information[np.ix_(places, places)]
+        first = first + drift.size
         curvatures, axes = np.linalg.eigh(block[:n_nuisance, :n_nuisance])
         # Off the peak, a flat direction may curve the wrong way.
         block[:n_nuisance, :n_nuisance] = axes * np.abs(curvatures) @ axes.T

@@ -28,7 +28,8 @@ class Statistic(NamedTuple):
 
 class Groups:
     def __init__(self, group: Indices, weights: Floats) -> None:
-        self.group, self.weights = np.unique(group, return_inverse=True)[1], weights
+        self.group = np.unique(group, return_inverse=True)[1]
+        self.weights = weights
         self.totals = np.maximum(np.bincount(self.group, weights), np.finfo(float).tiny)
 
     def mean(self, values: NDArray[Any]) -> Floats:
@@ -70,7 +71,8 @@ def _share(name: str, groups: Groups, at: Any, label: str, is_at: Callable[[Floa
 def marker_statistics(marker: Longitudinal, rows: Measurements, weights: Floats) -> list[Statistic]:
     """`weights` are the rows'. An ordinal outcome's values are its ranks."""
     whole, periods, subjects = (Groups(g, weights) for g in (0 * rows.subject, _periods(rows.time), rows.subject))
-    times, shares = periods.mean(rows.time), _shares(marker, rows)
+    times = periods.mean(rows.time)
+    shares = _shares(marker, rows)
     found = [_share("share", whole, [np.nan], *share) for share in shares.items()]
     if marker.family.predicts_each_level:
         return found + [_share("share_by_time", periods, times, *share) for share in shares.items() if len(times) > 1]

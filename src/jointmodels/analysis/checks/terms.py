@@ -31,7 +31,8 @@ class Regressor(NamedTuple):
 
 def regressors(design: Design, event: Event) -> list[Regressor]:
     """A term with one column goes by that column's name."""
-    predictor, found = design.predictors[event.name], []
+    predictor = design.predictors[event.name]
+    found = []
     labels = {row.natural: row.term for row in design.reported}
     levels = {natural for stratum in predictor.strata for natural in stratum.intercepts}
     for recipe, natural in zip(predictor.fixed, predictor.coefficients, strict=True):

@@ -16,7 +16,8 @@ from jointmodels.design.design import Design
 from jointmodels.engine.lanes import WIDTH, Floats
 
 _SPLITS = 9
-_FINE_NODES, _MOST_NODES_A_CALL = 2**16, 2**12
+_FINE_NODES = 2**16
+_MOST_NODES_A_CALL = 2**12
 _COARSE_POINTS = 512
 
 # From subjects and naturals (draws, naturals), a function of one subject's effects (q, draws) that gives (..., draws).
@@ -33,7 +34,8 @@ def representatives(features: Floats, weights: Floats) -> tuple[Indices, Floats]
 
     Each cell is split at the mean of its most varied feature, and is then represented by whoever is nearest its centre.
     """
-    cell, everyone = np.zeros(len(weights), dtype=np.intp), np.arange(len(weights))
+    cell = np.zeros(len(weights), dtype=np.intp)
+    everyone = np.arange(len(weights))
     for _ in range(_SPLITS):
         offsets = features - _cell_means(cell, weights, features)[:, cell]
         widest = _cell_means(cell, weights, offsets**2).argmax(axis=0)
@@ -65,7 +67,8 @@ class Averager:
     @classmethod
     def of(cls, design: Design, centre: Floats, features: Floats, weights: Floats) -> "Averager":
         chosen, shares = representatives(features, weights)
-        n, q = len(chosen), len(design.covariance.names)
+        n = len(chosen)
+        q = len(design.covariance.names)
         n_each = min(2 ** int(np.log2(_FINE_NODES / n)), _MOST_NODES_A_CALL) if q else WIDTH
         fine = _Points(chosen, np.arange(n), shares, _nodes(n, n_each, q))
         # Neighbouring cells are alike, so even steps through them make a stratified sample. Mirrored nodes share one.

@@ -61,7 +61,8 @@ def settings(design: Design, population: Population, covariate: str, values: Any
     """The reference comes first."""
     columns = {name: column for own in population.columns.values() for name, column in own.items()}
     require_choice("covariate of a hazard, or of a marker that one follows:", covariate, columns)
-    own, levels = columns[covariate], _fitted_levels(design, covariate)
+    own = columns[covariate]
+    levels = _fitted_levels(design, covariate)
     if values is None and (values := _usual_values(own, levels)) is None:
         return [Setting("observed", own), Setting("observed + 1", as_numbers(own)[0] + 1)]
     if not isinstance(values, list | tuple | range | np.ndarray | pd.Series) or not 2 <= len(values) <= _MOST_VALUES:

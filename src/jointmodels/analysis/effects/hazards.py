@@ -21,7 +21,8 @@ _SOON = 1e-9  # as a share of follow-up: a Weibull hazard has no value at zero
 
 def _pieces(design: Design, world: Population, event: Event, times: Floats) -> tuple[list[Piece], Indices]:
     """At `times` (subjects, times), for one subject after another. A baseline that no covariate moves is left out."""
-    trajectories, predictor = design.on(world.at_origin(design).cohort).trajectories, design.predictors[event.name]
+    trajectories = design.on(world.at_origin(design).cohort).trajectories
+    predictor = design.predictors[event.name]
     episode = np.repeat(np.arange(len(world.ids)), times.shape[1])
     elapsed = times.ravel() - trajectories.cohort.events[event.name].zero[episode]
     points = trajectories.event_points(event, episode, elapsed)
@@ -47,7 +48,8 @@ def hazard_features(design: Design, world: Population, centre: Floats, horizons:
 def _straight_part(design: Design, world: Population, event: Event, horizons: Horizons, naturals: Floats) -> Floats:
     """Exactly, since the random effects have a mean of zero."""
     times = horizons.values
-    shares, total = world.weights / world.weights.sum(), np.zeros((len(times), len(naturals)))
+    shares = world.weights / world.weights.sum()
+    total = np.zeros((len(times), len(naturals)))
     for some in np.array_split(np.arange(len(times)), min(len(times), 1 + len(times) * len(shares) // _MOST_POINTS)):
         pieces, subject = _pieces(design, world, event, horizons._replace(values=times[some]).of(world))
         for piece in (piece for piece in pieces if piece.effect is None and piece.curve is None):

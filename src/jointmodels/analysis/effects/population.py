@@ -46,7 +46,8 @@ def constant(value: Any, n: int) -> Column:
 
 def _first_values(subject: Indices, values: Column, n: int) -> Column:
     """Of rows sorted by subject and time."""
-    row, firsts = np.full(n, -1), np.flatnonzero(np.diff(subject, prepend=-1))
+    row = np.full(n, -1)
+    firsts = np.flatnonzero(np.diff(subject, prepend=-1))
     row[subject[firsts]] = firsts
     return pd.api.extensions.take(values, row, allow_fill=True)
 
@@ -69,7 +70,8 @@ class Population:
 
     @classmethod
     def fitted(cls, design: Design) -> "Population":
-        structure, cohort = design.structure, design.cohort
+        structure = design.structure
+        cohort = design.cohort
         columns = {
             outcome.name: {name: _at_start(cohort, outcome, name) for name in covariates_of(structure, outcome)}
             for outcome in _hazards_and_markers(structure)
@@ -82,10 +84,12 @@ class Population:
 
     @classmethod
     def read(cls, design: Design, subjects: Any, survey: Survey | None, rules: DataRules) -> "Population":
-        structure, origin = design.structure, design.synopsis.origin
+        structure = design.structure
+        origin = design.synopsis.origin
         table = make_table(subjects, "subjects", structure.id)
         sources = in_model_terms(structure, Sources(match_ids([table], structure.id), [], [table], {}, structure.time))
-        selection, columns = Selection(structure, sources, rules.missing == "drop"), dict[str, dict[str, Column]]()
+        selection = Selection(structure, sources, rules.missing == "drop")
+        columns = dict[str, dict[str, Column]]()
         if survey:
             drop_weightless(survey, selection)
         for outcome in _hazards_and_markers(structure):
@@ -118,15 +122,18 @@ class Population:
         return replace(self, columns=self.columns | changed)
 
     def _unmeasured(self, marker: Longitudinal) -> Measurements:
-        nobody, nothing = np.empty(0, dtype=np.intp), np.empty(0)
+        nobody = np.empty(0, dtype=np.intp)
+        nothing = np.empty(0)
         held = {name: constant(value, 0) for name, value in marker.hold.items()}
         return Measurements(nobody, nothing, nothing, nothing, [], held, self.columns[marker.name], {}, nobody)
 
     def _endless(self, structure: Structure, event: Event, start: Floats) -> FollowUp:
-        n, never = len(start), np.zeros(len(start), dtype=bool)
+        n = len(start)
+        never = np.zeros(len(start), dtype=bool)
         # As in the likelihood, only entering a state restarts a first clock.
         is_entered = event.states is not None and structure.is_entered(event.states[0])
-        zero, columns = start * (is_entered and event.clock == "reset"), self.columns[event.name]
+        zero = start * (is_entered and event.clock == "reset")
+        columns = self.columns[event.name]
         episodes = FollowUp(
             np.arange(n), start, np.full(n, np.inf), never, np.full(n, np.nan), zero, never, {}, columns
         )
@@ -134,7 +141,8 @@ class Population:
 
     def at_origin(self, design: Design) -> Newcomers:
         """Event-free, in the first state, and with nothing known of their random effects."""
-        structure, n = design.structure, len(self.ids)
+        structure = design.structure
+        n = len(self.ids)
         start = self.start
         markers = {marker.name: self._unmeasured(marker) for marker in linked_markers(structure)}
         ahead = {name: self._endless(structure, event, start) for name, event in structure.events.items()}

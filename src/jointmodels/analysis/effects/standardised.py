@@ -17,9 +17,11 @@ def _simpson(start: float, times: Floats) -> tuple[Floats, Floats]:
     """Sorted nodes that include the times, and the weights (times, nodes) of the area from the start to each time."""
     # The rule is in the square root of time, since a curve may be steep at the start.
     edges = np.sort([*times, *(start + (times.max() - start) * (np.arange(_PANELS) / _PANELS) ** 2)])
-    panel, ends = np.arange(len(edges) - 1), np.sqrt(edges - start)
+    panel = np.arange(len(edges) - 1)
+    ends = np.sqrt(edges - start)
     roots = np.interp(np.arange(2 * len(edges) - 1) / 2, np.arange(len(edges)), ends)
-    nodes, weights = np.repeat(edges, 2)[:-1], np.zeros((len(edges), len(roots)))
+    nodes = np.repeat(edges, 2)[:-1]
+    weights = np.zeros((len(edges), len(roots)))
     nodes[1::2] = np.clip(start + roots[1::2] ** 2, edges[:-1], edges[1:])
     for offset, share in enumerate((1 / 6, 4 / 6, 1 / 6)):
         weights[panel + 1, 2 * panel + offset] = share * np.diff(ends) * 2 * roots[2 * panel + offset]
@@ -39,10 +41,12 @@ def mean_curves(
     averager: Averager, world: Population, horizons: Horizons, time_level: int, thetas: Floats
 ) -> dict[str, tuple[Floats, Floats]]:
     """By event, as in a prediction: the value at each time and its mean up to then, both (times, θs)."""
-    design, structure = averager.design, averager.design.structure
+    design = averager.design
+    structure = averager.design.structure
 
     def curves(some: Population, naturals: Floats, is_rough: bool) -> Callable[[int, Floats], Floats]:
-        draws, times = Draws(averager.centre, thetas, naturals, time_level), horizons.of(some)
+        draws = Draws(averager.centre, thetas, naturals, time_level)
+        times = horizons.of(some)
         _, first, rule_of = np.unique(some.start, return_index=True, return_inverse=True)
         rules = [_simpson(some.start[subject], times[subject]) for subject in first]
         at = np.array([nodes for nodes, _ in rules])[rule_of]
@@ -50,7 +54,8 @@ def mean_curves(
 
         def evaluate(subject: int, effects: Floats) -> Floats:
             """The values, their areas, and the lengths of time that those are over."""
-            (nodes, weights), values = rules[rule_of[subject]], risks.curves(subject, effects).events
+            nodes, weights = rules[rule_of[subject]]
+            values = risks.curves(subject, effects).events
             areas = weights @ values
             lengths = np.broadcast_to(weights.sum(axis=1)[:, None], areas.shape)
             return np.array([values[:, nodes.searchsorted(times[subject])], areas, lengths])

@@ -86,7 +86,8 @@ def _entered(people: Population, horizons: Horizons) -> list[tuple[Indices, Hori
 
 def _blocks(structure: Structure, setting: int, event: str) -> list[_Block]:
     if event == EVENT_FREE:
-        measures, blocks = {"survival": LOGIT, "rmst": LINEAR}, []
+        measures = {"survival": LOGIT, "rmst": LINEAR}
+        blocks = []
     else:
         measures = {"count": LOG} if structure.can_repeat(structure.events[event]) else {"risk": LOGIT, "rmst": LINEAR}
         blocks = [_Block(setting, event, "log_hazard_ratio", effect, "log_hazard") for effect in _EFFECTS]
@@ -131,10 +132,8 @@ def _estimates(
     structure = averager.design.structure
     elapsed = np.average(times.of(people) - people.start[:, None], axis=0, weights=people.weights)[:, None]
     ratios = [block for block in blocks if block.source == "log_hazard"]
-    events, few = (
-        [structure.events[name] for name in {block.event for block in ratios}],
-        findings.estimates.thinned(_DRAWS),
-    )
+    events = [structure.events[name] for name in {block.event for block in ratios}]
+    few = findings.estimates.thinned(_DRAWS)
 
     def log_hazards(world: Population, thetas: Floats) -> dict[Any, Floats]:
         return {(event.name, "log_hazard"): mean_log_hazard(averager, world, event, times, thetas) for event in events}
@@ -142,7 +141,8 @@ def _estimates(
     def curves(world: Population, thetas: Floats) -> dict[Any, Floats]:
         found = {}
         for name, (curve, mean) in mean_curves(averager, world, times, findings.levels.time, thetas).items():
-            found[name, "curve"], found[name, "rmst"] = curve, elapsed * (mean if name == EVENT_FREE else 1 - mean)
+            found[name, "curve"] = curve
+            found[name, "rmst"] = elapsed * (mean if name == EVENT_FREE else 1 - mean)
         return found
 
     found = summarise(few, [block for block in blocks if block not in ratios], curves)
@@ -162,12 +162,11 @@ def effect_table(
     horizons: Any,
 ) -> pd.DataFrame:
     check_level(level)
-    structure, centre, people = (
-        design.structure,
-        findings.estimates.centre,
-        people.select(np.flatnonzero(people.weights)),
-    )
-    events, wanted = _chosen_events(structure, event), _checked_horizons(design, people, times, horizons)
+    structure = design.structure
+    centre = findings.estimates.centre
+    people = people.select(np.flatnonzero(people.weights))
+    events = _chosen_events(structure, event)
+    wanted = _checked_horizons(design, people, times, horizons)
     compared = settings(design, people, covariate, values)
     refuse_copies(design, people, covariate)
     blocks = [block for k in range(1, len(compared)) for name in events for block in _blocks(structure, k, name)]

@@ -66,8 +66,10 @@ def _kernel_density(usual: Usual, values: Floats, weights: Floats, grid: Floats)
     """With Silverman's bandwidth, and on the link scale where it can be, so that none leaks out of the range."""
     with np.errstate(divide="ignore"):
         scale = usual.scale if np.isfinite(usual.scale.to(values)).all() else LINEAR
-    values, weights = scale.to(values), weights / weights.sum()
-    sd, quartiles = mean_and_sd(values, weights)[1], np.ptp(_quantiles(values, weights, [0.25, 0.75]))
+    values = scale.to(values)
+    weights = weights / weights.sum()
+    sd = mean_and_sd(values, weights)[1]
+    quartiles = np.ptp(_quantiles(values, weights, [0.25, 0.75]))
     bandwidth = 0.9 * min(sd, quartiles / 1.34 or sd) * (weights @ weights) ** 0.2
     masses, edges = np.histogram(values, _KERNEL_BINS, weights=weights)
     law = Normals(masses, (edges[None, 1:] + edges[:-1]) / 2, np.array([[max(bandwidth, edges[1] - edges[0])]]))

@@ -24,11 +24,13 @@ def _table(usual: Usual, eta: Pooled, level: float) -> pd.DataFrame:
 
 
 def personal_table(usuals: list[Usual], findings: Findings, workers: Workers, level: float) -> pd.DataFrame:
-    design, etas = usuals[0].design, [Pooled() for _ in usuals]
+    design = usuals[0].design
+    etas = [Pooled() for _ in usuals]
     for theta, mean, covariance in conditional_moments(design, findings, workers):
         naturals = design.expand(theta[None])[0][0]
         for usual, eta in zip(usuals, etas, strict=True):
-            form, variance = Form(usual.pieces, usual.subject, naturals), np.zeros(len(usual.subject))
+            form = Form(usual.pieces, usual.subject, naturals)
+            variance = np.zeros(len(usual.subject))
             for (i, first), (j, second) in product(form.loadings.items(), repeat=2):
                 variance += first * second * covariance[usual.subject, i, j]
             eta.add(form(mean), variance)

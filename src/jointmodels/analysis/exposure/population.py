@@ -14,8 +14,10 @@ from jointmodels.engine.lanes import Floats
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(40)
 NODE_WEIGHTS = _NODE_WEIGHTS / _NODE_WEIGHTS.sum()
 # Subjects are pooled if their means are within this many SDs, and their log SDs within this.
-_MEAN_STEP, _LOG_SD_STEP = 0.2, 0.05
-_MOST_MEANS, _MOST_SDS = 200, 20
+_MEAN_STEP = 0.2
+_LOG_SD_STEP = 0.05
+_MOST_MEANS = 200
+_MOST_SDS = 20
 
 
 def normal_nodes(mean: Floats, sd: Floats) -> Floats:

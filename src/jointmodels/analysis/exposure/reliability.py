@@ -18,7 +18,8 @@ from jointmodels.inference.estimates import COLUMNS, LINEAR, Estimates
 
 def _noise(usual: Usual, law: Normals, parameters: Floats) -> Floats:
     """One measurement's variance, averaged over the cohort. With a column of trials it is that of a proportion."""
-    marker, trials = usual.marker, usual.rows.trials
+    marker = usual.marker
+    trials = usual.rows.trials
     # A proportion's variance is linear in one over the trials, so their harmonic mean stands for them all.
     typical_trials = 1 / np.average(1 / trials[trials > 0], weights=usual.observed["single"][1])
     by_draw = list(parameters[:, :, None])

@@ -43,7 +43,8 @@ def moments(law: Normals, scale: Scale) -> tuple[Floats, Floats, Floats]:
         values = scale.back(normal_nodes(law.mean[:, component], law.sd[:, component]))
         means[:, component] = values @ NODE_WEIGHTS
         variances[:, component] = (values - means[:, component, None]) ** 2 @ NODE_WEIGHTS
-    mean, within = means @ law.weights, variances @ law.weights
+    mean = means @ law.weights
+    within = variances @ law.weights
     return mean, within + (means - mean[:, None]) ** 2 @ law.weights, within
 
 
@@ -64,11 +65,17 @@ class Usual:
     """
 
     def __init__(self, design: Design, marker: Longitudinal, time: float | None, centre: Floats) -> None:
-        self.design, self.marker, self.scale, self._centre = design, marker, link_scale(marker), centre
-        self.rows, structure, n = design.cohort.markers[marker.name], design.structure, len(design.cohort.ids)
+        self.design = design
+        self.marker = marker
+        self.scale = link_scale(marker)
+        self._centre = centre
+        self.rows = design.cohort.markers[marker.name]
+        structure = design.structure
+        n = len(design.cohort.ids)
         is_followed = any(marker in structure.followed(event) for event in structure.events.values())
         self.subject = np.arange(n) if is_followed else np.unique(self.rows.subject)
-        trajectories, self.predictor = _with_histories(design).trajectories, design.predictors[marker.name]
+        trajectories = _with_histories(design).trajectories
+        self.predictor = design.predictors[marker.name]
         times = design.cohort.origins[self.subject] if time is None else np.full(len(self.subject), float(time))
         points = trajectories.marker_points(marker, self.subject, times)
         self.pieces = trajectories.pieces(self.predictor, points) + self.predictor.mean_shift
@@ -94,7 +101,9 @@ class Usual:
     @property
     def observed(self) -> dict[str, tuple[Floats, Floats]]:
         """Values and weights. A subject's weight is shared among their measurements."""
-        weights, used, measured = self.design.cohort.weights, self._units > 0, self.counts > 0
+        weights = self.design.cohort.weights
+        used = self._units > 0
+        measured = self.counts > 0
         if not weights[measured].any():
             raise DataError(f"{self.marker.name}: nobody in this cohort has a measurement of {self.marker.response}.")
         subject = self.rows.subject[used]

@@ -21,7 +21,8 @@ from jointmodels.spec.outcomes import Longitudinal
 from jointmodels.spec.survey import Survey
 
 _MOST_VALUES = 25_000_000  # rows times draws
-_LEAST_DRAWS, _FEW_DRAWS = 20, 200
+_LEAST_DRAWS = 20
+_FEW_DRAWS = 200
 _DEFAULT_TIMES = 21
 _QUANTITIES = ["mean_at", "mean_to", "difference"]
 
@@ -93,7 +94,8 @@ def _mean_range(marker: Longitudinal) -> tuple[float, float, Scale]:
 
 def _reported(values: Floats, compared: Comparisons, with_means: bool) -> Floats:
     """The axis of measurements, which is the last but one, becomes two: comparisons and quantities."""
-    first, second = values[..., compared.first, :], values[..., compared.second, :]
+    first = values[..., compared.first, :]
+    second = values[..., compared.second, :]
     return np.stack([first, second, second - first] if with_means else [second - first], axis=-2)
 
 
@@ -125,7 +127,8 @@ def _pairs(question: Question, times: Floats, rows_for_each: int) -> Floats:
 def marginal_association(design: Design, estimates: Estimates, question: Question) -> pd.DataFrame:
     outcome, covariate = pair = _markers(design, question)
     _check_options(question)
-    profile, times = checked_profile(design, pair, question.profile), _times(design, pair, question.times)
+    profile = checked_profile(design, pair, question.profile)
+    times = _times(design, pair, question.times)
     compared = comparisons(
         covariate, design.predictors[covariate.name], question.at, question.delta, question.to, profile
     )

@@ -18,9 +18,13 @@ from jointmodels.engine.lanes import Floats
 
 _MOST_NUMBERS = 4_000_000  # held at once
 _RULE_SUBJECTS, _RULE_ERROR = 16, 0.01  # the second is relative to the largest association
-_POOL, _PILOT_DRAWS, _PILOT_PAIRS = 512, 32, 7
-_FEW_SUBJECTS, _FEW_DRAWS = 8, 200
-_MOST_STAND_INS, _STAND_IN_ERROR = 24, 0.01
+_POOL = 512
+_PILOT_DRAWS = 32
+_PILOT_PAIRS = 7
+_FEW_SUBJECTS = 8
+_FEW_DRAWS = 200
+_MOST_STAND_INS = 24
+_STAND_IN_ERROR = 0.01
 
 
 def _stand_ins(departures: Floats, pool: Members) -> Members:
@@ -30,8 +34,11 @@ def _stand_ins(departures: Floats, pool: Members) -> Members:
     if not (np.isfinite(sizes).all() and sizes.any()):
         return pool.sample(_MOST_STAND_INS)
     sizes = np.maximum(sizes, 1e-3 * sizes.max())
-    columns, target = (departures / sizes).swapaxes(0, 1).reshape(len(pool.subjects), -1), (target / sizes).ravel()
-    lengths, chosen, rest = np.linalg.norm(columns, axis=1) + 1e-300, list[int](), target
+    columns = (departures / sizes).swapaxes(0, 1).reshape(len(pool.subjects), -1)
+    target = (target / sizes).ravel()
+    lengths = np.linalg.norm(columns, axis=1) + 1e-300
+    chosen = list[int]()
+    rest = target
     for _ in range(_MOST_STAND_INS):
         chosen = sorted({*chosen, int((columns @ rest / lengths).argmax())})
         weights = np.linalg.lstsq(columns[chosen].T, target)[0]
@@ -50,7 +57,8 @@ class Averager:
     report: Callable[[Floats], Floats]  # linear, along the axis of measurements; its last entry is the difference
 
     def _average(self, thetas: Floats, members: Members, rule: Rule) -> Floats:
-        means, averages = self.means, []
+        means = self.means
+        averages = []
         at_once = _MOST_NUMBERS // (len(means.pairs) * len(means.measurements) * means.n_categories)
         for rows in runs(len(thetas), at_once):
             draws = Draws.of(self.design, thetas[rows])
@@ -92,7 +100,8 @@ class Averager:
     def __call__(self, thetas: Floats) -> Floats:
         """Of shape (draws, pairs, comparisons, quantities, categories)."""
         rule, missed = self._rule()
-        at_centre, few = self._average(self.centre[None], self.members, rule), self._few(thetas, rule)
+        at_centre = self._average(self.centre[None], self.members, rule)
+        few = self._few(thetas, rule)
         if len(thetas) > _FEW_DRAWS:
             rule = self._briefest(few, rule)
         values = self._average(np.vstack([self.centre, thetas]), few, rule)

@@ -50,7 +50,10 @@ class Conditioner:
     """The covariate depends on the random effects only along a few orthogonal `directions`."""
 
     def __init__(self, forms: Forms, rule: Rule, most_components: int, with_score: bool) -> None:
-        self.forms, self.rule, self.most_components, self.with_score = forms, rule, most_components, with_score
+        self.forms = forms
+        self.rule = rule
+        self.most_components = most_components
+        self.with_score = with_score
         directions: list[Floats] = []
         for loadings in forms.loadings:
             rest = loadings - sum((loadings * each).sum(axis=0) * each for each in directions)
@@ -79,7 +82,8 @@ class Conditioner:
         return [float(column[0]) for column in columns]
 
     def _log_likelihood(self, measurement: Measurement, normals: list[Floats]) -> Floats:
-        marker, columns = self.forms.marker, self._columns(measurement)
+        marker = self.forms.marker
+        columns = self._columns(measurement)
         kernel = marker.family.tail if measurement.side and marker.family.tail else marker.family.kernel
         return log_likelihoods(CODES[kernel], marker.link, columns, self._etas(normals), list(self.forms.parameters))
 
@@ -93,7 +97,8 @@ class Conditioner:
         parts = np.array(np.broadcast_arrays(self.slopes[-1, -1], self.forms.parameters[0]))
         spread = np.linalg.norm(parts, axis=0)
         residual = (self._columns(measurement)[1] - self._etas(outer)[0]) / spread
-        log_weights, shares = log_weights - 0.5 * residual * residual, (parts / spread)[:, None]
+        log_weights = log_weights - 0.5 * residual * residual
+        shares = (parts / spread)[:, None]
         means = np.array([np.broadcast_to(each, log_weights.shape) for each in (*outer, *(shares * residual))])
         covariances = np.zeros((len(means), *means.shape))
         covariances[-2:, -2:] = np.eye(2)[:, :, None, None, None] - shares * shares[:, None]

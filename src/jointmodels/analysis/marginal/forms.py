@@ -54,7 +54,8 @@ class Forms:
 
     def select(self, times: Indices) -> "Forms":
         bends = [bend._replace(weight=bend.weight[:, times]) for bend in self.bends]
-        means, loadings = self.means.take(times, axis=-1), self.loadings.take(times, axis=-1)
+        means = self.means.take(times, axis=-1)
+        loadings = self.loadings.take(times, axis=-1)
         return Forms(self.marker, means, loadings, self.n_bent, bends, self.parameters)
 
     def predictors(self, variables: list[Floats]) -> list[Floats]:
@@ -71,8 +72,10 @@ class Grid:
     """An outcome's design at each of some subjects and times."""
 
     def __init__(self, trajectories: Trajectories, marker: Longitudinal, subjects: Indices, times: Floats) -> None:
-        self.marker, self.predictor = marker, trajectories.predictors[marker.name]
-        self.n_subjects, self.n_times = len(subjects), len(times)
+        self.marker = marker
+        self.predictor = trajectories.predictors[marker.name]
+        self.n_subjects = len(subjects)
+        self.n_times = len(times)
         self.subject = np.repeat(subjects, len(times))
         points = trajectories.marker_points(marker, self.subject, np.tile(times, len(subjects)))
         pieces = trajectories.pieces(self.predictor, points)

@@ -39,7 +39,8 @@ class Means:
     @cached_property
     def _dimensions(self) -> tuple[int, int]:
         """At most how many a lattice needs, for the covariate and for the outcome."""
-        markers, subject = (self.covariate, self.outcome), np.zeros(1, dtype=np.intp)
+        markers = (self.covariate, self.outcome)
+        subject = np.zeros(1, dtype=np.intp)
         grids = [Grid(self.trajectories, marker, subject, self.pairs[0, [j]]) for j, marker in enumerate(markers)]
         first, second = (len(grid.variables) - (not grid.marker.family.predicts_each_level) for grid in grids)
         return first, second
@@ -80,7 +81,8 @@ class Means:
     def __call__(self, draws: Draws, subjects: Indices, rule: Rule) -> Floats:
         """Of shape (draws, subjects, pairs, measurements, categories). The subjects are in increasing order."""
         per_time, _, per_pair = self._sizes(rule)
-        n_draws, markers = len(draws.naturals), (self.covariate, self.outcome)
+        n_draws = len(draws.naturals)
+        markers = (self.covariate, self.outcome)
         values = np.empty((n_draws, len(subjects), len(self.pairs), len(self.measurements), self.n_categories))
         pairs_per_time = len(self.pairs) // len(np.unique(self.pairs[:, 0]))
         cost = max(per_pair, per_time // pairs_per_time)

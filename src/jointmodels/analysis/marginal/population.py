@@ -131,7 +131,9 @@ class _Source:
     """The fitted subjects, a table of others, or one subject whom the profile describes."""
 
     def __init__(self, design: Design, unset: list[str], subjects: Any, survey: Survey | None) -> None:
-        self.cohort, self.tables, self.ids = design.cohort, None, np.array(["profile"], dtype=object)
+        self.cohort = design.cohort
+        self.tables = None
+        self.ids = np.array(["profile"], dtype=object)
         self.weights: Floats = np.ones(1)
         if subjects is not None:
             table = make_table(subjects, "subjects", design.structure.id)
@@ -151,7 +153,8 @@ class _Source:
                     f"A saved fit holds no subjects to average over. Give {first_few(unset, 20)} in profile=, or a "
                     "table of subjects=."
                 )
-            self.ids, self.weights = self.cohort.ids, self.cohort.weights
+            self.ids = self.cohort.ids
+            self.weights = self.cohort.weights
 
     def constant(self, predictor: Predictor, name: str, value: Any) -> Column:
         column = _as_fitted(predictor, name, to_column(pd.Series([value]), name, False))
@@ -195,14 +198,16 @@ def _distinct(columns: list[Column | History], weights: Floats) -> tuple[Indices
 
 def _renumbered(columns: dict[str, Column | History], subjects: Indices, n: int) -> Measurements:
     """Covariates alone, with the subjects numbered in the given order."""
-    numbers, histories = np.full(n, -1), {}
+    numbers = np.full(n, -1)
+    histories = {}
     numbers[subjects] = np.arange(len(subjects))
     for name, history in columns.items():
         if isinstance(history, History):
             rows = np.argsort(numbers[history.subject], kind="stable")[(numbers[history.subject] < 0).sum() :]
             histories[name] = History(numbers[history.subject[rows]], history.time[rows], history.values[rows])
     by_subject = {name: column[subjects] for name, column in columns.items() if not isinstance(column, History)}
-    no_rows, nothing = np.empty(0, dtype=np.intp), np.empty(0)
+    no_rows = np.empty(0, dtype=np.intp)
+    nothing = np.empty(0)
     return Measurements(no_rows, nothing, nothing, nothing, [], {}, by_subject, histories, no_rows)
 
 
@@ -214,9 +219,11 @@ def population(
     unset = [name for marker, names in covariates.items() for name in names if name not in marker.hold | profile]
     needs_entry = _needs_entry(design, covariates)
     unset += [_ENTRY] * (needs_entry and _ENTRY not in profile)
-    source, columns = _Source(design, sorted(set(unset)), subjects, survey), {}
+    source = _Source(design, sorted(set(unset)), subjects, survey)
+    columns = {}
     for marker, names in covariates.items():
-        predictor, given = design.predictors[marker.name], marker.hold | profile
+        predictor = design.predictors[marker.name]
+        given = marker.hold | profile
         columns[marker.name] = {
             name: source.constant(predictor, name, given[name]) if name in given else source.column(predictor, name)
             for name in names

@@ -17,16 +17,20 @@ class Responder:
     """With `correlation`, that of the two errors, the outcome's error score is one more variable."""
 
     def __init__(self, forms: Forms, directions: Floats, rule: Rule, correlation: Floats | None) -> None:
-        self.forms, self.rule, self.has_score = forms, rule, correlation is not None
+        self.forms = forms
+        self.rule = rule
+        self.has_score = correlation is not None
         self.means = forms.means
         self.covariance = np.einsum("vq...,wq...->vw...", forms.loadings, forms.loadings)
         self.slopes = np.einsum("vq...,dq...->vd...", forms.loadings, directions)
         if correlation is not None:
-            one_more, same = (0, 1), (0, 0)
+            one_more = (0, 1)
+            same = (0, 0)
             self.means = np.pad(self.means, (one_more, same, same))
             self.covariance = np.pad(self.covariance, (one_more, one_more, same, same))
             self.slopes = np.pad(self.slopes, (one_more, one_more, same, same))
-            self.covariance[-1, -1], self.slopes[-1, -1] = 1.0, correlation
+            self.covariance[-1, -1] = 1.0
+            self.slopes[-1, -1] = correlation
         self.unseen = self.covariance - np.einsum("vd...,wd...->vw...", self.slopes, self.slopes)
 
     def _on_lattice(self, means: Floats, covariance: Floats) -> tuple[list[Floats], Floats, Floats]:
@@ -43,7 +47,8 @@ class Responder:
         return [mean + shifts[:, j] for j, mean in enumerate(means)], covariance, weights
 
     def _responses(self, variables: list[Floats], covariance: Floats) -> Floats:
-        forms, marker = self.forms, self.forms.marker
+        forms = self.forms
+        marker = self.forms.marker
         variance = np.maximum(covariance[-1, -1], 0.0)
         averaged = partial(mean_inverse_link, marker.link, variance=variance, is_brief=self.rule.is_brief)
         response = Response(marker, forms.predictors(variables), forms.parameters, inverse_link=averaged)

@@ -26,7 +26,8 @@ MIDDLING = Rule(((0.16, 6.0), (0.45, 5.0), (0.8, 4.8)), 11, probes=33, panels=24
 FINE = Rule(((0.06, 8.0), (0.2, 6.0), (0.5, 5.5)), 14, probes=65, panels=64, panel_nodes=6, components=384)
 
 _SEARCHES, _REACH = 4, 60.0  # the second in SDs
-_TEMPERING, _TRIMMED = 6.0, 0.002
+_TEMPERING = 6.0
+_TRIMMED = 0.002
 
 # Each inverse link as a mixture of normal distribution functions: weight, centre and SD. Fitted by least squares;
 # the largest errors are 5e-8 (logit) and 5e-7 (cloglog), and averaging over a normal cannot enlarge them.

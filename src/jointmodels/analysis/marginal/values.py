@@ -48,7 +48,8 @@ def _level_numbers(name: str, argument: str, levels: list[str], given: list[Any]
 
 
 def _support_problem(marker: Longitudinal, levels: list[str], value: float, trials: float) -> str | None:
-    (low, high), family = marker.bounds, marker.family
+    low, high = marker.bounds
+    family = marker.family
     if levels:
         return None if value in range(len(levels)) else f"whose levels, in order, are {first_few(levels, 50)}"
     if not marker.limits[0] <= value <= marker.limits[1]:
@@ -76,7 +77,9 @@ def _trials(marker: Longitudinal, profile: dict[str, Any]) -> float:
 def comparisons(
     marker: Longitudinal, predictor: Predictor, at: Any, delta: Any, to: Any, profile: dict[str, Any]
 ) -> Comparisons:
-    name, levels, trials = marker.name, list(map(label_text, predictor.levels)), _trials(marker, profile)
+    name = marker.name
+    levels = list(map(label_text, predictor.levels))
+    trials = _trials(marker, profile)
     if not is_number(delta) or not delta:
         raise ModelError(f"delta must be a number other than zero, not {delta!r}.")
     if to is not None and (delta != 1 or np.ndim(to)):

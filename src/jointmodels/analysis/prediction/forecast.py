@@ -26,7 +26,8 @@ from jointmodels.spec.outcomes import Longitudinal
 MOST_TIMES = 1_000
 _DEFAULT_TIMES = 21
 _FARTHEST = 100  # in lengths of the fitted follow-up
-_CHUNK, _NUMBERS_A_CHUNK = 256, 2**22
+_CHUNK = 256
+_NUMBERS_A_CHUNK = 2**22
 
 Reader: TypeAlias = Callable[[int, Sample, float], Iterable[Rows]]
 
@@ -48,7 +49,9 @@ def checked_times(design: Design, times: Any) -> Floats | None:
 def check_starts(design: Design, people: Newcomers, times: Floats | None) -> None:
     if not design.structure.events:
         return
-    (first, last), clock, start = follow_up_span(design), design.structure.time, people.start
+    first, last = follow_up_span(design)
+    clock = design.structure.time
+    start = people.start
     shown = f"{start[0]:g}" if np.ptp(start) == 0 else f"{start.min():g} to {start.max():g}"
     earliest = first if design.synopsis.origin is None else min(first, design.synopsis.origin)
     if (later(earliest, start) | later(start, last)).all() or start.max() > _FARTHEST * last:
@@ -90,7 +93,8 @@ class Forecast:
 
     @cached_property
     def _chunks(self) -> list[Newcomers]:
-        q, n_draws = len(self.design.covariance.names), len(self.draws.naturals)
+        q = len(self.design.covariance.names)
+        n_draws = len(self.draws.naturals)
         size = int(np.clip(_NUMBERS_A_CHUNK // max(n_draws * (q + 1), 200 * len(self._shared_times)), 16, _CHUNK))
         return [
             people.among(np.arange(first, min(first + size, len(people.start))))
@@ -104,7 +108,8 @@ class Forecast:
         return self.draws.given_data(self.design.on(self._chunks[0].cohort))
 
     def _table(self, readers_for: Callable[[Newcomers, Floats], list[Reader]]) -> pd.DataFrame:
-        chunks, made = self._chunks, dict[int, pd.DataFrame]()
+        chunks = self._chunks
+        made = dict[int, pd.DataFrame]()
 
         def run(number: int) -> None:
             people = chunks[number]

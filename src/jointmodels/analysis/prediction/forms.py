@@ -12,7 +12,8 @@ class DrawnForm:
 
     def __init__(self, pieces: list[Piece], subject: Indices, naturals: Floats) -> None:
         """`subject` is sorted, and `naturals` has a row for each draw."""
-        self.subject, terms = subject, dict[tuple[int, tuple[int, ...]], Floats]()
+        self.subject = subject
+        terms = dict[tuple[int, tuple[int, ...]], Floats]()
         bent: dict[Curve, dict[int, list[Piece]]] = {}
         for piece in pieces:
             if piece.curve is None:
@@ -44,7 +45,8 @@ class DrawnForm:
         """(the subject's points, draws), from their `effects` (q, draws)."""
         coefficients = self.coefficients.copy()
         coefficients[len(coefficients) - len(self.effects) :] *= effects[self.effects]
-        value, arguments = self.columns[self.rows(subject)] @ coefficients, {}
+        value = self.columns[self.rows(subject)] @ coefficients
+        arguments = {}
         for curve, sums, order, weight in self.curves:
             if curve not in arguments:
                 arguments[curve] = curve.argument(*(each(subject, effects) for each in sums))

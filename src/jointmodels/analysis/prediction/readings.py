@@ -43,9 +43,12 @@ class MarkerReader:
     def __init__(
         self, design: Design, people: Newcomers, draws: Draws, marker: Longitudinal, times: Floats, kind: str
     ) -> None:
-        self.marker, self.kind, self.predictor = marker, kind, design.predictors[marker.name]
+        self.marker = marker
+        self.kind = kind
+        self.predictor = design.predictors[marker.name]
         is_asked = ~np.isnan(times) & people.has_covariates(marker.name)[:, None]
-        trajectories, self.times = design_ahead(design, people, draws).trajectories, times[is_asked]
+        trajectories = design_ahead(design, people, draws).trajectories
+        self.times = times[is_asked]
         points = trajectories.marker_points(marker, np.nonzero(is_asked)[0], self.times)
         sums = trajectories.response_pieces(marker, points)
         self.forms = [DrawnForm(pieces, points.subject, draws.naturals) for pieces in sums]
@@ -68,10 +71,12 @@ class MarkerReader:
         return table
 
     def __call__(self, subject: int, sample: Sample, level: float) -> Iterator[Rows]:
-        marker, times = self.marker, self.times[self.forms[0].rows(subject)]
+        marker = self.marker
+        times = self.times[self.forms[0].rows(subject)]
         if not len(times):
             return
-        etas, levels = [form(subject, sample.effects) for form in self.forms], self.predictor.levels
+        etas = [form(subject, sample.effects) for form in self.forms]
+        levels = self.predictor.levels
         labelled: Any
         if self.kind == "value":
             labelled = [(None, etas[0])] if self.predictor.category is None else zip(levels[1:], etas, strict=True)
@@ -92,12 +97,15 @@ class HazardReader:
     """If no further event happens. A clock that is not yet running starts with the risk."""
 
     def __init__(self, design: Design, people: Newcomers, draws: Draws, name: str, times: Floats) -> None:
-        ahead, predictor, self.name = people.ahead[name], design.predictors[name], name
+        ahead = people.ahead[name]
+        predictor = design.predictors[name]
+        self.name = name
         times = times[ahead.subject]
         is_asked = just_after(times) >= people.start[ahead.subject, None]
         if predictor.strata[0].baseline.rule.power > 1:  # it is zero or infinite when its clock starts
             is_asked &= later(times, ahead.zero[:, None])
-        trajectories, episode = design_ahead(design, people, draws).trajectories, np.nonzero(is_asked)[0]
+        trajectories = design_ahead(design, people, draws).trajectories
+        episode = np.nonzero(is_asked)[0]
         self.times = times[is_asked]
         points = trajectories.event_points(design.structure.events[name], episode, self.times - ahead.zero[episode])
         self.form = DrawnForm(trajectories.pieces(predictor, points), points.subject, draws.naturals)

@@ -56,7 +56,9 @@ class Baselines:
     """The cumulative baseline hazards of clocks that restart, as the kernel's tables."""
 
     def __init__(self, design: Design, draws: Draws, last: float) -> None:
-        self.span, self.first_table, tables = follow_up_span(design)[1], dict[str, int](), list[Floats]()
+        self.span = follow_up_span(design)[1]
+        self.first_table = dict[str, int]()
+        tables = list[Floats]()
         resetting = [event for event in design.structure.events.values() if event.clock == "reset"]
         ages = self.span * (np.arange(int(self.place(last)) + 3 if resetting else 0) / _AGES) ** 2
         for event in resetting:
@@ -84,10 +86,13 @@ class _Hazard:
         ahead = design.cohort.events[event.name]
         steps = risks.steps
         n = len(design.cohort.ids)
-        self.episode, self.zero, self.resets = np.full(n, -1), ahead.zero, event.clock == "reset"
+        self.episode = np.full(n, -1)
+        self.zero = ahead.zero
+        self.resets = event.clock == "reset"
         self.episode[ahead.subject] = np.arange(len(ahead.subject))
         rows = self.episode[steps.subject] >= 0
-        episode, predictor = self.episode[steps.subject[rows]], design.predictors[event.name]
+        episode = self.episode[steps.subject[rows]]
+        predictor = design.predictors[event.name]
         trajectories = design.trajectories
         points = trajectories.event_points(event, episode, steps.node[rows] - ahead.zero[episode])
         self.table = np.full(n, -1)
@@ -122,15 +127,20 @@ class Risks:
         is_rough: bool = False,
     ) -> None:
         design = design_ahead(design, people, draws)
-        self.structure, self.people, self.baselines, self.times = design.structure, people, baselines, times
-        begin, level = people.start.copy(), ROUGH if is_rough else draws.time_level
+        self.structure = design.structure
+        self.people = people
+        self.baselines = baselines
+        self.times = times
+        begin = people.start.copy()
+        level = ROUGH if is_rough else draws.time_level
         for episodes in people.ahead.values():
             np.minimum.at(begin, episodes.subject, episodes.start)
         self.steps = time_steps(design, begin, np.column_stack([people.start, times]), level)
         self.firsts = self.steps.subject.searchsorted(np.arange(len(begin) + 1))
         events = self.structure.events
         self.hazards = {name: _Hazard(self, design, event, draws.naturals) for name, event in events.items()}
-        self.live, self.states = _live_states(self.structure), state_names(self.structure)
+        self.live = _live_states(self.structure)
+        self.states = state_names(self.structure)
         self.most = {  # so that rounding cannot take a chance past 1
             name: np.inf if name in events and self.structure.can_repeat(events[name]) else 1.0
             for name in event_names(self.structure)
@@ -149,8 +159,11 @@ class Risks:
         """The flows (moves, steps, draws), occupancy (states, steps + 1, draws) and mean survival (steps, draws)."""
         own = slice(*self.firsts[subject : subject + 2])
         n_draws = effects.shape[1]
-        begin, end = self.steps.begin[own], self.steps.end[own]
-        amounts, rows, zero = np.zeros((len(moves), len(end), n_draws)), np.zeros((len(moves), 3), np.int64), None
+        begin = self.steps.begin[own]
+        end = self.steps.end[own]
+        amounts = np.zeros((len(moves), len(end), n_draws))
+        rows = np.zeros((len(moves), 3), np.int64)
+        zero = None
         has_waves = np.zeros(n_states, dtype=np.int64)
         for k, (event, source, target) in enumerate(moves):
             hazard = self.hazards[event.name]
@@ -167,7 +180,8 @@ class Risks:
             ages = self.baselines.place(end[:, None] - arrivals[:, None])
             first_age = float(self.baselines.place(begin[0] - arrivals[0, 0]))
         network = Network(rows, has_waves, state, self.baselines.tables, ages, first_age)
-        n_waves, flows = len(end) + 1, np.empty_like(amounts)
+        n_waves = len(end) + 1
+        flows = np.empty_like(amounts)
         lengths = Room(n_states * n_waves, len(moves) * n_waves, len(moves), n_states, n_states, n_states, n_states**2)
         occupancy = np.empty((n_states, n_waves, n_draws))
         alive = np.zeros((len(end), n_draws))
@@ -178,7 +192,8 @@ class Risks:
 
     def curves(self, subject: int, effects: Floats) -> Curves:
         """From the subject's `effects` (q, draws). The names are `event_names` and `state_names`."""
-        end, events = self.steps.end[slice(*self.firsts[subject : subject + 2])], self.structure.events
+        end = self.steps.end[slice(*self.firsts[subject : subject + 2])]
+        events = self.structure.events
         is_counted = ((end <= self.times[subject, :, None]) & (end > self.people.start[subject])).astype(float)
         state = self.live.index(self.people.state[subject])
         flows, occupancy, alive = self._follow(subject, effects, self.moves, len(self.live), state)

@@ -44,7 +44,8 @@ class Draws:
     def of(cls, design: Design, findings: Findings, n: int | None = None) -> "Draws":
         """`n` is a power of two, and at least WIDTH."""
         n = n or _DRAWS * (1 + (len(design.covariance.names) > _FEW_EFFECTS))
-        centre, thetas = findings.estimates.centre, findings.estimates.scattered(n // 2)
+        centre = findings.estimates.centre
+        thetas = findings.estimates.scattered(n // 2)
         thetas = np.ascontiguousarray(thetas - thetas.mean(axis=0) + centre)
         return cls(centre, thetas, np.repeat(design.expand(thetas)[0], 2, axis=0), findings.levels.time)
 
@@ -67,7 +68,9 @@ class Draws:
 
     def given_data(self, design: Design) -> list[Sample]:
         """For each subject of the design's cohort, which must need no correction for delayed entry."""
-        q, n, ids = len(design.covariance.names), len(self.naturals), design.cohort.ids
+        q = len(design.covariance.names)
+        n = len(self.naturals)
+        ids = design.cohort.ids
         if not q:
             return [Sample(np.empty((0, n)), np.full(n, 1 / n))] * len(ids)
         likelihood, frames = self._likelihood_and_frames(design)
@@ -113,12 +116,15 @@ def _sorting_order(values: Floats) -> Integers:
 
 def summarise(values: Floats, weights: Floats, level: float) -> Floats:
     """A row of COLUMNS for each row of draws. No estimate or quantile lies outside them, even by rounding."""
-    table, order, rows = np.empty((len(values), 5)), _sorting_order(values), np.arange(len(values))[:, None]
+    table = np.empty((len(values), 5))
+    order = _sorting_order(values)
+    rows = np.arange(len(values))[:, None]
     with np.errstate(over="ignore", invalid="ignore"):
         table[:, 0] = values @ weights
         deviations = values - table[:, :1]
         table[:, 1] = np.sqrt(np.square(deviations, out=deviations) @ weights)
-    through, shares = weights.take(order).cumsum(axis=1), np.array([(1 - level) / 2, 0.5, (1 + level) / 2])
+    through = weights.take(order).cumsum(axis=1)
+    shares = np.array([(1 - level) / 2, 0.5, (1 + level) / 2])
 
     def middle(places: Integers) -> Floats:
         return np.asarray(through[rows, places] - weights[order[rows, places]] / 2)
@@ -126,7 +132,9 @@ def summarise(values: Floats, weights: Floats, level: float) -> Floats:
     # Each draw stands at the middle of its weight, and a quantile is linear between the two on either side.
     holder = np.array([each[:-1].searchsorted(shares) for each in through], dtype=np.int64).reshape(-1, 3)
     after = (holder + (middle(holder) < shares)).clip(1, len(weights) - 1)
-    low, high, begin = values[rows, order[rows, after - 1]], values[rows, order[rows, after]], middle(after - 1)
+    low = values[rows, order[rows, after - 1]]
+    high = values[rows, order[rows, after]]
+    begin = middle(after - 1)
     gap = np.maximum(middle(after) - begin, np.finfo(float).tiny)
     table[:, 2:] = np.minimum(low + (high - low) * (np.clip(shares - begin, 0.0, gap) / gap), np.maximum(low, high))
     table[:, 2:].sort(axis=1)

@@ -18,7 +18,8 @@ from jointmodels.posterior.hazards import Hazard
 from jointmodels.spec.outcomes import Event
 
 _MOST_EVENTS = 1_000  # for one subject
-_BATCHES, _TRIES = 500, 20
+_BATCHES = 500
+_TRIES = 20
 
 
 class Occurrences(NamedTuple):
@@ -40,8 +41,10 @@ def _occurrences(rounds: list[Floats], end: Floats) -> Occurrences:
 
 def draw_effects(study: Study, truth: Truth, rng: Generator) -> Floats:
     """Those who enter late have survived until then, so a draw is kept with the chance of that."""
-    cohort, q = study.cohort, len(truth.root)
-    effects, late = rng.normal(size=(len(cohort.ids), q)) @ truth.root.T, []
+    cohort = study.cohort
+    q = len(truth.root)
+    effects = rng.normal(size=(len(cohort.ids), q)) @ truth.root.T
+    late = []
     for name, event in study.structure.events.items():
         episodes = cohort.events[name]
         rows = episodes.late_entries(cohort.origins)
@@ -78,7 +81,8 @@ def draw_effects(study: Study, truth: Truth, rng: Generator) -> Floats:
 def _between(episodes: FollowUp, since: Floats, until: Floats) -> FollowUp:
     """The arguments have a time for each subject."""
     subject = episodes.subject
-    start, stop = np.maximum(episodes.start, since[subject]), np.minimum(episodes.time, until[subject])
+    start = np.maximum(episodes.start, since[subject])
+    stop = np.minimum(episodes.time, until[subject])
     return replace(episodes, start=start, time=stop).select(start < stop)
 
 
@@ -86,14 +90,18 @@ class Process:
     """Draws events by inverting each hazard exactly."""
 
     def __init__(self, study: Study, truth: Truth, effects: Floats, rng: Generator) -> None:
-        self.study, self.truth, self.effects, self.rng = study, truth, effects, rng
+        self.study = study
+        self.truth = truth
+        self.effects = effects
+        self.rng = rng
         self.zeros = np.zeros(len(effects))
 
     def clock_zeros(self, event: Event, restart: Floats) -> Floats:
         """When each subject's baseline hazard began, given when they last had an event or changed state."""
         if event.clock == "reset":
             return restart
-        episodes, zero = self.study.cohort.events[event.name], self.zeros.copy()
+        episodes = self.study.cohort.events[event.name]
+        zero = self.zeros.copy()
         zero[episodes.subject] = episodes.zero
         return zero
 
@@ -116,7 +124,8 @@ class Process:
 
     def transitions(self, events: list[Event], until: Floats) -> dict[str, list[Floats]]:
         pairs: list[Any] = [event.states for event in events]
-        state, episodes = self.study.cohort.first_state, self.study.cohort.events[events[0].name]
+        state = self.study.cohort.first_state
+        episodes = self.study.cohort.events[events[0].name]
         since = episodes.start[np.diff(episodes.subject, prepend=-1) > 0]
         # As in the likelihood, the clock of a state that nothing enters has run since time zero.
         restart = np.where(np.isin(state, [target for _, target in pairs]), since, 0.0)
@@ -128,16 +137,19 @@ class Process:
                     for event, (source, _) in zip(events, pairs, strict=True)
                 ]
             )
-            winner, since = times.argmin(axis=0), times.min(axis=0)
+            winner = times.argmin(axis=0)
+            since = times.min(axis=0)
             for k, event in enumerate(events):
                 rounds[event.name].append(np.where(winner == k, since, np.inf))
             if np.isinf(since).all():
                 return rounds
-            state, restart = np.array([target for _, target in pairs], dtype=object)[winner], since
+            state = np.array([target for _, target in pairs], dtype=object)[winner]
+            restart = since
         raise self._too_many(events[0].name)
 
     def courses(self) -> Courses:
-        structure, end = self.study.structure, self.study.censoring
+        structure = self.study.structure
+        end = self.study.censoring
         transitions = [event for event in structure.events.values() if event.states]
         rounds = self.transitions(transitions, end) if transitions else {}
         for name, event in sorted(structure.events.items(), key=lambda item: not structure.is_terminal(item[1])):

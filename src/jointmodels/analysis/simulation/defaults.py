@@ -31,7 +31,8 @@ def _followed(structure: Structure, cohort: Cohort) -> Indices:
 
 def _stacked(structure: Structure, parts: list[tuple[Indices, Floats, dict[str, Column]]]) -> pd.DataFrame:
     """Rows that share a subject and a time become one, though repeats within a part stay apart."""
-    keys, frames = [structure.id, structure.time], []
+    keys = [structure.id, structure.time]
+    frames = []
     for subject, time, columns in parts:
         frame = pd.DataFrame({structure.id: subject, structure.time: time} | columns)
         frames.append(frame.set_index([*keys, frame.groupby(keys).cumcount()]))

@@ -24,7 +24,9 @@ def plain(column: Column) -> Column:
 
 def _people(study: Study) -> pd.DataFrame:
     """A row for each subject, with every column that is constant and is not simulated."""
-    structure, sources, n = study.structure, study.sources, len(study.cohort.ids)
+    structure = study.structure
+    sources = study.sources
+    n = len(study.cohort.ids)
     columns: dict[str, Any] = {structure.id: sources.ids}
     simulated = {name for outcome in structure.outcomes for name in outcome.response_columns}
     simulated |= {structure.time, STATE} if structure.transitions else set()
@@ -60,13 +62,18 @@ def _surv_columns(event: Event, episodes: FollowUp, found: Occurrences, end: Flo
     # Complex numbers sort by their real part and then their imaginary part.
     events = found.subject + 1j * found.time
     starts = np.unique(np.concatenate([episodes.subject + 1j * episodes.start, events]))
-    subject, start = starts.real.astype(np.intp), starts.imag
+    subject = starts.real.astype(np.intp)
+    start = starts.imag
     episode = _episode_at(episodes, subject, start)
     following = np.where(np.diff(subject, append=-1) == 0, np.roll(start, -1), np.inf)
     stop = np.min([episodes.time[episode], following, end[subject]], axis=0)
     kept = (start < stop) | (np.diff(subject, prepend=-1) > 0)
-    subject, episode, start, stop = subject[kept], episode[kept], np.minimum(start, stop)[kept], stop[kept]
-    happened, columns = np.isin(subject + 1j * stop, events), _times(event, start=start, stop=stop)
+    subject = subject[kept]
+    episode = episode[kept]
+    start = np.minimum(start, stop)[kept]
+    stop = stop[kept]
+    happened = np.isin(subject + 1j * stop, events)
+    columns = _times(event, start=start, stop=stop)
     if compared := compared_label(event.left["event"]):
         columns[compared[0]] = np.where(happened, np.array(compared[1], dtype=object), np.array(None))
     else:
@@ -76,17 +83,18 @@ def _surv_columns(event: Event, episodes: FollowUp, found: Occurrences, end: Flo
 
 def _interval_columns(study: Study, event: Event, found: Occurrences, end: Floats) -> tuple[Indices, dict[str, Any]]:
     """The event is looked for at entry, at each visit, and when follow-up for it would end."""
-    everyone, entry = np.arange(len(end)), np.minimum(study.cohort.events[event.name].start, end)
-    last, visitor, time = (
-        study.censoring if event.kind == "terminal" else end,
-        study.sources.visits[0].subject,
-        study.visit_time,
-    )
+    everyone = np.arange(len(end))
+    entry = np.minimum(study.cohort.events[event.name].start, end)
+    last = study.censoring if event.kind == "terminal" else end
+    visitor = study.sources.visits[0].subject
+    time = study.visit_time
     inside = (entry[visitor] < time) & (time < last[visitor])
     looks = np.sort(np.concatenate([everyone + 1j * entry, (visitor + 1j * time)[inside], everyone + 1j * last]))
     after = np.searchsorted(looks, found.subject + 1j * found.time)
-    left, right = last.copy(), np.full(len(end), np.nan)
-    left[found.subject], right[found.subject] = looks.imag[after - 1], looks.imag[after]
+    left = last.copy()
+    right = np.full(len(end), np.nan)
+    left[found.subject] = looks.imag[after - 1]
+    right[found.subject] = looks.imag[after]
     return everyone, _times(event, entry=entry, left=left, right=right)
 
 
@@ -107,7 +115,9 @@ def _merged(tables: list[pd.DataFrame], labelled: set[str]) -> pd.DataFrame | No
 
 
 def subject_tables(study: Study, courses: Courses) -> pd.DataFrame | dict[str, pd.DataFrame]:
-    people, tables, labels = _people(study), {}, dict[str, list[Any]]()
+    people = _people(study)
+    tables = {}
+    labels = dict[str, list[Any]]()
     for name, event in study.structure.events.items():
         if event.states:
             continue
@@ -131,7 +141,8 @@ def subject_tables(study: Study, courses: Courses) -> pd.DataFrame | dict[str, p
 
 def state_table(study: Study, courses: Courses) -> pd.DataFrame:
     """A row at entry, at each change of state or covariate, and at the end."""
-    structure, everyone = study.structure, np.arange(len(courses.end))
+    structure = study.structure
+    everyone = np.arange(len(courses.end))
     targets = {name: event.states[1] for name, event in structure.events.items() if event.states}
     planned = [study.cohort.events[name] for name in targets]
     entry = planned[0].start[np.diff(planned[0].subject, prepend=-1) > 0]
@@ -147,7 +158,8 @@ def state_table(study: Study, courses: Courses) -> pd.DataFrame:
         np.concatenate([changes, everyone + 1j * courses.end, *(e.subject + 1j * e.start for e in planned)])
     )
     rows = rows[rows.imag <= courses.end[rows.real.astype(np.intp)]]
-    subject, time = rows.real.astype(np.intp), rows.imag
+    subject = rows.real.astype(np.intp)
+    time = rows.imag
     columns = {structure.id: study.cohort.ids[subject], structure.time: time, STATE: history.at(subject, time)}
     for episodes in planned:
         columns |= {

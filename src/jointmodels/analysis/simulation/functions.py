@@ -40,11 +40,13 @@ def _checked(what: str, function: Any, least: float = -np.inf) -> Function:
 def _jumps(hazard: Function, longest: float) -> Floats:
     """Quadrature must be cut at a step. Halving a cell toward its larger change ends on one, if it has one."""
     edges = np.linspace(1e-6 * longest, longest, _CELLS + 1)
-    low, high = edges[:-1], edges[1:]
+    low = edges[:-1]
+    high = edges[1:]
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         is_left = np.abs(hazard(middle) - hazard(low)) > np.abs(hazard(high) - hazard(middle))
-        low, high = np.where(is_left, low, middle), np.where(is_left, middle, high)
+        low = np.where(is_left, low, middle)
+        high = np.where(is_left, middle, high)
     return high[~np.isclose(hazard(low), hazard(high), rtol=1e-6, atol=0.0)]
 
 
@@ -67,7 +69,8 @@ def given_baselines(
                 f"{name}: its {structure.events[name].baseline} baseline has no parameters to state. Give the "
                 f"hazard as a function of time, as in baselines={{{name!r}: lambda t: 0.1 * t}}."
             )
-        given, strata = baselines[name], predictors[name].strata
+        given = baselines[name]
+        strata = predictors[name].strata
         labels = [stratum.label for stratum in strata]
         is_by_stratum = isinstance(given, Mapping) and len(strata) > 1
         given = {str(label): each for label, each in given.items()} if is_by_stratum else dict.fromkeys(labels, given)
@@ -105,7 +108,9 @@ class GivenCurves(Trajectories):
     def basis_functions(self, linked: Linked, columns: Columns) -> list[list[Piece]]:
         if not linked.association.is_spline:
             return super().basis_functions(linked, columns)
-        functions, width, found = self.functions[linked.naturals[0]], len(linked.weights), []
+        functions = self.functions[linked.naturals[0]]
+        width = len(linked.weights)
+        found = []
         for i, curve in enumerate(self.curves(linked, columns)):
             given = _GivenCurve(**vars(curve), functions=tuple(functions[i * width : (i + 1) * width]))
             found += [[Piece(Covariate(), curve=given, order=order)] for order in range(width)]

@@ -54,7 +54,8 @@ def draw_marker(
 ) -> dict[str, Column]:
     """At those of its measurements that are `seen`. `scores` are its own from `draw_scores`."""
     trajectories = truth.trajectories
-    rows, points = trajectories.cohort.markers[marker.name], trajectories.observed_points(marker).select(seen)
+    rows = trajectories.cohort.markers[marker.name]
+    points = trajectories.observed_points(marker).select(seen)
     etas = [form(effects) for form in truth.forms(marker, points)]
     parameters = family_parameters(trajectories.predictors[marker.name], truth.naturals)
     response = Response(marker, etas, parameters, rows.trials[seen]).draw(rng, None if scores is None else scores[seen])

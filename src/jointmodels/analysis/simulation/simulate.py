@@ -61,7 +61,8 @@ def draw_tables(study: Study, truth: Truth, rng: Generator) -> tuple[Any, ...]:
 def simulate_model(
     structure: Structure, parameters: Any, visits: Any, subjects: Any, censoring: Any, baselines: Any, seed: Any
 ) -> tuple[Any, ...]:
-    rng, values = generator(seed), parameter_values(parameters)
+    rng = generator(seed)
+    values = parameter_values(parameters)
     study = plan_study(structure, visits, subjects, censoring, stated_levels(structure, values))
     return draw_tables(study, stated_design(study, values, baselines)[1], rng)
 
@@ -69,7 +70,9 @@ def simulate_model(
 def simulate_fit(
     design: Design, theta: Floats, visits: Any, subjects: Any, censoring: Any, seed: Any
 ) -> tuple[Any, ...]:
-    structure, cohort, rng = design.structure, design.cohort, generator(seed)
+    structure = design.structure
+    cohort = design.cohort
+    rng = generator(seed)
     if subjects is None:
         is_drawn = censoring is None and bool(structure.events)
         subjects = defaults.fitted_subjects(structure, cohort, rng if is_drawn else None)

@@ -22,7 +22,8 @@ _SINGULAR = 1e-7  # an effect's SD given those before it, as a share of its own
 
 def _covariance_coordinates(places: Integers, root: Floats, start: Floats) -> Floats:
     """A θ that holds the log SDs, and the inverse hyperbolic tangents of the partial correlations."""
-    theta, lower = start.copy(), np.linalg.qr(root.T).R.T
+    theta = start.copy()
+    lower = np.linalg.qr(root.T).R.T
     lower = lower * np.sign(np.diag(lower))
     if not (np.diag(lower) > _SINGULAR * np.linalg.norm(root, axis=1)).all():
         raise ModelError(

@@ -49,7 +49,8 @@ def _is_list_of_times(visits: Any) -> bool:
 
 
 def _sources(structure: Structure, visits: Any, subjects: Any) -> Sources:
-    id, is_shared = structure.id, _is_list_of_times(visits)
+    id = structure.id
+    is_shared = _is_list_of_times(visits)
     if (visits is None) == needs_visits(structure):
         raise ModelError(
             "simulate() needs visits=: a list of times, or a table of ids and times."
@@ -117,17 +118,22 @@ def _complete(sources: Sources, outcome: Outcome, name: str, column: Column, sub
 
 def _episodes(structure: Structure, sources: Sources, event: Event, censoring: Floats) -> FollowUp:
     """Each row lasts until its stop, or the next row's start. The last lasts until censoring."""
-    n, node, table = len(sources.ids), event.entry(structure.time), None
+    n = len(sources.ids)
+    node = event.entry(structure.time)
+    table = None
     own = [sources.by_event[event.name]] if event.name in sources.by_event else sources.subjects
     if node is not None:
         table = next((each for each in own if all(name in each for name in column_names(node))), None)
-    subject, rows = np.arange(n), np.arange(n)
+    subject = np.arange(n)
+    rows = np.arange(n)
     start: Floats = np.zeros(n)
     if node is not None and table is not None:
         start = _numbers(sources, table, node)
         rows = np.lexsort([start, table.subject])
-        subject, start = table.subject[rows], start[rows]
-    is_first, is_last = np.diff(subject, prepend=-1) > 0, np.diff(subject, append=n) > 0
+        subject = table.subject[rows]
+        start = start[rows]
+    is_first = np.diff(subject, prepend=-1) > 0
+    is_last = np.diff(subject, append=n) > 0
     stop = following = np.roll(start, -1)
     if table is not None and not is_last.all():
         if "left" in event.left:
@@ -142,14 +148,16 @@ def _episodes(structure: Structure, sources: Sources, event: Event, censoring: F
         if bad.any():
             raise DataError(f"{event.name}: {problem}, for {name_ids(sources.ids, subject[bad])}.")
     stop = np.minimum(np.where(is_last, np.inf, np.minimum(stop, following)), censoring[subject])
-    by_row, by_subject = {}, {}
+    by_row = {}
+    by_subject = {}
     for name in _covariates(structure, event):
         if table is not None and name in table and collapse(table.column(name), table.subject, n)[1].any():
             by_row[name] = _complete(sources, event, name, table.column(name)[rows], subject)
         else:
             values = sources.per_subject(event.name, name, "A covariate that changes needs start-stop rows.")
             by_subject[name] = _complete(sources, event, name, values, np.arange(n))
-    nothing, can_truncate = np.zeros(len(start)), is_first & (event.kind == "terminal")
+    nothing = np.zeros(len(start))
+    can_truncate = is_first & (event.kind == "terminal")
     episodes = FollowUp(subject, start, stop, nothing > 0, nothing + np.nan, nothing, can_truncate, by_row, by_subject)
     return episodes.select(stop > start).on_timescale(event.timescale)
 
@@ -173,18 +181,23 @@ def _first_states(structure: Structure, sources: Sources) -> Column:
 def _measurements(
     structure: Structure, sources: Sources, marker: Longitudinal, time: Floats, levels: list[str]
 ) -> tuple[Measurements, Indices]:
-    table, n = sources.visits[0], len(sources.ids)
+    table = sources.visits[0]
+    n = len(sources.ids)
     order = np.lexsort([time, table.subject])
     order = order[~np.isnan(time[order])]
     rows = order[table.has_values([name for name in marker.response_columns if name in table])[order]]
     if not len(rows):
         raise DataError(f"{marker.name}: no visit during follow-up measures it.")
-    subject, is_followed = table.subject[rows], marker.name in structure.needed_between_visits
+    subject = table.subject[rows]
+    is_followed = marker.name in structure.needed_between_visits
     needed = np.arange(n) if is_followed else subject
-    by_row, by_subject, histories = {}, {}, {}
+    by_row = {}
+    by_subject = {}
+    histories = {}
     for name in _covariates(structure, marker):
         if course := covariate_course(structure, sources, name):
-            by_row[name], histories[name] = course_at_visits(structure, sources, name, course, table)[rows], course
+            by_row[name] = course_at_visits(structure, sources, name, course, table)[rows]
+            histories[name] = course
             continue
         column = sources.per_visit(marker.name, name, table)
         if name in marker.hold or collapse(column, table.subject, n)[1].any():
@@ -222,7 +235,8 @@ def plan_study(
         if entries and _is_list_of_times(visits):
             entry = np.min(entries, axis=0)[table.subject]
             time = np.where(later(entry, time) & (entry > 0), np.nan, time)
-    markers, measured = {}, {}
+    markers = {}
+    measured = {}
     for name, marker in structure.markers.items():
         markers[name], measured[name] = _measurements(structure, sources, marker, time, levels.get(name, []))
     cohort = Cohort(sources.ids, markers, events, first_state=_first_states(structure, sources))

@@ -97,9 +97,11 @@ def stated_levels(structure: Structure, values: dict[Key, Any]) -> dict[str, lis
 
 def _with_placeholders(structure: Structure, cohort: Cohort) -> Cohort:
     """A design takes scales and starting values from outcomes. Any will do, as the truth is in the user's units."""
-    markers, events = {}, {}
+    markers = {}
+    events = {}
     for name, rows in cohort.markers.items():
-        marker, count = structure.markers[name], np.arange(len(rows.time))
+        marker = structure.markers[name]
+        count = np.arange(len(rows.time))
         if len(count) < len(rows.levels):
             raise DataError(f"{name}: there are fewer visits than levels.")
         if marker.family.discrete:
@@ -126,7 +128,8 @@ def _added_coefficients(design: Design) -> set[int]:
 
 
 def _check_keys(values: dict[Key, Any], rows: dict[Key, Reported], curves: list[Key], added: set[int]) -> None:
-    known, problems = [*rows, *curves], []
+    known = [*rows, *curves]
+    problems = []
     for outcome, term in (key for key in values if key not in known):
         terms = [key[1] for key in known if key[0] == outcome]
         advice = suggestion(term, terms) if terms else suggestion(outcome, [key[0] for key in known])
@@ -152,7 +155,8 @@ def _is_trend(row: Reported) -> bool:
 
 
 def _state_errors(group: ErrorGroup, naturals: Floats) -> None:
-    naturals[group.correlations[0, 0]], below = 1.0, np.tril_indices(len(group.members), -1)
+    naturals[group.correlations[0, 0]] = 1.0
+    below = np.tril_indices(len(group.members), -1)
     try:
         root = np.linalg.cholesky(naturals[group.correlations])
     except np.linalg.LinAlgError:
@@ -191,7 +195,8 @@ def _naturals(design: Design, rows: dict[Key, Reported], values: dict[Key, Any])
 
 def _root(design: Design, rows: dict[Key, Reported], values: dict[Key, Any]) -> Floats:
     q = len(design.covariance.names)
-    sds, correlation = np.zeros(q), np.eye(q)
+    sds = np.zeros(q)
+    correlation = np.eye(q)
     for key, row in rows.items():
         if row.kind == "sd":
             sds[row.effects] = values[key]
@@ -216,7 +221,8 @@ def stated_design(study: Study, values: dict[Key, Any], baselines: Any) -> tuple
     curves = [(name, label) for name, linked in splines for label in dict.fromkeys(linked.labels)]
     values = rekeyed(values, [*rows, *curves])
     _check_keys(values, rows, curves, _added_coefficients(design))
-    naturals, root = _naturals(design, rows, values), _root(design, rows, values)
+    naturals = _naturals(design, rows, values)
+    root = _root(design, rows, values)
     longest = {name: float((each.time - each.zero).max()) for name, each in study.cohort.events.items()}
     given_baselines(structure, design.predictors, baselines, longest)
     trajectories = GivenCurves(design.predictors, study.cohort)

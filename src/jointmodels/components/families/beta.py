@@ -26,13 +26,16 @@ def _log_kernel(a: Lanes, b: Lanes, log_y: Lanes, log_rest: Lanes) -> tuple[Lane
 @routine
 def _density(rows: Rows) -> Lanes:
     """Columns: weight, log y, log(1 - y). Parameter: precision."""
-    n, response, eta = rows.n, rows.response, rows.eta
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
     precision = rows.parameters[0]
     value = splat(0.0)
     for row in range(n):
         weight = response[row]
         mean, complement, slope = inverse_link(rows.link, eta[row])
-        a, b = mean * precision, complement * precision
+        a = mean * precision
+        b = complement * precision
         term, by_a, by_b = _log_kernel(a, b, response[n + row], response[2 * n + row])
         value += weight * term
         rows.d_parameters[0] += weight * (mean * by_a + complement * by_b)
@@ -51,14 +54,20 @@ def _normaliser(rows: Observed) -> Lanes:
 @routine
 def _tail(rows: Rows) -> Lanes:
     """Columns: weight, log x, log(1 - x), side. The chance of lying within x of the lower bound, or of the upper."""
-    n, response, eta = rows.n, rows.response, rows.eta
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
     precision = rows.parameters[0]
     value = splat(0.0)
     for row in range(n):
-        weight, log_x, side = response[row], response[n + row], response[3 * n + row]
+        weight = response[row]
+        log_x = response[n + row]
+        side = response[3 * n + row]
         mean, complement, slope = inverse_link(rows.link, eta[row])
-        near, far = where(side > 0.0, mean, complement), where(side > 0.0, complement, mean)
-        a, b = near * precision, far * precision
+        near = where(side > 0.0, mean, complement)
+        far = where(side > 0.0, complement, mean)
+        a = near * precision
+        b = far * precision
         term, by_a, by_b = _log_kernel(a, b, log_x, response[2 * n + row])
         log_series, series_by_a, series_by_b = log_beta_series(weight * exp(log_x), a, b)
         term += log_series - log(a)
@@ -71,7 +80,8 @@ def _tail(rows: Rows) -> Lanes:
 
 
 def beta_shapes(given: Given) -> tuple[Floats, Floats]:
-    mean, precision = given.location, given.parameters[0]
+    mean = given.location
+    precision = given.parameters[0]
     return np.maximum(mean * precision, TINY), np.maximum((1 - mean) * precision, TINY)
 
 

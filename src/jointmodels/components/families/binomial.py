@@ -17,10 +17,13 @@ from jointmodels.engine.special import log, log_rising
 @routine
 def _binomial(rows: Rows) -> Lanes:
     """Columns: trials, successes."""
-    n, response, eta = rows.n, rows.response, rows.eta
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
     value = splat(0.0)
     for row in range(n):
-        trials, successes = response[row], response[n + row]
+        trials = response[row]
+        successes = response[n + row]
         if rows.link == Link.LOGIT:
             log_total, probability = softplus(eta[row])
             value += successes * eta[row] - trials * log_total
@@ -35,11 +38,14 @@ def _binomial(rows: Rows) -> Lanes:
 @routine
 def _betabinomial(rows: Rows) -> Lanes:
     """Columns: weight, successes, failures. Parameter: precision."""
-    n, response, eta = rows.n, rows.response, rows.eta
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
     precision = rows.parameters[0]
     value = splat(0.0)
     for row in range(n):
-        successes, failures = response[n + row], response[2 * n + row]
+        successes = response[n + row]
+        failures = response[2 * n + row]
         mean, complement, slope = inverse_link(rows.link, eta[row])
         first, by_a = log_rising(mean * precision, successes)
         second, by_b = log_rising(complement * precision, failures)
@@ -51,7 +57,8 @@ def _betabinomial(rows: Rows) -> Lanes:
 
 @routine
 def _betabinomial_normaliser(rows: Observed) -> Lanes:
-    n, response = rows.n, rows.response
+    n = rows.n
+    response = rows.response
     value = splat(0.0)
     for row in range(n):
         ratio, d_ratio = log_rising(rows.parameters[0], response[n + row] + response[2 * n + row])
@@ -97,7 +104,8 @@ class Binomial(_Successes):
         return given.trials * chance * (1 - chance)
 
     def tails(self, y: Floats, given: Given) -> Tails:
-        chance, trials = given.location, given.trials
+        chance = given.location
+        trials = given.trials
         below = np.where(y > 0, betainc(trials - y + 1, y, 1 - chance), 0.0)
         above = np.where(y < trials, betainc(y + 1, trials - y, chance), 0.0)
         return below, above
@@ -125,13 +133,15 @@ class BetaBinomial(_Successes):
         return [np.ones(len(y)), y, trials - y]
 
     def variance(self, given: Given) -> Floats:
-        chance, trials = given.location, given.trials
+        chance = given.location
+        trials = given.trials
         return trials * chance * (1 - chance) * (1 + (trials - 1) / (1 + given.parameters[0]))
 
     def tails(self, y: Floats, given: Given) -> Tails:
         y, trials, a, b = np.broadcast_arrays(y, given.trials, *beta_shapes(given))
         constant = -np.log(trials + 1) - betaln(a, b)
-        below, up_to = np.zeros(y.shape), np.zeros(y.shape)
+        below = np.zeros(y.shape)
+        up_to = np.zeros(y.shape)
         for k in range(int(y.max(initial=0)) + 1):
             rows = k <= y
             rest = trials[rows] - k

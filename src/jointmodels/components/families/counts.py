@@ -23,12 +23,15 @@ def _kernel(has_size: bool, inflated: bool) -> Kernel:
 
     @routine
     def density(rows: Rows) -> Lanes:
-        n, response, eta = rows.n, rows.response, rows.eta
+        n = rows.n
+        response = rows.response
+        eta = rows.eta
         size = rows.parameters[0]
         log_size = log(size) if has_size else splat(0.0)
         value = splat(0.0)
         for row in range(n):
-            weight, count = response[row], response[n + row]
+            weight = response[row]
+            count = response[n + row]
             if has_size:
                 log_total, share = softplus(eta[row] - log_size)
                 term = count * eta[row] - (count + size) * log_total
@@ -116,7 +119,8 @@ class NegativeBinomial(_Counts):
         return mean + mean**2 / given.parameters[0]
 
     def tails(self, y: Floats, given: Given) -> Tails:
-        mean, size = given.location, given.parameters[0]
+        mean = given.location
+        size = given.parameters[0]
         share = mean / (size + mean)
         return np.where(y > 0, betaincc(y, size, share), 0.0), betainc(y + 1, size, share)
 

@@ -13,13 +13,16 @@ from jointmodels.engine.special import exp, log, log_gamma
 
 _LARGEST_SCORE = 8.0
 _TABLE_SCORES = np.linspace(-7.0, 7.0, 513)
-_HERMITE_NODES, _HERMITE_TERMS = 40, 20
+_HERMITE_NODES = 40
+_HERMITE_TERMS = 20
 
 
 @inlined
 def _density(rows: Rows) -> Lanes:
     """Columns: weight, log y. Parameter: shape."""
-    n, response, eta = rows.n, rows.response, rows.eta
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
     shape = rows.parameters[0]
     per_shape = splat(0.0)
     for row in range(n):
@@ -43,10 +46,13 @@ def _normaliser(rows: Observed) -> Lanes:
 @routine
 def _tail(rows: Rows) -> Lanes:
     """Columns: weight, the log of the limit, its side."""
-    n, response, eta = rows.n, rows.response, rows.eta
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
     value = splat(0.0)
     for row in range(n):
-        weight, side = response[row], response[2 * n + row]
+        weight = response[row]
+        side = response[2 * n + row]
         log_tail, by_error, by_shape = log_gamma_tail(rows.parameters[0], response[n + row] - eta[row], side)
         value += weight * log_tail
         rows.d_parameters[0] += weight * by_shape
@@ -61,7 +67,8 @@ def draw_gamma(rng: Generator, mean: Floats, shape: Floats) -> Floats:
 def _quantiles(score: Floats, shape: Floats) -> Floats:
     """Of a gamma law with a scale of 1, from whichever tail is smaller."""
     score, shape = np.broadcast_arrays(score, shape)
-    low, quantiles = score < 0, np.empty(score.shape)
+    low = score < 0
+    quantiles = np.empty(score.shape)
     quantiles[low] = gammaincinv(shape[low], ndtr(score[low]))
     quantiles[~low] = gammainccinv(shape[~low], ndtr(-score[~low]))
     return quantiles
@@ -73,7 +80,9 @@ def _mean_error(shape: Floats, mean: Floats, variance: Floats) -> Floats:
     shapes, which = np.unique(shape, return_inverse=True)
     series = (_quantiles(nodes, shapes[:, None]) * weights) @ np.polynomial.hermite_e.hermevander(nodes, _HERMITE_TERMS)
     series = series / series[:, :1] / factorial(np.arange(_HERMITE_TERMS + 1))
-    total, before, moment = np.ones_like(mean), np.ones_like(mean), mean
+    total = np.ones_like(mean)
+    before = np.ones_like(mean)
+    moment = mean
     for n in range(1, _HERMITE_TERMS + 1):
         total = total + series[which.reshape(np.shape(shape)), n] * moment
         before, moment = moment, mean * moment - n * (1 - variance) * before

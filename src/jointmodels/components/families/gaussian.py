@@ -14,7 +14,9 @@ from jointmodels.engine.special import log, log_normal_cdf
 @inlined
 def _density(rows: Rows) -> Lanes:
     """Columns: weight, y. Parameter: sigma."""
-    n, response, eta = rows.n, rows.response, rows.eta
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
     per_sigma = 1.0 / rows.parameters[0]
     squares = splat(0.0)
     for row in range(n):
@@ -35,11 +37,14 @@ def scale_normaliser(rows: Observed) -> Lanes:
 @routine
 def _tail(rows: Rows) -> Lanes:
     """Columns: weight, the limit, its side."""
-    n, response, eta = rows.n, rows.response, rows.eta
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
     per_sigma = 1.0 / rows.parameters[0]
     value = splat(0.0)
     for row in range(n):
-        weight, side = response[row], response[2 * n + row]
+        weight = response[row]
+        side = response[2 * n + row]
         z = side * (response[n + row] - eta[row]) * per_sigma
         log_cdf, slope = log_normal_cdf(z)
         value += weight * log_cdf

@@ -14,7 +14,9 @@ from jointmodels.engine.special import exp, log
 @routine
 def _density(rows: Rows) -> Lanes:
     """Columns: weight, log y, weight / y. Parameter: shape. The exponent is -shape (y / mean - 1)² / (2 y)."""
-    n, response, eta = rows.n, rows.response, rows.eta
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
     shape = rows.parameters[0]
     squares = splat(0.0)
     for row in range(n):

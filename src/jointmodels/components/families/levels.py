@@ -18,20 +18,29 @@ from jointmodels.engine.special import exp, log
 @routine
 def _ordinal(rows: Rows) -> Lanes:
     """Columns: weight, the level counted from 0. Parameters: the cuts."""
-    n, response, eta = rows.n, rows.response, rows.eta
-    n_cuts, cuts, d_cuts = rows.n_parameters, rows.parameters, rows.d_parameters
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
+    n_cuts = rows.n_parameters
+    cuts = rows.parameters
+    d_cuts = rows.d_parameters
     value = splat(0.0)
     for row in range(n):
-        weight, level = response[row], response[n + row]
-        upper, lower = splat(0.0), splat(0.0)
+        weight = response[row]
+        level = response[n + row]
+        upper = splat(0.0)
+        lower = splat(0.0)
         for k in range(n_cuts):
-            upper, lower = where(level >= k, cuts[k], upper), where(level > k, cuts[k], lower)
+            upper = where(level >= k, cuts[k], upper)
+            lower = where(level > k, cuts[k], lower)
         below_upper, above_upper, upper_slope = inverse_link(rows.link, upper - eta[row])
         below_lower, above_lower, lower_slope = inverse_link(rows.link, lower - eta[row])
-        is_first, is_last = level < 1, level >= n_cuts
+        is_first = level < 1
+        is_last = level >= n_cuts
         between = where(lower > eta[row], above_lower - above_upper, below_upper - below_lower)
         chance = where(is_first, below_upper, where(is_last, above_lower, between)) + 1e-305
-        by_upper, by_lower = where(is_last, 0.0, upper_slope / chance), where(is_first, 0.0, lower_slope / chance)
+        by_upper = where(is_last, 0.0, upper_slope / chance)
+        by_lower = where(is_first, 0.0, lower_slope / chance)
         value += weight * log(chance)
         eta[row] = weight * (by_lower - by_upper)
         for k in range(n_cuts):
@@ -44,10 +53,14 @@ def _ordinal(rows: Rows) -> Lanes:
 @routine
 def _categorical(rows: Rows) -> Lanes:
     """Columns: weight, the level counted from 0. Each level but that one has a predictor."""
-    n, response, eta = rows.n, rows.response, rows.eta
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
     value = splat(0.0)
     for row in range(n):
-        weight, level, peak = response[row], response[n + row], splat(0.0)
+        weight = response[row]
+        level = response[n + row]
+        peak = splat(0.0)
         for k in range(rows.n_predictors):
             peak = where(eta[k * n + row] > peak, eta[k * n + row], peak)
         odds = exp(-peak)

@@ -17,10 +17,14 @@ from jointmodels.engine.special import exp, log, log1p, log_beta_series, log_gam
 @routine
 def _density(rows: Rows) -> Lanes:
     """Columns: weight, y. Parameters: sigma, df."""
-    n, response, eta = rows.n, rows.response, rows.eta
-    sigma, df = rows.parameters[0], rows.parameters[1]
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
+    sigma = rows.parameters[0]
+    df = rows.parameters[1]
     scale = df * sigma * sigma
-    logs, pulls = splat(0.0), splat(0.0)
+    logs = splat(0.0)
+    pulls = splat(0.0)
     for row in range(n):
         residual = response[n + row] - eta[row]
         logs += response[row] * log1p(residual * residual / scale)
@@ -42,20 +46,27 @@ def _normaliser(rows: Observed) -> Lanes:
 @routine
 def _tail(rows: Rows) -> Lanes:
     """P(|T| > |t|) is a beta distribution function. Near the centre its complement converges faster."""
-    n, response, eta = rows.n, rows.response, rows.eta
+    n = rows.n
+    response = rows.response
+    eta = rows.eta
     per_sigma = 1.0 / rows.parameters[0]
     df = rows.parameters[1]
     value = splat(0.0)
     half = 0.5 * df
-    (log_top, digamma_top), (log_half, digamma_half) = log_gamma(half + 0.5), log_gamma(half)
-    log_beta, log_beta_slope = log_half + 0.5 * math.log(math.pi) - log_top, digamma_half - digamma_top
+    log_top, digamma_top = log_gamma(half + 0.5)
+    log_half, digamma_half = log_gamma(half)
+    log_beta = log_half + 0.5 * math.log(math.pi) - log_top
+    log_beta_slope = digamma_half - digamma_top
     for row in range(n):
-        weight, side = response[row], response[2 * n + row]
+        weight = response[row]
+        side = response[2 * n + row]
         t = side * (response[n + row] - eta[row]) * per_sigma
         square = t * t + 1e-200
-        x, rest = df / (df + square), square / (df + square)
+        x = df / (df + square)
+        rest = square / (df + square)
         central = square < where(df < 25.0, df, 25.0)
-        a, b = where(central, 0.5, half), where(central, half, 0.5)
+        a = where(central, 0.5, half)
+        b = where(central, half, 0.5)
         log_series, series_by_a, series_by_b = log_beta_series(where(central, rest, x), a, b)
         log_kernel = half * log(x) - log_beta
         log_share = log_kernel + 0.5 * log(rest) + log_series - log(a)
@@ -63,7 +74,8 @@ def _tail(rows: Rows) -> Lanes:
         by_half = log(x) - log_beta_slope + where(central, series_by_b, series_by_a - 1.0 / half)
         # `outside` is P(|T| > |t|), and `d_log` its log's derivative in half the df at fixed x.
         log_outside = where(central, log(where(central, 1.0 - share, 1.0)), log_share)
-        outside, d_log = exp(log_outside), where(central, -share * by_half / (1.0 - share), by_half)
+        outside = exp(log_outside)
+        d_log = where(central, -share * by_half / (1.0 - share), by_half)
         log_cdf = where(t < 0.0, log_outside - math.log(2.0), log(1.0 - 0.5 * outside))
         slope = exp(log_kernel - log_cdf) / sqrt(df + square)
         value += weight * log_cdf

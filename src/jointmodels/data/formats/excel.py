@@ -29,7 +29,8 @@ def _contents(
 ) -> Contents:
     top = _top_rows(sheet)
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
-    header, id_place = top[at], top[at].index(id)
+    header = top[at]
+    id_place = top[at].index(id)
     faults: dict[str, str] = {}
     for (first, left), (last, right) in reversed(sheet.merged_cell_ranges):
         if at < first < len(rows) and left == right == id_place:
@@ -67,7 +68,8 @@ def read_workbook(path: Path, wanted: str | None, id: str) -> Contents:
             names = [tab.name for tab in tabs if tab.visible == calamine.SheetVisibleEnum.Visible]
         elif not (names := [tab.name for tab in tabs if label_text(tab.name).lower() == label_text(wanted).lower()]):
             raise DataError(f"{path} has no sheet {wanted!r}. {suggestion(wanted, (tab.name for tab in tabs))}")
-        found, seen = [], []
+        found = []
+        seen = []
         for name in names:
             uncalculated = inspector.uncalculated(name) if inspector else []
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)

@@ -8,7 +8,8 @@ from jointmodels.data.formats.contents import BYTES, CELLS, Contents, optional_r
 
 
 def read_parquet(path: Path) -> Contents:
-    parquet, types = optional_reader("pyarrow.parquet", path), optional_reader("pyarrow.types", path)
+    parquet = optional_reader("pyarrow.parquet", path)
+    types = optional_reader("pyarrow.types", path)
     about = parquet.read_metadata(path)
     chunks = [about.row_group(i).column(j) for i in range(about.num_row_groups) for j in range(about.num_columns)]
     CELLS.check(path, max(about.num_rows * about.num_columns, sum(chunk.num_values for chunk in chunks)))

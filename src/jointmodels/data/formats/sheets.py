@@ -53,7 +53,9 @@ def _check_area(where: str, n_rows: int, n_columns: int, n_filled: int) -> None:
 
 def _reach(xml: bytes) -> tuple[int, int, int]:
     """The last filled row and column, and the number of filled cells."""
-    n_filled, last_row, last_column = 0, 0, 0
+    n_filled = 0
+    last_row = 0
+    last_column = 0
     for start in range(0, len(xml), _BLOCK):
         cells = _FILLED.findall(xml, start, xml.find(b"</", start + _BLOCK) % len(xml) + 2)
         n_filled += len(cells)
@@ -62,7 +64,8 @@ def _reach(xml: bytes) -> tuple[int, int, int]:
     if _UNPLACED.search(xml):  # such cells, and rows, follow the one before
         widths = [len(_UNPLACED.findall(row)) for row in xml.split(b"row>")]
         last_row = max([last_row, *map(int, _ROW.findall(xml))]) + len(widths)
-        n_filled, last_column = n_filled + sum(widths), last_column + max(widths)
+        n_filled = n_filled + sum(widths)
+        last_column = last_column + max(widths)
     return last_row, last_column, n_filled
 
 

@@ -29,8 +29,10 @@ def _roc(rows: pd.DataFrame, scores: list[str], ax: Axes) -> None:
     _square(ax, 1.0)
     key = {}
     for (score,), own in groups(rows, "score"):
-        x, y = 1 - own["specificity"].to_numpy(), own["sensitivity"].to_numpy()
-        kept, area = marks.evenly(len(x), marks.MOST_POINTS), np.trapezoid(y, x)
+        x = 1 - own["specificity"].to_numpy()
+        y = own["sensitivity"].to_numpy()
+        kept = marks.evenly(len(x), marks.MOST_POINTS)
+        area = np.trapezoid(y, x)
         label = f"{score}: " * (len(scores) > 1) + (f"AUC {area:.3f}" if np.isfinite(area) else "no AUC")
         (key[label],) = ax.plot(x[kept], y[kept], linewidth=1.3, **marks.series(scores.index(score)))
     add_legend(ax, key, 24, fontsize=FONT_SIZE - 1, loc="lower right")

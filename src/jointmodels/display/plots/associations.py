@@ -41,7 +41,8 @@ def _curves(rows: pd.DataFrame, x: str, on: str, level: float, ax: Axes) -> Key:
 
 def _colours(values: pd.Series) -> dict[str, Any]:
     """One scale for all panels of a quantity, white at zero if the sign changes."""
-    low, high = values.min(), values.max()
+    low = values.min()
+    high = values.max()
     if low < 0 < high:
         return {"cmap": "RdBu_r", "vmin": -max(-low, high), "vmax": max(-low, high)}
     return {"cmap": "Blues_r" if high <= 0 else "Reds", "vmin": min(low, 0.7 * low), "vmax": max(high, 0.7 * high)}
@@ -73,7 +74,8 @@ def marginal(
     table: pd.DataFrame, pair: tuple[Longitudinal, Longitudinal], time: str, change: str, level: float, ax: Any
 ) -> Figure:
     """`pair` is the outcome and the covariate, and `change` says what is done to the latter."""
-    (outcome, covariate), on = pair, response_label(pair[1])
+    outcome, covariate = pair
+    on = response_label(pair[1])
     table = table.assign(quantity=table.get("quantity", "difference"), level=table.get("level", ""))
     is_lagged = "covariate_time" in table and ("time" not in table or any(table["time"] != table["covariate_time"]))
     clocks = {"time": f"{time} of {outcome.name}" if is_lagged else time}
@@ -83,7 +85,8 @@ def marginal(
     heading = ", ".join([f"Changing {on} {change}", *fixed, *[f"averaged over {time}"] * ("time" not in table)])
     panels = []
     for (quantity, label, *at), rows in groups(table, "quantity", "level", *["at"] * (len(varying) == 2)):
-        title, measure = _MEANS.get(quantity, heading), _measure(outcome, quantity, label)
+        title = _MEANS.get(quantity, heading)
+        measure = _measure(outcome, quantity, label)
         if at:
             alike = table["estimate"][table["quantity"].isin(_MEANS) == (quantity in _MEANS)]
             draw = partial(_lag_map, rows, measure, _colours(alike), level)

@@ -66,7 +66,8 @@ def _cumulative_hazard(rows: pd.DataFrame, ax: Axes) -> Key:
     values, place = np.unique(rows["residual"], return_inverse=True)
     at_risk = np.bincount(place, rows["weight"])[::-1].cumsum()[::-1]
     events = np.bincount(place, rows["weight"] * rows["observed"].astype(float))
-    x, y = np.append(0.0, values), np.append(0.0, np.cumsum(events / np.where(at_risk > 0, at_risk, 1.0)))
+    x = np.append(0.0, values)
+    y = np.append(0.0, np.cumsum(events / np.where(at_risk > 0, at_risk, 1.0)))
     kept = marks.thinned(x)
     ax.step(x[kept], y[kept], where="post", color=marks.BLUE, linewidth=1.3)
     return _diagonal(ax)
@@ -74,7 +75,8 @@ def _cumulative_hazard(rows: pd.DataFrame, ax: Axes) -> Key:
 
 def _residual_panels(name: str, kind: str, rows: pd.DataFrame, structure: Structure) -> dict[str, Panel]:
     """By what the residuals are drawn against."""
-    label, draw = f"{_KINDS[kind]} residual", _by_fate if name in structure.events else _over_time
+    label = f"{_KINDS[kind]} residual"
+    draw = _by_fate if name in structure.events else _over_time
     panels = {"time": Panel(partial(draw, rows), name, structure.time, label)}
     if kind == "quantile":
         panels["expected"] = Panel(partial(_normal_quantiles, rows), name, "Normal quantile", label)

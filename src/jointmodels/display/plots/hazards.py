@@ -43,7 +43,8 @@ def _forest_lines(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _forest(table: pd.DataFrame, lines: pd.DataFrame, ax: Axes) -> None:
-    y, (low, high) = lines["y"][lines["role"] == "term"].to_numpy(), marks.log_range(table, 1)
+    y = lines["y"][lines["role"] == "term"].to_numpy()
+    low, high = marks.log_range(table, 1)
     ax.axvline(1, **marks.GUIDE)
     ax.hlines(y, table["lower"].clip(low, high), table["upper"].clip(low, high), color=marks.BLUE, linewidth=1.3)
     ax.plot(table["estimate"].to_numpy(), y, "s", color=marks.BLUE, markersize=3.5)

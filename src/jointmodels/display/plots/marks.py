@@ -25,7 +25,8 @@ MOST_POINTS = 5000
 _DASHES = ("-", "--", "-.", ":")
 _EXTREMES = 50
 _OPEN = 1e12  # as the ratio of an interval's ends
-_MOST_PERIODS, _LEAST_IN_PERIOD = 8, 8
+_MOST_PERIODS = 8
+_LEAST_IN_PERIOD = 8
 
 
 def series(place: int) -> dict[str, Any]:
@@ -46,7 +47,8 @@ def curve(ax: Axes, x: Any, table: pd.DataFrame, place: int = 0, **style: Any) -
     """A line in its band."""
     if len(table) == 1:
         return estimates(ax, x, table, place)
-    x, style = np.asarray(x, dtype=float), series(place) | {"linewidth": 1.3} | style
+    x = np.asarray(x, dtype=float)
+    style = series(place) | {"linewidth": 1.3} | style
     band = ax.fill_between(x, table["lower"], table["upper"], color=style["color"], alpha=0.18, linewidth=0)
     return band, ax.plot(x, table["estimate"].to_numpy(), **style)[0]
 
@@ -62,8 +64,10 @@ def thinned(values: Floats) -> Integers:
 
 
 def cloud(ax: Axes, x: Any, y: Any, colour: str = BLUE) -> Any:
-    x, y = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
-    kept, is_dense = thinned(y), len(y) > 500
+    x = np.asarray(x, dtype=float)
+    y = np.asarray(y, dtype=float)
+    kept = thinned(y)
+    is_dense = len(y) > 500
     style: dict[str, Any] = {
         "markersize": 2 if is_dense else 3,
         "alpha": 0.3 if is_dense else 0.55,
@@ -85,7 +89,8 @@ def period_means(time: Any, values: Any, weights: Any) -> pd.DataFrame:
     """With 95% intervals that take the values as independent."""
     time, values, weights = (np.asarray(each, dtype=float)[np.asarray(weights) > 0] for each in (time, values, weights))
     period = _periods(time)
-    shares, df = weights / np.bincount(period, weights)[period], np.maximum(np.bincount(period) - 1, 1)
+    shares = weights / np.bincount(period, weights)[period]
+    df = np.maximum(np.bincount(period) - 1, 1)
     mean = np.bincount(period, shares * values)
     margin = stdtrit(df, 0.975) * np.sqrt(np.bincount(period, (shares * (values - mean[period])) ** 2) * (df + 1) / df)
     columns = {"estimate": mean, "lower": mean - margin, "upper": mean + margin}

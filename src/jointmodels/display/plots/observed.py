@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_INTERVALS, _BINS = 400, 40
+_MOST_INTERVALS = 400
+_BINS = 40
 _MEAN: dict[str, Any] = {"linewidth": 1.8, "marker": "o", "markersize": 3, "zorder": 3}
 
 
@@ -60,7 +61,8 @@ def _shares(rows: pd.DataFrame, name: str, levels: list[str], ax: Axes) -> Key:
 
 
 def _histogram(rows: pd.DataFrame, ax: Axes) -> Key:
-    edges, key = np.histogram_bin_edges(rows["value"], _BINS), {}
+    edges = np.histogram_bin_edges(rows["value"], _BINS)
+    key = {}
     for place, group, own in _by_group(rows):
         heights = np.histogram(own["value"], edges, weights=own["weight"], density=True)[0]
         key[group] = ax.stairs(heights, edges, linewidth=1.2, **marks.series(place))
@@ -68,7 +70,8 @@ def _histogram(rows: pd.DataFrame, ax: Axes) -> Key:
 
 
 def _observed_panels(rows: pd.DataFrame, marker: Longitudinal, levels: list[str], time: str) -> list[Panel]:
-    name, label = marker.name, response_label(marker)
+    name = marker.name
+    label = response_label(marker)
     if marker.family.has_levels:
         return [
             Panel(partial(_shares, own, name, levels), name + f", {group}" * bool(group), time, "Share at each level")

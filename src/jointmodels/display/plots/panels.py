@@ -102,7 +102,8 @@ def _on_given(panels: Sequence[Panel], axes: list[Axes]) -> Figure:
     shown: Key = {}
     for panel, ax in zip(panels, axes, strict=True):
         key = {label: artist for label, artist in (panel.draw(ax) or {}).items() if label not in shown}
-        width, height = ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
+        width = ax.bbox.width / ax.figure.dpi
+        height = ax.bbox.height / ax.figure.dpi
         _label(ax, panel, width, height)
         if key and ax.get_legend() is None:
             add_legend(ax, key, characters(0.7 * width), fontsize="small")

@@ -22,7 +22,8 @@ _CHOOSE = "outcome= and term="
 
 
 def _marginal(rows: pd.DataFrame, name: str, level: float, ax: Axes) -> Key:
-    x, density = rows["value"].to_numpy(), rows["density"].to_numpy()
+    x = rows["value"].to_numpy()
+    density = rows["density"].to_numpy()
     key: Key = {name: ax.plot(x, density, color=marks.BLUE, linewidth=1.2)[0]}
     shading: dict[str, Any] = {"color": marks.BLUE, "alpha": 0.2, "linewidth": 0}
     key[interval_label(level)] = ax.fill_between(x, density, where=rows["inside"], **shading)
@@ -45,7 +46,8 @@ def marginals(table: pd.DataFrame, name: str, level: float, note: str, ax: Any) 
 
 
 def _trace(chains: Floats, diverged: Any, ax: Axes) -> Key:
-    draw, key = np.arange(1, chains.shape[1] + 1), {}
+    draw = np.arange(1, chains.shape[1] + 1)
+    key = {}
     for place, chain in enumerate(chains):
         style = {"color": marks.series(place)["color"], "linewidth": 0.4, "alpha": 0.7, "rasterized": True}
         (key[f"Chain {place + 1}"],) = ax.plot(draw, chain, **style)

@@ -24,8 +24,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_FIRST_SUBJECTS, _GRID = 6, 60
-_STATES, _FREE = "states", "event_free"
+_FIRST_SUBJECTS = 6
+_GRID = 60
+_STATES = "states"
+_FREE = "event_free"
 
 
 class _Case(NamedTuple):
@@ -71,7 +73,8 @@ def _case(forecast: Forecast, people: Newcomers, kind: str, span: tuple[float, f
     asked = np.empty(0) if forecast.times is None else forecast.times
     marked = np.concatenate([asked, people.landmark, people.start])
     times = np.union1d(np.linspace(*span, _GRID), marked[(marked >= span[0]) & (marked <= span[1])])
-    own, landmark = replace(forecast, groups=[people], times=times), float(people.landmark[0])
+    own = replace(forecast, groups=[people], times=times)
+    landmark = float(people.landmark[0])
     title = f"{forecast.design.structure.id} {people.cohort.ids[0]}, landmark {number(landmark, 4)}"
     return _Case(title, landmark, asked, span, own.observed(), own.longitudinal(kind), *own.risks())
 
@@ -112,7 +115,8 @@ def _marker(case: _Case, marker: Longitudinal, kind: str, level: float, ax: Axes
             ax.plot(times, np.full(len(times), 1.04), "v", color=marks.series(place)["color"], markersize=4)
     else:
         if len(seen) and (kind != "value" or marker.link == "identity"):
-            x, y = seen["time"].to_numpy(float), seen["value"].to_numpy(float)
+            x = seen["time"].to_numpy(float)
+            y = seen["value"].to_numpy(float)
             (key["Observed"],) = ax.plot(x, y, "o", color=marks.INK, markersize=3, zorder=3)
         for label, own, colour in (
             ("Fitted", rows[rows["time"] <= case.landmark], marks.GREY),
@@ -131,7 +135,8 @@ def _risks(case: _Case, table: str, names: list[str], places: dict[str, int], is
 
 
 def _case_panels(case: _Case, forecast: Forecast, kind: str, names: list[str]) -> list[Panel]:
-    structure, drawn = forecast.design.structure, []
+    structure = forecast.design.structure
+    drawn = []
     for marker in (structure.markers[name] for name in names if name in structure.markers):
         label = f"Chance of each level of {marker.name}" if marker.family.has_levels else response_label(marker)
         label = f"Chance of {label}" if marker.family.takes_trials and marker.trials == 1 else label

@@ -14,8 +14,12 @@ from jointmodels.display.report.words import listed
 from jointmodels.inference.estimates import Posterior
 from jointmodels.spec.priors import Key
 
-_MOST_OUTCOMES, _MOST_PANELS, _MOST_TRACES, _MOST_RATIOS = 12, 9, 6, 40
-_WORK, _REPLICATES = 16_000, 100
+_MOST_OUTCOMES = 12
+_MOST_PANELS = 9
+_MOST_TRACES = 6
+_MOST_RATIOS = 40
+_WORK = 16_000
+_REPLICATES = 100
 
 
 class Picture(NamedTuple):
@@ -47,7 +51,8 @@ def _terms(keys: Sequence[Key], most: int = _MOST_PANELS) -> _Choice:
     for outcome, term in keys[: 2 * most]:
         wider = outcomes | {outcome: None}, terms | {term: None}
         if len(shown := [key for key in keys if key[0] in wider[0] and key[1] in wider[1]]) <= most:
-            (outcomes, terms), kept = wider, shown
+            outcomes, terms = wider
+            kept = shown
     remark = f" Shown for {len(kept)} of {len(keys)}." * (len(kept) < len(keys))
     return _Choice({"outcome": list(outcomes), "term": list(terms)}, listed(f"{t} in {o}" for o, t in kept), remark)
 
@@ -175,7 +180,8 @@ def _of_checks(fit: Any, markers: list[str], events: list[str], level: float) ->
 
 def _of_subjects(whole: Any, level: float) -> list[Picture]:
     fit = sampled(whole, _WORK)
-    cohort, n = fit._design.cohort, whole._design.synopsis.n_subjects
+    cohort = fit._design.cohort
+    n = whole._design.synopsis.n_subjects
     rows = cohort.markers | cohort.events
     present = [name for name in fit._design.structure.names if len(rows[name].subject)]
     markers, events = ([name for name in present if name in kind] for kind in (cohort.markers, cohort.events))

@@ -6,7 +6,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-_DPI, _SHOWN_DPI = 170, 116
+_DPI = 170
+_SHOWN_DPI = 116
 _STYLE_LOCK = threading.Lock()  # Matplotlib's style is global
 
 

@@ -17,7 +17,8 @@ from jointmodels.spec.structure import Structure
 from jointmodels.spec.syntax import Name
 from jointmodels.spec.terms import Term
 
-_T, _MU = Markup("<var>t</var>"), Markup("<var>μ</var>")
+_T = Markup("<var>t</var>")
+_MU = Markup("<var>μ</var>")
 _ETA = Markup("<var>η<sub>i</sub></var>(<var>t</var>)")
 _LAW = Markup('{} &sim; <span class="jm-term">{}</span>({})')
 _HAZARD = Markup("<var>h<sub>i</sub></var>(<var>t</var>) = <var>h</var><sub>0</sub>({})")
@@ -48,7 +49,8 @@ def _predictor(structure: Structure, outcome: Outcome) -> Markup:
 
 
 def _marker(structure: Structure, marker: Longitudinal) -> Equations:
-    family, name = marker.family, family_name(marker)
+    family = marker.family
+    name = family_name(marker)
     response = Markup("{}<sub><var>i</var></sub>(<var>t</var>)").format(str(marker.response))
     if isinstance(family, Levels):
         law = Markup(family.equation).format(link=marker.link, response=response, eta=_ETA)
@@ -70,7 +72,8 @@ def _marker(structure: Structure, marker: Longitudinal) -> Equations:
 
 
 def _event(structure: Structure, event: Event) -> Equations:
-    clock, predictor = Markup("<var>u</var>") if event.clock == "reset" else _T, _predictor(structure, event)
+    clock = Markup("<var>u</var>") if event.clock == "reset" else _T
+    predictor = _predictor(structure, event)
     lines = [_HAZARD.format(clock) + (Markup(" exp{{{}}}").format(predictor) if predictor else "")]
     if closed_form := event.baseline_form.words.html:
         lines.append(_BASELINE.format(clock, Markup(closed_form).format(clock)))

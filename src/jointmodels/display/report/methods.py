@@ -26,7 +26,9 @@ from jointmodels.spec.structure import Structure
 from jointmodels.spec.terms import Term, term_label
 
 # How the notes on the data begin, among those that a paper must mention. A saved fit has no other record of these.
-UNCORRECTED, _DELAYED, _SURVEY = "Not corrected for measurement error", "Delayed entry", "Survey design: "
+UNCORRECTED = "Not corrected for measurement error"
+_DELAYED = "Delayed entry"
+_SURVEY = "Survey design: "
 _LEFT_OUT = ("Dropped", "Kept")
 
 
@@ -87,7 +89,8 @@ def _event(design: Design, event: Event) -> str:
 
 
 def _random_effects(design: Design) -> list[str]:
-    covariance, blocks = design.covariance, defaultdict(list)
+    covariance = design.covariance
+    blocks = defaultdict(list)
     for user, block in sorted(zip(covariance.order, covariance.block_of, strict=True)):
         blocks[block].append(covariance.names[user])
     joined = [block for block in blocks.values() if len(block) > 1]
@@ -124,7 +127,8 @@ def _delayed_entry(design: Design) -> list[str]:
 
 
 def _dependence(design: Design) -> list[str]:
-    structure, sentences = design.structure, _random_effects(design)
+    structure = design.structure
+    sentences = _random_effects(design)
     for group in design.errors:
         sentences.append(f"Errors of {listed(group.members)} at the same visit were correlated (a Gaussian copula).")
     if len(structure.markers) > 1 and not design.errors:
@@ -136,7 +140,8 @@ def _dependence(design: Design) -> list[str]:
 
 
 def _estimation(design: Design, findings: Findings) -> str:
-    diagnostics, is_smoothed = findings.diagnostics, bool(design.ledger.smooths)
+    diagnostics = findings.diagnostics
+    is_smoothed = bool(design.ledger.smooths)
     likelihood = "marginal " * bool(design.covariance.names) + "pseudo-" * bool(survey_df(findings)) + "likelihood"
     if findings.method == "ml":
         smoothing = ", with each smooth term's penalty chosen by marginal likelihood" * is_smoothed
@@ -173,7 +178,8 @@ def _inference(design: Design, findings: Findings, level: float) -> list[str]:
 
 
 def methods_paragraph(design: Design, findings: Findings, level: float, is_loaded: bool) -> str:
-    structure, package = design.structure, f"version {version('jointmodels')}"
+    structure = design.structure
+    package = f"version {version('jointmodels')}"
     sentences = [
         f"We fitted a {model_kind(design)} to {counted(design.synopsis.n_subjects, 'subject')}, "
         f"with time measured by {structure.time}.",

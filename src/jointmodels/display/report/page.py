@@ -38,9 +38,12 @@ def _proportional_hazards(fit: Any) -> dict[str, Any]:
 def report_html(fit: Any, title: str | None, level: float, plots: bool) -> str:
     """`fit` is a `Fit`, which this layer cannot import."""
     design: Design = fit._design
-    findings, structure, is_loaded = fit._findings, design.structure, not isinstance(fit._findings, Result)
+    findings = fit._findings
+    structure = design.structure
+    is_loaded = not isinstance(fit._findings, Result)
     refuse_ids(design)
-    summary, ratios = fit.summary(level), fit.hazard_ratios(level) if structure.events else pd.DataFrame()
+    summary = fit.summary(level)
+    ratios = fit.hazard_ratios(level) if structure.events else pd.DataFrame()
     return render(
         "page.html",
         title=title or f"A model of {words.listed(design.structure.names)}",

@@ -53,9 +53,11 @@ def data_table(design: Design) -> Table:
     for outcome in design.structure.outcomes:
         extent = design.synopsis.extents[outcome.name]
         if isinstance(outcome, Event):
-            heading, role = "Events, and subjects at risk", event_role(outcome)
+            heading = "Events, and subjects at risk"
+            role = event_role(outcome)
         else:
-            heading, role = "Measurements, and subjects measured", family_name(outcome) + censoring(outcome)
+            heading = "Measurements, and subjects measured"
+            role = family_name(outcome) + censoring(outcome)
         span = " to ".join(_number(time, _decimals((extent.times[1] - extent.times[0]) / 10)) for time in extent.times)
         groups.setdefault(heading, []).append([outcome.name, role, f"{extent.size:,}", f"{extent.n_subjects:,}", span])
     return Table(["Outcome", "Kind", "Number", "Subjects", f"Span of {design.structure.time}"], groups, (2, 3, 4))

@@ -51,7 +51,8 @@ def _duration(structure: Structure, length: float) -> str:
 
 def association_meaning(structure: Structure, association: Association) -> str:
     """Of the term inside any poly() or s()."""
-    marker, source = structure.sources.get(association.source), association.source
+    marker = structure.sources.get(association.source)
+    source = association.source
     if marker is None and association.operands:
         return str(association.inner)
     if marker is None:
@@ -77,7 +78,8 @@ def association_meaning(structure: Structure, association: Association) -> str:
 
 
 def model_kind(design: Design) -> str:
-    markers, events = design.structure.markers, design.structure.events
+    markers = design.structure.markers
+    events = design.structure.events
     if markers and events:
         return (
             f"joint model of longitudinal and {'multi-state' if design.structure.transitions else 'time-to-event'} data"

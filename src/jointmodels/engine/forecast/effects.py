@@ -65,8 +65,10 @@ def weigh_nodes(
     The nodes surround the peak, and densities are relative to it, so that every θ has about the same total weight.
     `buffer` holds 2 q Lanes.
     """
-    work, q = carve(scratch, lengths), layout.n_effects
-    z, peak = strip(buffer), strip(buffer) + q
+    work = carve(scratch, lengths)
+    q = layout.n_effects
+    z = strip(buffer)
+    peak = strip(buffer) + q
     for draw in range(len(thetas)):
         for i in range(parameters.size):
             work.theta[i] = thetas[draw, i]

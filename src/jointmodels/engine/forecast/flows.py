@@ -55,13 +55,16 @@ def _looked_up(table: Strip, place: float) -> Lanes:
 @inlined
 def _fill_rates(network: Network, room: Room, amounts: Floats, at: Moment, state: int, wave: int) -> Lanes:
     """Of the moves from a state, and their total. Those who arrive within the step have half of it left."""
-    block, step = at.block, at.step
-    total, n_waves = splat(_TINY), amounts.shape[1] + 1
+    block = at.block
+    step = at.step
+    total = splat(_TINY)
+    n_waves = amounts.shape[1] + 1
     for move in range(len(network.moves)):
         if network.moves[move, SOURCE] == state:
             rate = strip(amounts[move, step])[block] * at.share
             if network.moves[move, TABLE] >= 0:
-                table, own = strip(network.tables[network.moves[move, TABLE], block]), move * n_waves + wave
+                table = strip(network.tables[network.moves[move, TABLE], block])
+                own = move * n_waves + wave
                 now = _looked_up(table, network.ages[wave, step, 0]) + _looked_up(table, network.ages[wave, step, 1])
                 rate *= now if wave > step else 0.5 * now - room.reached[own]
                 if at.ends_step:
@@ -88,7 +91,8 @@ def _count_parts(network: Network, room: Room, amounts: Floats, block: int, step
 @inlined
 def _depart(network: Network, room: Room, amounts: Floats, at: Moment, flows: Floats) -> Lanes:
     """The first moves of those who were there when the part began. Returns the share of it spent before them."""
-    moves, n_waves = network.moves, amounts.shape[1] + 1
+    moves = network.moves
+    n_waves = amounts.shape[1] + 1
     spent = splat(0.0)
     fill(room.arrivals, len(network.has_waves), 0.0)
     for state in range(len(network.has_waves)):
@@ -139,7 +143,9 @@ def _arrive(network: Network, room: Room, amounts: Floats, at: Moment, flows: Fl
 
     Returns the share of the part that they spend in the states.
     """
-    moves, n, n_waves = network.moves, len(network.has_waves), amounts.shape[1] + 1
+    moves = network.moves
+    n = len(network.has_waves)
+    n_waves = amounts.shape[1] + 1
     fill(room.matrix, n * n, 0.0)
     for state in range(n):
         total = _fill_rates(network, room, amounts, at, state, at.step + 1)
@@ -171,7 +177,10 @@ def follow_flows(
     `occupancy` (states, steps + 1, blocks, WIDTH) gets the chance of each state at the start and after each step.
     `alive` (steps, blocks, WIDTH) starts at zero, and gets the mean chance of being in any state during each step.
     """
-    room, moves, n_states, n_waves = carve(scratch, lengths), network.moves, len(occupancy), occupancy.shape[1]
+    room = carve(scratch, lengths)
+    moves = network.moves
+    n_states = len(occupancy)
+    n_waves = occupancy.shape[1]
     can_arrive = False
     for move in range(len(moves)):
         can_arrive |= moves[move, TARGET] >= 0
