@@ -15,7 +15,7 @@ from jointmodels.engine.likelihood import evaluate_prior
 from jointmodels.priors import LKJ, PC, InformativeWishart, Normal, Ridge, Wishart
 
 VISITS, SUBJECTS = jm.datasets.pbc()
-SAVED = Path(__file__).parent / "fixtures" / "version1"
+SAVED = Path(__file__).parents[1] / "fixtures" / "version1"
 DEAD = "Surv(years, status == 'dead')"
 BILI = jm.Longitudinal("log(bili) ~ year + (1 + year | id)")
 DEATH = jm.Event(f"{DEAD} ~ age + value(bili)", name="death")

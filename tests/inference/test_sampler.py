@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 import jointmodels as jm
 from jointmodels.priors import PC, Gamma, HalfT, Normal, Ridge, StudentT, Wishart
 
-BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 CASES = runpy.run_path(str(BENCHMARKS / "cases.py"))["CASES"]
 HardCase = runpy.run_path(str(BENCHMARKS / "hard_cases.py"))["HardCase"]
 SMALL, HARD = HardCase(n=40), HardCase(n=40, sds=(1.0, 0.0))

@@ -27,7 +27,7 @@ from jointmodels.priors import LKJ, PC, Gamma, HalfT, InformativeWishart, Normal
 
 pytestmark = pytest.mark.filterwarnings("ignore::jointmodels.ConvergenceWarning")
 SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 PATH = Path("fit.jm")
 CURVED = ("s(value(", "poly(value(", "~ age + mean(bili)")  # the terms here that have a hazard curve
 

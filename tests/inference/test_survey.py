@@ -12,7 +12,7 @@ from scipy import stats
 
 import jointmodels as jm
 
-BENCHMARK = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "survey.py"))
+BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "survey.py"))
 DESIGN = jm.Survey(weights="weight", strata="stratum", cluster="psu")
 LINEAR = jm.Model(jm.Longitudinal("y ~ x + z"), id="id", time="t")
 JOINT = BENCHMARK["MODEL"]

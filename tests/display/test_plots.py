@@ -30,7 +30,7 @@ from jointmodels.priors import LKJ, Gamma, HalfT, Normal, Ridge, StudentT, Wisha
 from jointmodels.spec.priors import choose_priors
 
 VISITS, SUBJECTS = (table[table.id <= 150] for table in jm.datasets.pbc())
-SAVED = Path(__file__).parent / "fixtures" / "version1"
+SAVED = Path(__file__).parents[1] / "fixtures" / "version1"
 DEATH = "Surv(years, status == 'dead') ~ "
 PRIORS = {("death", "age"): Normal(0.02, 0.015), ("bili", "sigma"): Gamma(400, 1100), "correlation": LKJ(3)}
 LABELS = ["_hidden", "$x$", "=1+1", "100% <script>"]

@@ -29,7 +29,7 @@ ROWS = [
 ]
 TABLE = pd.DataFrame(ROWS, columns=HEADER)
 VISITS, SUBJECTS = (table[table.id <= 60] for table in jm.datasets.pbc())
-OLD_WORKBOOK = Path(__file__).parent / "files" / "visits.xls"  # ROWS under a title, and again with an error cell
+OLD_WORKBOOK = Path(__file__).parents[1] / "files" / "visits.xls"  # ROWS under a title, and again with an error cell
 
 WRITERS = {
     ".csv": lambda table, path: table.to_csv(path, index=False),

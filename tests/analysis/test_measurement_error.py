@@ -8,7 +8,7 @@ import pytest
 
 import jointmodels as jm
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 Study = runpy.run_path(str(ROOT / "benchmarks" / "measurement_error.py"))["Study"]
 
 
