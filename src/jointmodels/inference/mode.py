@@ -19,6 +19,7 @@ _TIME_TOLERANCE = 0.01
 _TILT_LIMIT = 0.15  # beyond this a rule's curvature is not trusted either
 _STRICTER_FOR_CURVES = 5
 _CHEAP = 30  # times below the most cost
+_SHORT_MOVE = 0.25  # in SDs
 _MOST_TIME_LEVEL = 3
 _MOST_HESSIANS = 6
 _MOST_SMOOTHINGS = 6
@@ -181,6 +182,7 @@ def find_mode(
         while True:
             level = target.level
             target = target.reframed(model.theta)
+            tilted_at = model.theta
             target, finest, error = _refine_nodes(target, model)
             target, model = climb(target, model.resmoothed(), _ROUGH, most_steps)
             if target.level == level:
@@ -196,7 +198,8 @@ def find_mode(
                 break
         model = replace(model, curvature=curvature)
         # In a cohort large enough for a pilot, θ has moved too little for the tilt to change.
-        drift = _drift(target, model, finest) if pilot is design else np.zeros(len(error))
+        is_stale = pilot is design and (np.abs(model.theta - tilted_at) > _SHORT_MOVE * model.sd).any()
+        drift = _drift(target, model, finest) if is_stale else np.zeros(len(error))
         mode = Mode(target, model, finest, np.maximum(error, drift), time_level, time_error)
         if drift.max() > _INTEGRATION_TOLERANCE and _is_affordable(target, target.level + 1, len(model.theta)):
             target = replace(target, level=target.level + 1)
