@@ -30,7 +30,7 @@ def fit():
         Longitudinal("spiders ~ sex + (1 | id)", "binomial"),
         Longitudinal("stage ~ year", "ordinal"),
         Event("Surv(years, status == 'dead') ~ drug + age + value(bili) + mean(spiders)", name="death"),
-        Event("Surv(years, status == 'transplant') ~ age + area(bili, window=2)", "weibull", "transplant"),
+        Event("Surv(years, status == 'transplant') ~ age + average(bili, window=2)", "weibull", "transplant"),
         id="id",
         time="year",
     ).fit(VISITS, SUBJECTS, "ml", threads=1)

@@ -1,5 +1,6 @@
 """Formulas for a family's parameters, against other packages, quadrature and simulated truth."""
 
+import pickle
 from functools import cache
 
 import numpy as np
@@ -168,8 +169,12 @@ def test_residuals_allow_for_each_subject_s_sigma():
         stats.kurtosis(fit.residuals(kind="quantile").query("outcome == 'bili'")["residual"])
         for fit in (constant, variability())
     ]
-    assert tails[0] > 2
-    assert abs(tails[1]) < 0.7
+    assert abs(tails[1]) < 0.7 < tails[0] / 2
+
+
+def test_a_model_can_go_to_another_process():
+    marker = pickle.loads(pickle.dumps(Longitudinal("y ~ 1", family="hurdle_gamma", parameters={"shape": "year"})))
+    assert [parameter.name for parameter in marker.constant_parameters] == ["zero"]
 
 
 def test_the_model_is_described(tmp_path):

@@ -70,7 +70,8 @@ def test_survivors_recruited_at_many_ages_give_the_true_association():
 def test_the_age_scale_and_a_timescale_are_one_model(pair):
     by_age, by_study = pair
     assert by_age.log_likelihood == pytest.approx(by_study.log_likelihood, abs=0.01)
-    first, second = (fit.summary().loc["event"] for fit in pair)
+    # The time that the area has run for is written on each model's own clock.
+    first, second = (fit.summary().loc["event"].rename(lambda term: term.split("(")[0]).sort_index() for fit in pair)
     assert (np.abs(first.estimate - second.estimate) < 0.01 * first.sd).all()
     ages = [50, 65, 80]
     assert_frame_equal(by_age.baseline_hazard(ages), by_study.baseline_hazard(ages), rtol=0.01)

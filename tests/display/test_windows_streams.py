@@ -39,7 +39,8 @@ def test_no_message_or_label_has_a_character_outside_cp1252():
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
         constants = [node for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]
         for text in (node.value for node in constants if isinstance(node.value, str)):
-            if text.encode("cp1252", "replace").decode("cp1252") != text:
+            is_html = "</" in text  # A component carries its equation for the report.
+            if not is_html and text.encode("cp1252", "replace").decode("cp1252") != text:
                 found.append((name, text))
     assert found == []
 

@@ -61,7 +61,7 @@ def test_the_kernels_give_the_same_joint_log_likelihood():
     marker = Longitudinal("albumin ~ year + (1 | id)")
     design, truth, expected = at_estimates([marker, Event(DEATH + " + value(albumin)", name="death")])
     rows = design.cohort.markers["albumin"]
-    (mean,) = truth.forms("albumin", design.trajectories.observed_points(design.structure.markers["albumin"]))
+    (mean,) = truth.forms(marker, design.trajectories.observed_points(marker))
     (sigma,) = truth.naturals[design.predictors["albumin"].parameters]
 
     def joint(effects):

@@ -298,7 +298,7 @@ MANY = [f"x{i}" for i in range(2500)]
         ("y ~ t + log(y)", "its own right side"),
         ("y ~ x:(1 | id)", "cannot be part of this interaction"),
         ("y ~ value(log(x))", r"as in value\(x\)"),
-        ("y ~ log(value(x))", "a term of its own"),
+        ("y ~ log(offset(x))", "only among the terms"),
         ("y ~ I(x %in% [])", "list of constants"),
         ("y ~ I(x %in% [[1]])", "list of constants"),
         ("y ~ poly(x, 1e9)", "from 1 to 50"),

@@ -24,6 +24,7 @@ from jointmodels.data.fitted_labels import FittedLabels
 from jointmodels.inference.estimates import COLUMNS
 from jointmodels.inference.result import Findings
 from jointmodels.priors import LKJ, PC, Gamma, HalfT, InformativeWishart, Normal, Ridge, StudentT, Wishart
+from jointmodels.spec.outcomes import Submodel
 
 pytestmark = pytest.mark.filterwarnings("ignore::jointmodels.ConvergenceWarning")
 SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
@@ -48,6 +49,8 @@ def assert_identical(first, second, place="fit"):
         pd.testing.assert_frame_equal(first, second, check_exact=True, obj=place)
     elif isinstance(first, np.ndarray):
         np.testing.assert_array_equal(first, second, place, strict=True)
+    elif isinstance(first, Submodel):  # It points back to its marker, which is compared in its own right.
+        assert_identical(*(vars(each) | {"marker": each.marker.name} for each in (first, second)), place)
     elif isinstance(first, FittedLabels):
         assert first.without_rare() == second, place
     elif isinstance(first, dict):
@@ -373,14 +376,20 @@ def test_saving_again_keeps_permissions_and_links():
     assert jm.load(PATH).method == "ml"
 
 
-@pytest.mark.parametrize("name", ["sampled", "survey", "laplace", "multi-state", "recurrent", "naive"])
-def test_a_version_1_file_gives_what_it_gave(name):
-    folder = FIXTURES / "version1" / name
+SAVED = [f"version1/{name}" for name in ("sampled", "survey", "laplace", "multi-state", "recurrent", "naive")]
+SAVED += [f"version2/{name}" for name in ("formulas", "late entry")]
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_saved_file_gives_what_it_gave(name):
+    folder = FIXTURES / name
     found = recorded(jm.load(folder / "fit.jm"), new_tables(folder))
     for path in folder.glob("expected_*.csv"):
         what, expected = path.stem.removeprefix("expected_"), pd.read_csv(path)
         table = pd.read_csv(io.StringIO(found[what].to_csv(index=False)))[expected.columns]
-        if what == "hazard_ratios":  # these files hold a ratio's posterior mean, not its coefficient's exponential
+        if what == "hazard_ratios" and name.startswith(
+            "version1"
+        ):  # these files hold a ratio's posterior mean, not its coefficient's exponential
             coefficients = pd.read_csv(folder / "expected_summary.csv")[["outcome", "term", "estimate"]]
             expected["estimate"] = np.exp(expected[["outcome", "term"]].merge(coefficients, "left")["estimate"])
         if what in ("summary", "hazard_ratios", "baselines"):

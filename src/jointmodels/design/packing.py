@@ -8,7 +8,7 @@ import numpy as np
 
 from jointmodels.components.families.base import Parameter
 from jointmodels.components.links import CORNERS
-from jointmodels.design.centring import centred
+from jointmodels.design.centring import apart_from_random_columns, centred
 from jointmodels.design.matrices import Covariate
 from jointmodels.design.parts import Part
 from jointmodels.design.pieces import Curve, Piece
@@ -105,14 +105,15 @@ class _Arranged:
 
     def _straightened(self, pieces: list[Piece], feed: int = 0, stretch: float = 1.0) -> list[tuple[int, Piece]]:
         """Each straight piece, with the predictor that it feeds. Every curve gets a predictor, inner ones first."""
-        fed = []
+        straight: dict[int, list[Piece]] = {}
         grouped = dict[tuple[Curve, int, int], list[Piece]]()
         for piece in centred(pieces):
             target = feed + piece.predictor
             if piece.curve is None:
-                fed.append((target, piece))
+                straight.setdefault(target, []).append(piece)
             else:
                 grouped.setdefault((piece.curve, self.weights.index(piece.covariate.by_row), target), []).append(piece)
+        fed = [(target, piece) for target, own in straight.items() for piece in apart_from_random_columns(own)]
         for (curve, weight, target), coefficients in grouped.items():
             source = self.depth
             self.depth += 2

@@ -11,6 +11,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from jointmodels.data.columns import Indices
+from jointmodels.data.records import FollowUp
 from jointmodels.design.baselines import Baseline
 from jointmodels.design.hazard_parts import moves_with_time
 from jointmodels.design.matrices import Columns, Points
@@ -100,9 +101,11 @@ class PiecewiseHazard:
         self.baseline = baseline
 
     def update(self, naturals: Floats, effects: Floats) -> None:
-        self.inverse_ratio = hazard_from_log(-Form(self.pieces, self.subject, naturals)(effects))
         log_baseline = Form(self.baseline.pieces, self.baseline.subject, naturals)(effects)
-        self.cumulative = self.baseline.cumulative(log_baseline)
+        # Without its intercept a baseline can overflow, so it is kept in units of its largest value.
+        log_unit = log_baseline.max()
+        self.cumulative = self.baseline.cumulative(log_baseline - log_unit)
+        self.inverse_ratio = hazard_from_log(-log_unit - Form(self.pieces, self.subject, naturals)(effects))
 
     def first_event_times(self, since: Floats, until: Floats, zero: Floats, rng: Generator) -> Floats:
         """The arguments and the result have a time for each subject; it is infinite if nothing happens."""
@@ -119,10 +122,12 @@ class PiecewiseHazard:
         return times
 
 
-def _baseline_table(baseline: Baseline, longest: float) -> BaselineTable:
+def _baseline_table(baseline: Baseline, episodes: FollowUp) -> BaselineTable:
     steps = np.linspace(0.0, 1.0, _BASELINE_STEPS + 1)
-    times = np.concatenate([longest * steps, longest * steps**baseline.rule.power, baseline.breaks])
-    return BaselineTable(baseline, np.unique(times))
+    earliest = max(-float(episodes.zero.max()), 0.0)  # A timescale may start far from zero.
+    longest = float((episodes.time - episodes.zero).max())
+    times = earliest + (longest - earliest) * np.concatenate([steps, steps**baseline.rule.power])
+    return BaselineTable(baseline, np.unique(np.concatenate([times, baseline.breaks])))
 
 
 def piecewise_hazards(trajectories: Trajectories, structure: Structure, event: Event) -> list[PiecewiseHazard]:
@@ -138,11 +143,10 @@ def piecewise_hazards(trajectories: Trajectories, structure: Structure, event: E
     cuts = roughness.cuts(episodes.subject, episodes.start, episodes.time)
     cells = interval_nodes(episodes.start, episodes.time, cuts, _MIDPOINT, 0)
     middles = trajectories.event_points(event, cells.interval, cells.time - episodes.zero[cells.interval])
-    longest = float((episodes.time - episodes.zero).max())
     hazards = []
     for stratum in predictor.strata:
         if (own := Columns(predictor.encoder, middles)(stratum.indicator).dense(middles.subject) > 0).any():
             pieces = trajectories.pieces(replace(predictor, strata=[]), middles.select(own))
-            baseline = _baseline_table(stratum.baseline, longest)
+            baseline = _baseline_table(stratum.baseline, episodes)
             hazards.append(PiecewiseHazard(middles.select(own), cells.weight[own], pieces, baseline))
     return hazards

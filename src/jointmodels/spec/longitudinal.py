@@ -243,7 +243,7 @@ class Submodel(Longitudinal):
 
     def __init__(self, marker: Longitudinal, parameter: Parameter, formula: str) -> None:
         self.marker = marker
-        self.parameter = parameter
+        self._place = marker.family.parameters.index(parameter)
         self.formula = formula
         self.name = f"{marker.name}.{parameter.name}"
         left, tilde, right = formula.partition("~")
@@ -258,6 +258,10 @@ class Submodel(Longitudinal):
         self.trials = 1
         self.submodels = []
         self._check_right_side()
+
+    @property
+    def parameter(self) -> Parameter:
+        return self.family.parameters[self._place]
 
     @property
     def covariates(self) -> list[str]:

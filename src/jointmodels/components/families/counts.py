@@ -14,7 +14,7 @@ from jointmodels.engine.links import softplus
 from jointmodels.engine.special import exp, log, log_rising
 
 _SIZE = Parameter("size", -2.0)
-_REMARK = "μ is the mean of the counts that are not extra zeros."
+_REMARK = "The mean is that of the counts that are not extra zeros."
 
 
 def _kernel(has_size: bool, inflated: bool) -> Kernel:

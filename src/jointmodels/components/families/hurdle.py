@@ -47,7 +47,7 @@ class Hurdle(ExtraZeros):
         self.parameters = (*plain.parameters, ZERO)
         self.kernel = _kernel(plain.kernel, len(plain.parameters))
         self.location = plain.location
-        self.remark = f"μ is the {plain.location} of the values above zero."
+        self.remark = f"The {plain.location} is that of the values above zero."
         super().__init__()
 
     def allows(self, y: Floats, trials: Floats) -> Booleans:
