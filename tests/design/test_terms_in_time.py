@@ -240,3 +240,14 @@ def test_calendar_years_give_the_fit_of_study_years(family):
     rows, columns = [("y", "year"), ("y", "sd(Intercept)"), ("event", "value(y)")], ["estimate", "sd"]
     np.testing.assert_allclose(calendar.summary().loc[rows, columns], study.summary().loc[rows, columns], rtol=2e-3)
     assert calendar.log_likelihood == pytest.approx(study.log_likelihood, abs=0.01)
+
+
+def test_a_patient_with_one_visit_is_predicted_alike_in_calendar_years():
+    def predicted(zero):
+        truth = {("y", "Intercept"): 1 - 0.4 * zero, ("y", "year"): 0.4, ("y", "sd(Intercept)"): 0.5}
+        model = jm.Model(jm.Longitudinal("y ~ year + (1 | id)", family="poisson"), id="id", time="year")
+        stated = model.at(truth, zero + np.arange(4.0), 20)
+        visit = pd.DataFrame({"id": [1], "year": zero + 1.0, "y": 12})
+        return stated.predict(visit, times=[zero + 2.0]).longitudinal["estimate"].item()
+
+    assert predicted(2005) == pytest.approx(predicted(0), rel=1e-4)

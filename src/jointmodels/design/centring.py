@@ -12,6 +12,8 @@ import numpy as np
 from jointmodels.design.pieces import Curve, Piece
 from jointmodels.engine.lanes import Floats
 
+_FAR = 4  # widths of a column
+_LONE_WIDTH = 4.0  # for a column with one value, as a new patient's calendar year may have
 _SAMPLE = 300  # rows
 _ROUNDING = 1e-10
 _LITTLE_LEFT = 5e-3
@@ -20,7 +22,10 @@ _LITTLE_LEFT = 5e-3
 def _centred_column(piece: Piece) -> list[Piece]:
     """A column that is far from zero is split into its middle and the rest."""
     column = piece.covariate.by_row
-    if column is None or not len(column) or not abs(column.mean()) > (width := np.ptp(column)) > 0:
+    if column is None or not len(column):
+        return [piece]
+    width = np.ptp(column) or _LONE_WIDTH
+    if not abs(column.mean()) > _FAR * width:
         return [piece]
     # A round middle is the same in every batch of subjects.
     step = 2.0 ** np.round(np.log2(width))

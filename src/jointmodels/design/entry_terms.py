@@ -72,10 +72,12 @@ def needed_terms(structure: Structure, marker: Longitudinal, cohort: Cohort) -> 
         if not _is_spanned(target, constants, _LEFT_BY_CONSTANTS) and not _is_spanned(target, everything, _LEFT_BY_ALL):
             needed.append(term)
             everything = np.column_stack([everything, target])
+    earlier = marker.right.fixed
     for term in margins:
         # An interaction has the columns that it would have beside its main effect.
-        target = at_visits.matrix(encoder.recipes((*marker.right.fixed, *needed, term))[-1])
+        target = at_visits.matrix(encoder.recipes((*earlier, term))[-1])
         if np.ptp(target, axis=0).all() and not _is_spanned(target, everything, _LEFT_BY_ROUNDING):
             needed.append(term)
+            earlier = (*earlier, term)
             everything = np.column_stack([everything, target])
     return needed
