@@ -93,7 +93,15 @@ def rescale_marker(case, rng):
 
 
 def shift_time(case, rng):
-    return _in_units(case, {"year": Units(shift=float(rng.choice([0.7, 50, 2005])))})
+    shift = float(rng.choice([0.7, 50, 2005]))
+    # Without events, visits that begin near 0 are taken to be on study time, whose origin stays at 0.
+    if not case.hazards and shift < 1 and any(_uses(case, word) for word in ("area(", "(y1, lag", "baseline(")):
+        return None
+    # Times within a millionth of each other are one time, and in calendar years that is most of a day.
+    switch = case.cohort.subjects["switch"].to_numpy()[case.visits["id"]]
+    if _uses(case, "switch") and np.abs(case.visits["year"] - switch).min() < 1e-6 * (shift + 10):
+        return None
+    return _in_units(case, {"year": Units(shift=shift)})
 
 
 def rescale_time(case, rng):

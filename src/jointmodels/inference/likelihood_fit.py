@@ -7,7 +7,7 @@ from jointmodels.design.priors import barrier, resolve_priors
 from jointmodels.engine.lanes import Floats
 from jointmodels.engine.workers import Workers
 from jointmodels.inference.estimates import Wald
-from jointmodels.inference.mode import find_mode
+from jointmodels.inference.mode import find_mode, with_final_curvature
 from jointmodels.inference.quadratic import Smooth
 from jointmodels.inference.result import (
     Result,
@@ -27,6 +27,7 @@ _EDGE = 0.02
 def maximise_likelihood(design: Design, workers: Workers, start: Floats | None = None) -> Result:
     smooths = [Smooth(places, None) for places in design.ledger.smooths.values()]
     mode = find_mode(design, resolve_priors(design, PriorChoices()).terms, barrier(design), smooths, workers, start)
+    mode = with_final_curvature(mode)  # Nothing else checks Wald intervals.
     model = mode.model
     problems = mode_problems(design, mode)
     account = f"Maximum likelihood; {integral_account(mode)}"

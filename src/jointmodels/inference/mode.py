@@ -212,6 +212,14 @@ def find_mode(
     return mode
 
 
+def with_final_curvature(mode: Mode) -> Mode:
+    """Measured at the estimate itself. Along a weak direction it can change by a third within half an SD."""
+    target, theta = mode.target, mode.model.theta
+    if len(target.likelihood.layout.curves) and _is_affordable(target, mode.finest_level, _CHEAP * len(theta)):
+        target = replace(target, level=mode.finest_level)
+    return replace(mode, model=replace(mode.model, curvature=target.curvature(theta)))
+
+
 def entry_rule(mode: Mode) -> Rule:
     """The coarsest that will do for the chance of surviving to entry, which even the sampler must integrate."""
     likelihood = mode.target.likelihood
