@@ -20,6 +20,7 @@ _TILT_LIMIT = 0.15  # beyond this a rule's curvature is not trusted either
 _STRICTER_FOR_CURVES = 5
 _CHEAP = 30  # times below the most cost
 _SHORT_MOVE = 0.25  # in SDs
+_SD_TOLERANCE = 0.02
 _MOST_TIME_LEVEL = 3
 _MOST_HESSIANS = 6
 _MOST_SMOOTHINGS = 6
@@ -214,10 +215,17 @@ def find_mode(
 
 def with_final_curvature(mode: Mode) -> Mode:
     """Measured at the estimate itself. Along a weak direction it can change by a third within half an SD."""
-    target, theta = mode.target, mode.model.theta
-    if len(target.likelihood.layout.curves) and _is_affordable(target, mode.finest_level, _CHEAP * len(theta)):
-        target = replace(target, level=mode.finest_level)
-    return replace(mode, model=replace(mode.model, curvature=target.curvature(theta)))
+    target = mode.target
+    theta = mode.model.theta
+    model = replace(mode.model, curvature=target.curvature(theta))
+    # With curves, a rule that gives the right gradient may still give the wrong curvature.
+    while len(target.likelihood.layout.curves) and _is_affordable(target, target.level + 1, _CHEAP * len(theta)):
+        target = replace(target, level=target.level + 1)
+        before = model.sd
+        model = replace(model, curvature=target.curvature(theta))
+        if target.level >= mode.finest_level and np.allclose(model.sd, before, rtol=_SD_TOLERANCE, atol=0):
+            break
+    return replace(mode, model=model)
 
 
 def entry_rule(mode: Mode) -> Rule:
