@@ -21,6 +21,7 @@ _STRICTER_FOR_CURVES = 5
 _CHEAP = 30  # times below the most cost
 _SHORT_MOVE = 0.25  # in SDs
 _SD_TOLERANCE = 0.02
+_MOST_DRIFT = 0.1  # in SDs; a tilt that changes by more cannot correct its rule
 _MOST_TIME_LEVEL = 3
 _MOST_HESSIANS = 6
 _MOST_SMOOTHINGS = 6
@@ -86,12 +87,13 @@ def _refine_nodes(target: Target, model: Quadratic) -> tuple[Target, int, Floats
     return replace(target, level=level, tilt=gradients[finest] - gradients[level]), finest, error
 
 
-def _drift(target: Target, model: Quadratic, finest: int) -> Floats:
-    """How far each coordinate is off because the tilt was measured before the last climb."""
+def _retilted(target: Target, model: Quadratic, finest: int) -> tuple[Target, Floats]:
+    """The target with its tilt measured again here, and how far each coordinate was off without that."""
     if model.shift(target.tilt).max() < _INTEGRATION_TOLERANCE:
-        return np.zeros(len(model.theta))
+        return target, np.zeros(len(model.theta))
     exact = replace(target, level=finest, tilt=np.zeros(len(model.theta)))
-    return model.shift(exact(model.theta)[1] - target(model.theta)[1])
+    missing = exact(model.theta)[1] - target(model.theta)[1]
+    return replace(target, tilt=target.tilt + missing), model.shift(missing)
 
 
 def _refine_time(
@@ -197,12 +199,15 @@ def find_mode(
             target, model = climb(target, replace(model, curvature=curvature).resmoothed(), _EXACT, most_steps)
             if np.allclose(model.smoothing_sds, before, rtol=0.005, atol=0):
                 break
-        model = replace(model, curvature=curvature)
+        drift: Floats = np.zeros(len(error))
         # In a cohort large enough for a pilot, θ has moved too little for the tilt to change.
-        is_stale = pilot is design and (np.abs(model.theta - tilted_at) > _SHORT_MOVE * model.sd).any()
-        drift = _drift(target, model, finest) if is_stale else np.zeros(len(error))
-        mode = Mode(target, model, finest, np.maximum(error, drift), time_level, time_error)
-        if drift.max() > _INTEGRATION_TOLERANCE and _is_affordable(target, target.level + 1, len(model.theta)):
+        if pilot is design and (np.abs(model.theta - tilted_at) > _SHORT_MOVE * model.sd).any():
+            target, drift = _retilted(target, model, finest)
+            target, model = climb(target, replace(model, curvature=curvature), _EXACT, most_steps)
+        model = replace(model, curvature=curvature)
+        is_unsteady = drift.max() > _MOST_DRIFT
+        mode = Mode(target, model, finest, np.maximum(error, drift * is_unsteady), time_level, time_error)
+        if is_unsteady and _is_affordable(target, target.level + 1, len(model.theta)):
             target = replace(target, level=target.level + 1)
             continue
         # An SD says little where θ is flat, but a smooth's coordinates are held by their penalty.
